@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.22)
+project(hcompress VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HCOMPRESS_TESTS "Build the tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(HCOMPRESS_PLUGIN_DIR hcompress/plugins)
+include(GNUInstallDirs)
+
+# A fused multiply-add rounds differently, and would make the stored bytes depend on the CPU.
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
+find_package(Threads REQUIRED)
+
+# Every layer that knows nothing of HDF5 adds its sources to this one library.
+add_library(hcompress SHARED)
+target_include_directories(hcompress PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_link_libraries(hcompress PRIVATE Threads::Threads)
+# Worker threads outlive HDF5's dlclose of the plugins.
+target_link_options(hcompress PRIVATE LINKER:-z,nodelete)
+
+foreach(layer config codecs tiers engine filter vol examples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
+    add_subdirectory(${layer})
+  endif()
+endforeach()
+
+if(HCOMPRESS_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

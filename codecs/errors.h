@@ -1,0 +1,24 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+namespace hcompress::codecs {
+
+class DamagedChunk : public std::runtime_error {
+ public:
+  explicit DamagedChunk(const std::string& cause) : std::runtime_error("damaged chunk: " + cause) {}
+};
+
+class PendingChunk : public std::runtime_error {
+ public:
+  PendingChunk() : std::runtime_error("this chunk is still staged in the tiers: run `hcompress drain` on the file") {}
+};
+
+inline void require_intact(bool holds, const char* cause) {
+  if (!holds) [[unlikely]] {
+    throw DamagedChunk(cause);
+  }
+}
+
+}  // namespace hcompress::codecs

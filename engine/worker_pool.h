@@ -1,0 +1,20 @@
+// The process's one pool of threads. A forked child starts with a new, empty one.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <future>
+
+namespace hcompress::engine {
+
+// HCOMPRESS_THREADS, or else the cores that this process may use. Throws std::invalid_argument on a bad value.
+size_t thread_count();
+
+// Runs `task` on one of thread_count() workers, in the order given. The future carries its exception.
+std::future<void> submit(std::function<void()> task);
+
+// Calls body(0) to body(count - 1) on up to thread_count() threads and rethrows the first exception. The caller takes
+// part and never waits for a worker to become free, so a worker may call it too.
+void parallel_for(size_t count, const std::function<void(size_t)>& body);
+
+}  // namespace hcompress::engine

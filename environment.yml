@@ -1,0 +1,49 @@
+# Everything that building, testing and benchmarking need. `./run` installs it.
+name: hcompress
+channels:
+  - conda-forge
+dependencies:
+  # Build
+  - c-compiler
+  - cxx-compiler
+  - cmake
+  - ninja
+  - pkg-config
+  - scikit-build-core
+  # Libraries
+  - hdf5=1.14.6=mpi_openmpi*
+  - openmpi
+  - zlib
+  - lz4-c
+  - zstd
+  - brotli
+  - bzip2
+  - liblzma-devel
+  - snappy
+  - blosc
+  - eigen
+  - yaml-cpp
+  - libhwy
+  - xxhash
+  - nlohmann_json
+  # Python
+  - python=3.12
+  - numpy
+  - h5py=3.16=mpi_openmpi*
+  - mpi4py
+  - rich
+  - matplotlib-base
+  - pip
+  # Tests and benchmarks
+  - catch2
+  - pytest
+  - netcdf4
+  - xarray
+  - h5netcdf
+  - hdf5plugin
+  - iris-sample-data
+  # Linters
+  - clang-format=22
+  - clang-tools=22
+  - ruff
+  - mypy

@@ -1,0 +1,8 @@
+find_package(Catch2 3 REQUIRED)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests ${unit_sources})
+target_link_libraries(unit_tests PRIVATE hcompress Catch2::Catch2WithMain)
+# Tests spend their time in the library; optimising them only slows the build.
+target_compile_options(unit_tests PRIVATE -O0)
+add_test(NAME unit COMMAND unit_tests)
