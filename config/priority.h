@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace hcompress::config {
 
@@ -16,5 +17,11 @@ struct Weights {
 
   bool operator==(const Weights&) const = default;
 };
+
+// Both ignore letter case, and throw std::invalid_argument with the cause and the valid choices.
+Priority parse_priority(std::string_view text);
+// YAML such as "{compress: 0.3, decompress: 0.3, ratio: 0.4}", where an omitted weight is 0, or the name of one of the
+// paper's weightings: asynchronous, archival or read_after_write.
+Weights parse_weights(std::string_view text);
 
 }  // namespace hcompress::config
