@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real data, with `arrays` and `files` in it."""
+    path = Path(os.environ.get("HCOMPRESS_CORPUS", CHECKOUT.parent / "shared" / "corpus"))
+    if not (path / "arrays").is_dir():
+        pytest.skip(f"no corpus at {path}: set HCOMPRESS_CORPUS")
+    return path
