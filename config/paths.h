@@ -1,0 +1,17 @@
+// Paths as the configuration writes them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace hcompress::config {
+
+inline constexpr std::string_view kRankPlaceholder = "{rank}";
+
+std::string host_name();
+
+// Expands ~, $VAR, ${VAR} and {host}, and keeps {rank}. A relative result is taken from the directory of the file
+// `origin`. Throws std::invalid_argument on an unset variable or an unknown placeholder.
+std::string expand_path(std::string_view path, const std::string& origin);
+
+}  // namespace hcompress::config
