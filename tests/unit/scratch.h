@@ -1,6 +1,9 @@
 // What tests need from outside the process, undone when they end.
 #pragma once
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -66,5 +69,23 @@ class ScopedVariable {
   const char* name_;
   std::optional<std::string> old_;
 };
+
+// Runs `body` in a forked child, whose exit status is its result, or 255 if it throws.
+template <typename Body>
+pid_t start_child(Body body) {
+  const pid_t child = fork();
+  if (child < 0) throw std::runtime_error("cannot fork");
+  if (child > 0) return child;
+  try {
+    _exit(body());
+  } catch (...) {
+    _exit(255);
+  }
+}
+
+inline int exit_status(pid_t child) {
+  int status = 0;
+  return waitpid(child, &status, 0) == child && WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+}
 
 }  // namespace hcompress::testing

@@ -1,0 +1,131 @@
+#include "tiers/directory.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+
+#include "config/log.h"
+#include "config/paths.h"
+
+namespace hcompress::tiers {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Files of every format version count against the capacity.
+constexpr std::string_view kPrefix = "hcompress-v";
+
+// A lock may not be seen from another host, so each host sweeps only its own files.
+std::string scratch_prefix() { return std::string(kPrefix) + "1-scratch-" + config::host_name() + "@"; }
+
+std::string kept_prefix() { return std::string(kPrefix) + "1-kept-" + std::to_string(geteuid()) + "-"; }
+
+std::string unique_suffix() {
+  static std::atomic<uint64_t> count;
+  return std::to_string(getpid()) + "-" + std::to_string(count++) + "-" +
+         std::to_string(std::chrono::system_clock::now().time_since_epoch().count());
+}
+
+}  // namespace
+
+ScratchFile::ScratchFile(Storage& storage, const std::string& directory)
+    : storage_(storage), path_(directory + "/" + scratch_prefix() + unique_suffix()), file_(storage.create(path_)) {}
+
+ScratchFile::~ScratchFile() {
+  file_.reset();
+  try {
+    if (!path_.empty()) storage_.remove(path_);
+  } catch (const std::exception& error) {
+    config::log_warning(error.what());
+  }
+}
+
+void ScratchFile::resize(uint64_t size) {
+  file_->resize(size);
+  size_ = size;
+}
+
+void ScratchFile::keep_as(const std::string& path) {
+  file_->sync();
+  storage_.rename(path_, path);
+  path_ = path;
+  storage_.sync_directory(std::filesystem::path(path).parent_path());
+  path_.clear();
+}
+
+Directory::Directory(Storage& storage, std::string path, uint64_t capacity)
+    : storage_(storage), path_(std::move(path)), capacity_(capacity) {}
+
+// Only once: a directory that vanishes later may be a device that was unmounted.
+void Directory::make() {
+  if (!made_) storage_.make_directory(path_);
+  made_ = true;
+}
+
+uint64_t Directory::unclaimed() {
+  if (Clock::now() >= next_survey_) survey();
+  return std::min(free_space_, capacity_ - std::min(capacity_, claimed_));
+}
+
+std::unique_ptr<ScratchFile> Directory::new_file() {
+  make();
+  return std::make_unique<ScratchFile>(storage_, path_);
+}
+
+bool Directory::claim(ScratchFile& file, uint64_t least, uint64_t most) {
+  const uint64_t old_size = file.size();
+  const uint64_t room = unclaimed();
+  if (room < least) return false;
+  const uint64_t wanted = std::clamp(room, least, std::max(least, most));
+  file.resize(old_size + wanted);
+  if (capacity_ == kNoLimit) return true;
+
+  survey();
+  if (claimed_ <= capacity_) return true;
+  const uint64_t excess = claimed_ - capacity_;
+  const uint64_t granted = excess <= wanted - least ? wanted - excess : 0;
+  file.resize(old_size + granted);
+  claimed_ -= std::min(claimed_, wanted - granted);
+  return granted > 0;
+}
+
+void Directory::survey() {
+  make();
+  const Clock::time_point start = Clock::now();
+  std::vector<Entry> entries = storage_.list(path_, kPrefix);
+  free_space_ = storage_.free_space(path_);
+  // A slow or crowded directory is looked at less often.
+  const Clock::duration pause = std::clamp<Clock::duration>(50 * (Clock::now() - start), 10ms, 1s);
+  if (start >= next_sweep_) {
+    remove_abandoned(entries);
+    next_sweep_ = start + 100 * pause;
+  }
+  claimed_ = 0;
+  for (const Entry& entry : entries) claimed_ += entry.size;
+  next_survey_ = Clock::now() + pause;
+}
+
+void Directory::remove_abandoned(std::vector<Entry>& entries) {
+  const std::string prefix = scratch_prefix();
+  std::erase_if(entries, [&](const Entry& entry) {
+    const std::string path = path_ + "/" + entry.name;
+    // An empty file may be one whose maker is about to lock it.
+    if (!entry.name.starts_with(prefix) || entry.size == 0 || !storage_.abandoned(path)) return false;
+    config::log_info("removing ", path, ", which a dead process left behind");
+    storage_.remove(path);
+    return true;
+  });
+}
+
+std::string Directory::kept_path(const std::string& name) const { return path_ + "/" + kept_prefix() + name; }
+
+std::vector<Entry> Directory::list_kept(const std::string& prefix) const {
+  const std::string common = kept_prefix();
+  std::vector<Entry> entries = storage_.list(path_, common + prefix);
+  for (Entry& entry : entries) entry.name.erase(0, common.size());
+  return entries;
+}
+
+}  // namespace hcompress::tiers

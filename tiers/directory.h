@@ -1,0 +1,76 @@
+// A tier's directory, and its capacity, which all the processes that use it share.
+//
+// The sizes of the files are the only record of who holds what. A process grows its file, then adds up the directory,
+// and shrinks again if the sum is too large. So nobody waits for a lock, and no crash leaves a ledger wrong.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tiers/storage.h"
+
+namespace hcompress::tiers {
+
+inline constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
+
+// A file that lasts no longer than its process: it is removed with this object, or after a crash by the next process.
+class ScratchFile {
+ public:
+  ScratchFile(Storage& storage, const std::string& directory);
+  ScratchFile(const ScratchFile&) = delete;
+  ScratchFile& operator=(const ScratchFile&) = delete;
+  ~ScratchFile();
+
+  File* operator->() const { return file_.get(); }
+  const std::string& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  void resize(uint64_t size);
+  // Syncs the file and gives it a name under which it stays.
+  void keep_as(const std::string& path);
+
+ private:
+  Storage& storage_;
+  std::string path_;  // empty once kept
+  std::unique_ptr<File> file_;
+  uint64_t size_ = 0;
+};
+
+// Not thread-safe. Throws as Storage does.
+class Directory {
+ public:
+  Directory(Storage& storage, std::string path, uint64_t capacity);
+
+  // What no process holds and the file system can still take, as of some milliseconds ago.
+  uint64_t unclaimed();
+  std::unique_ptr<ScratchFile> new_file();
+  // Grows the file by at least `least` bytes, and up to `most`, if the capacity allows.
+  bool claim(ScratchFile& file, uint64_t least, uint64_t most);
+  // To be called when a file has shrunk or gone.
+  void forget_survey() { next_survey_ = {}; }
+
+  // Files that outlive their process. They are told apart from those of other users, and count against the capacity.
+  std::string kept_path(const std::string& name) const;
+  std::vector<Entry> list_kept(const std::string& prefix) const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void make();
+  void survey();
+  void remove_abandoned(std::vector<Entry>& entries);
+
+  Storage& storage_;
+  std::string path_;
+  uint64_t capacity_;
+  bool made_ = false;
+  uint64_t claimed_ = 0;
+  uint64_t free_space_ = 0;
+  Clock::time_point next_survey_;
+  Clock::time_point next_sweep_;
+};
+
+}  // namespace hcompress::tiers

@@ -1,0 +1,171 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <system_error>
+
+#include "config/log.h"
+#include "tiers/storage.h"
+
+namespace hcompress::tiers {
+namespace {
+
+[[noreturn]] void fail(const char* action, const std::string& path, int error = errno) {
+  throw std::system_error(error, std::generic_category(), std::string("cannot ") + action + " " + path);
+}
+
+template <typename Call>
+auto uninterrupted(Call call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+class PosixFile final : public File {
+ public:
+  PosixFile(std::string path, int flags)
+      : path_(std::move(path)),
+        descriptor_(uninterrupted([&] { return open(path_.c_str(), flags | O_CLOEXEC, 0600); })) {
+    if (descriptor_ < 0) fail((flags & O_CREAT) != 0 ? "create" : "open", path_);
+  }
+  PosixFile(const PosixFile&) = delete;
+  PosixFile& operator=(const PosixFile&) = delete;
+  ~PosixFile() override {
+    if (close(descriptor_) != 0) config::log_warning("cannot close ", path_, ": error ", errno);
+  }
+
+  void write(uint64_t offset, std::span<const uint8_t> bytes) override {
+    require_below_limit(offset + bytes.size());
+    for (size_t done = 0; done < bytes.size();) {
+      const ssize_t count =
+          uninterrupted([&] { return pwrite(descriptor_, &bytes[done], bytes.size() - done, offset + done); });
+      if (count <= 0) fail("write", path_, count == 0 ? ENOSPC : errno);
+      done += count;
+    }
+  }
+
+  void read(uint64_t offset, std::span<uint8_t> out) override {
+    for (size_t done = 0; done < out.size();) {
+      const ssize_t count =
+          uninterrupted([&] { return pread(descriptor_, &out[done], out.size() - done, offset + done); });
+      if (count == 0) fail("read beyond the end of", path_, ENODATA);
+      if (count < 0) fail("read", path_);
+      done += count;
+    }
+  }
+
+  void resize(uint64_t size) override {
+    require_below_limit(size);
+    if (uninterrupted([&] { return ftruncate(descriptor_, static_cast<off_t>(size)); }) != 0) fail("resize", path_);
+  }
+
+  void sync() override {
+    if (uninterrupted([&] { return fsync(descriptor_); }) != 0) fail("sync", path_);
+  }
+
+  bool try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
+
+  bool is_our_regular_file() const {
+    struct stat status{};
+    return fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid();
+  }
+
+ private:
+  // Passing `ulimit -f` raises a signal that kills the host program.
+  void require_below_limit(uint64_t size) const {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) fail("grow", path_, EFBIG);
+  }
+
+  std::string path_;
+  int descriptor_;
+};
+
+class PosixStorage final : public Storage {
+ public:
+  void make_directory(const std::string& path) override {
+    std::error_code error;
+    std::filesystem::create_directories(std::filesystem::path(path).parent_path(), error);
+    if (mkdir(path.c_str(), 0700) == 0) return;
+    const int cause = error ? error.value() : errno;
+    struct stat status{};
+    if (lstat(path.c_str(), &status) != 0) fail("make the directory", path, cause);
+    if (S_ISLNK(status.st_mode) && status.st_uid != geteuid() && status.st_uid != 0) {
+      fail("follow another user's link", path, EPERM);
+    }
+  }
+
+  void sync_directory(const std::string& path) override { PosixFile(path, O_RDONLY | O_DIRECTORY).sync(); }
+
+  std::vector<Entry> list(const std::string& directory, std::string_view prefix) override {
+    const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(directory.c_str()), closedir);
+    if (!stream) fail("list", directory);
+    std::vector<Entry> entries;
+    while (true) {
+      errno = 0;
+      const dirent* entry = readdir(stream.get());
+      if (entry == nullptr && errno != 0) fail("list", directory);
+      if (entry == nullptr) return entries;
+      if (!std::string_view(entry->d_name).starts_with(prefix)) continue;
+      struct stat status{};
+      if (fstatat(dirfd(stream.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
+        if (errno != ENOENT && errno != ESTALE) fail("list", directory);
+      } else if (S_ISREG(status.st_mode)) {
+        entries.push_back({entry->d_name, static_cast<uint64_t>(status.st_size)});
+      }
+    }
+  }
+
+  uint64_t free_space(const std::string& directory) override {
+    struct statvfs status{};
+    if (statvfs(directory.c_str(), &status) != 0) fail("measure", directory);
+    // A file system without a size, such as ramfs, reports no blocks at all.
+    return status.f_blocks == 0 ? UINT64_MAX : uint64_t{status.f_bavail} * status.f_frsize;
+  }
+
+  std::unique_ptr<File> create(const std::string& path) override {
+    auto file = std::make_unique<PosixFile>(path, O_RDWR | O_CREAT | O_EXCL);
+    // Where locks do not work, abandoned() cannot take one either, and so spares the file.
+    if (!file->try_lock()) config::log_debug("cannot lock ", path);
+    return file;
+  }
+
+  std::unique_ptr<File> open(const std::string& path) override {
+    auto file = std::make_unique<PosixFile>(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    if (!file->is_our_regular_file()) fail("use another user's", path, EPERM);
+    return file;
+  }
+
+  void rename(const std::string& from, const std::string& to) override {
+    if (::rename(from.c_str(), to.c_str()) != 0) fail("rename", from);
+  }
+
+  void remove(const std::string& path) override {
+    if (unlink(path.c_str()) != 0 && errno != ENOENT) fail("remove", path);
+  }
+
+  bool abandoned(const std::string& path) override {
+    try {
+      const PosixFile file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+      return file.is_our_regular_file() && file.try_lock();
+    } catch (const std::system_error&) {
+      return false;
+    }
+  }
+};
+
+}  // namespace
+
+Storage& posix_storage() {
+  // Never destroyed: the host may drain from an exit handler.
+  static auto* const storage = new PosixStorage;
+  return *storage;
+}
+
+}  // namespace hcompress::tiers

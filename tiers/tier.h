@@ -1,0 +1,96 @@
+// One process's use of one directory of staged bytes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "config/config.h"
+#include "tiers/directory.h"
+#include "tiers/monitor.h"
+#include "tiers/segment.h"
+
+namespace hcompress::tiers {
+
+class Tier;
+
+// Owns some bytes in a tier, and frees them when it is destroyed in the process that wrote them.
+class Block {
+ public:
+  Block(Block&& other) noexcept = default;
+  Block& operator=(Block&& other) noexcept;
+  ~Block() { release(); }
+
+  size_t size() const { return size_; }
+  // Fills `out`, of size() bytes, or throws std::runtime_error naming the tier. Any thread may call it.
+  void read(std::span<uint8_t> out) const;
+
+ private:
+  friend class Tier;
+  Block(std::shared_ptr<Tier> tier, Segment& segment, uint64_t offset, size_t size);
+  void release() noexcept;
+
+  std::shared_ptr<Tier> tier_;
+  Segment* segment_;
+  uint64_t offset_;
+  size_t size_;
+  uint64_t checksum_ = 0;
+};
+
+struct Status {
+  bool available = false;
+  uint64_t free = 0;                // for this process, given what all of them hold
+  uint64_t queued_bytes = 0;        // that this process is writing now
+  std::optional<double> bandwidth;  // none until it is stated or measured
+};
+
+// Any thread may call any member, but a forked child must make its own. A tier that fails says so once in the log, and
+// takes nothing for a while.
+class Tier : public std::enable_shared_from_this<Tier> {
+ public:
+  // Must be owned by a shared_ptr. The directory is made when it is first needed.
+  Tier(const config::Tier& settings, int rank, Storage& storage = posix_storage());
+
+  const config::Tier& settings() const { return settings_; }
+  Status status();
+  // Why the tier last failed; empty if it never has.
+  std::string last_failure();
+
+  // Nothing if the tier is full or failing. `bytes` must not be empty.
+  std::optional<Block> write(std::span<const uint8_t> bytes);
+
+  // Kept files are synced, outlive the process, and are seen by the user's other processes. Returns as write does.
+  bool keep(const std::string& name, std::span<const uint8_t> bytes);
+  // These three throw as Storage does; a directory that does not exist holds nothing.
+  std::vector<Entry> list_kept(const std::string& prefix) const;
+  void read_kept(const std::string& name, std::span<uint8_t> out) const;
+  void remove_kept(const std::string& name);
+
+ private:
+  friend class Block;
+
+  std::optional<Block> allocate(size_t size);
+  void free(Segment& segment, uint64_t offset, size_t size);
+  void write_timed(const ScratchFile& file, uint64_t offset, std::span<const uint8_t> bytes);
+  void fail(const std::exception& error);
+
+  const config::Tier settings_;
+  const std::string path_;
+  Storage& storage_;
+  const pid_t owner_;
+  const uint64_t growth_step_;
+  const uint64_t segment_size_;
+
+  std::mutex mutex_;
+  Directory directory_;
+  Monitor monitor_;
+  std::list<Segment> segments_;
+  std::string last_failure_;
+};
+
+}  // namespace hcompress::tiers
