@@ -27,6 +27,21 @@ target_link_libraries(hcompress PRIVATE Threads::Threads)
 # Worker threads outlive HDF5's dlclose of the plugins.
 target_link_options(hcompress PRIVATE LINKER:-z,nodelete)
 
+# Only our own names are exported, so that the host's copy of a library or template never replaces ours, nor ours its.
+set(exports ${PROJECT_BINARY_DIR}/libhcompress.map)
+file(CONFIGURE OUTPUT ${exports} CONTENT [[
+{
+  global:
+    hcompress_*;
+    _ZN9hcompress*; _ZN[KRO]9hcompress*; _ZNK[RO]9hcompress*;  /* functions and variables */
+    _ZT[ISV]N9hcompress*;                                      /* typeinfo and vtables */
+    _ZZN9hcompress*; _ZGVZN9hcompress*;                        /* statics of inline functions */
+  local: *;
+};
+]])
+target_link_options(hcompress PRIVATE LINKER:--version-script=${exports})
+set_property(TARGET hcompress APPEND PROPERTY LINK_DEPENDS ${exports})
+
 foreach(layer config codecs tiers engine filter vol examples)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
     add_subdirectory(${layer})
