@@ -45,5 +45,6 @@ dependencies:
   # Linters
   - clang-format=22
   - clang-tools=22
+  - clang-22  # its headers, which clang-tidy needs
   - ruff
   - mypy

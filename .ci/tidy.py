@@ -25,7 +25,8 @@ def compiler_headers(compiler: str) -> list[str]:
     """Points clang at the environment's C and C++ libraries, which it does not find by itself."""
     sysroot = output_of(compiler, "-print-sysroot").decode().strip()
     install_dir = Path(output_of(compiler, "-print-libgcc-file-name").decode().strip()).parent
-    return [f"--extra-arg=--gcc-install-dir={install_dir}", f"--extra-arg=--sysroot={sysroot}"]
+    flags = [f"--gcc-install-dir={install_dir}", f"--sysroot={sysroot}", f"-isystem{Path(compiler).parents[1]}/include"]
+    return [f"--extra-arg={flag}" for flag in flags]
 
 
 def passes(entry: dict[str, str]) -> bool:

@@ -107,8 +107,8 @@ double parse_duration(std::string_view text) {
 std::string format_size(uint64_t bytes) {
   constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   size_t power = 0;
-  auto count = static_cast<double>(bytes);
-  for (; count >= 1024; count /= 1024) ++power;
+  while (bytes >> (10 * power) >= 1024) ++power;
+  const double count = std::ldexp(static_cast<double>(bytes), -10 * static_cast<int>(power));
   std::array<char, 32> text{};
   std::snprintf(text.data(), text.size(), "%.4g %s", count, kUnits[power]);
   return text.data();

@@ -6,3 +6,7 @@ target_link_libraries(unit_tests PRIVATE hcompress Catch2::Catch2WithMain)
 # Tests spend their time in the library; optimising them only slows the build.
 target_compile_options(unit_tests PRIVATE -O0)
 add_test(NAME unit COMMAND unit_tests)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/connector/CMakeLists.txt)
+  add_subdirectory(connector)
+endif()
