@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 namespace hcompress::codecs {
@@ -20,6 +21,12 @@ struct Field {
   bool is_number() const { return kind != Kind::bytes && kind != Kind::text; }
   bool operator==(const Field&) const = default;
 };
+
+inline constexpr size_t kMostFields = 65535;
+
+// A field as one number, as chunks and cd_values store it. Reading gives nothing for one that no field has.
+uint64_t pack_field(const Field& field);
+std::optional<Field> unpack_field(uint64_t packed);
 
 // A layout only guides compression: under a wrong one, any bytes still come back whole.
 struct Layout {

@@ -1,0 +1,18 @@
+find_package(PkgConfig REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(BZip2 REQUIRED)
+find_package(LibLZMA REQUIRED)
+find_package(Snappy REQUIRED)
+pkg_check_modules(codec_libraries REQUIRED IMPORTED_TARGET
+  liblz4 libzstd libbrotlienc libbrotlidec blosc libxxhash>=0.8 libhwy>=1.2 libhwy-contrib)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+target_sources(hcompress PRIVATE ${sources})
+target_link_libraries(hcompress PRIVATE
+  PkgConfig::codec_libraries ZLIB::ZLIB BZip2::BZip2 LibLZMA::LibLZMA Snappy::snappy)
+
+# The kernels keep vectors in arrays, which SVE and RVV cannot do, and their formats are 32 bytes wide, so AVX-512 has
+# little to add. The scalar target is always built, as the reference that the tests compare the others with.
+target_compile_definitions(hcompress PRIVATE HWY_COMPILE_ALL_ATTAINABLE
+  "HWY_DISABLED_TARGETS=((HWY_AVX2-1)|HWY_SSSE3|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
+target_compile_options(hcompress PRIVATE -fno-math-errno)

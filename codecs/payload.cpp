@@ -1,0 +1,121 @@
+#include "codecs/payload.h"
+
+#include "codecs/transforms/transforms.h"
+
+namespace hcompress::codecs {
+namespace {
+
+// Runs encode(0) to encode(count - 1) and keeps only the output of the smallest, the earliest among equals.
+template <typename Encode>
+Encoding keep_smallest(size_t count, StreamWriter& out, const Encode& encode) {
+  const StreamWriter::Mark start = out.mark();
+  Encoding best = encode(0);
+  for (size_t i = 1; i < count; ++i) {
+    const StreamWriter::Mark middle = out.mark();
+    const Encoding next = encode(i);
+    const StreamWriter::Mark end = out.mark();
+    if (end.total() - middle.total() < middle.total() - start.total()) {
+      out.drop(start, middle);
+      best = next;
+    } else {
+      out.drop(middle, end);
+    }
+  }
+  return best;
+}
+
+// With `named`, the directory says which transform it is; otherwise the sub-task's header will.
+Encoding encode_best(const Plane& plane, const std::vector<Method>& methods, bool named, StreamWriter& out) {
+  return keep_smallest(methods.size(), out, [&](size_t i) {
+    const Transform transform = nearest_possible(plane, methods.at(i));
+    if (named) out.note(static_cast<uint8_t>(transform));
+    encode_plane(plane, transform, methods[i], out);
+    return Encoding{transform, methods[i].coder.codec};
+  });
+}
+
+Encoding encode_parts(ByteView elements, size_t element_size, const std::vector<Part>& parts, const Recipe& recipe,
+                      StreamWriter& out) {
+  Encoding result{Transform::fields, CodecId::none};
+  size_t largest = 0;
+  Scratch memory;
+  for (size_t p = 0; p < parts.size(); ++p) {
+    const size_t before = out.mark().total();
+    const Plane plane = gather(parts[p], elements, element_size, memory.buffer());
+    const CodecId codec = encode_best(plane, recipe.by_part.at(p), true, out).codec;
+    const size_t size = out.mark().total() - before;
+    if (codec != CodecId::none && size > largest) {
+      largest = size;
+      result.codec = codec;
+    }
+  }
+  return result;
+}
+
+Encoding encode_streams(ByteView slab, const std::vector<Field>& fields, const Recipe& recipe, Buffer& payload) {
+  const Part whole = whole_of(fields);
+  const ByteView elements = slab.first(slab.size() - slab.size() % whole.size());
+  StreamWriter out(payload);
+  const size_t ways = (recipe.whole.empty() ? 0 : 1) + (recipe.by_part.empty() ? 0 : 1);
+  const Encoding encoding = keep_smallest(ways, out, [&](size_t way) {
+    if (way == 0 && !recipe.by_part.empty()) return encode_parts(elements, whole.size(), parts_of(fields), recipe, out);
+    Scratch memory;
+    return encode_best(gather(whole, elements, whole.size(), memory.buffer()), recipe.whole, false, out);
+  });
+  out.add(slab.subspan(elements.size()), {});
+  out.finish();
+  return encoding;
+}
+
+void decode_part(const Part& part, Transform transform, size_t element_size, MutableBytes elements, StreamReader& in) {
+  MutablePlane plane{part.type, elements.data(), elements.size() / element_size * part.values};
+  Scratch memory(part.size() == element_size ? 0 : plane.size());
+  if (part.size() != element_size) plane.data = memory.data();
+  decode_plane(plane, transform, in);
+  scatter(part, plane, element_size, elements.data());
+}
+
+bool stores_verbatim(const Recipe& recipe) {
+  return recipe.by_part.empty() && std::ranges::all_of(recipe.whole, [](const Method& method) {
+           return Encoding{method.transform, method.coder.codec}.is_verbatim();
+         });
+}
+
+}  // namespace
+
+Encoding encode_payload(ByteView slab, const std::vector<Field>& fields, const Recipe& recipe, Buffer& out) {
+  const size_t start = out.size();
+  if (slab.size() >= whole_of(fields).size() && !stores_verbatim(recipe)) {
+    const Encoding encoding = encode_streams(slab, fields, recipe, out);
+    if (out.size() - start < slab.size() && !encoding.is_verbatim()) return encoding;
+    out.resize(start);
+  }
+  out.append(slab);
+  return {};
+}
+
+void decode_payload(ByteView payload, const std::vector<Field>& fields, Encoding encoding, MutableBytes slab) {
+  if (encoding.is_verbatim()) {
+    require_intact(payload.size() == slab.size(), "a raw sub-task has the wrong size");
+    std::ranges::copy(payload, slab.begin());
+    return;
+  }
+  const Part whole = whole_of(fields);
+  const MutableBytes elements = slab.first(slab.size() - slab.size() % whole.size());
+  require_intact(!elements.empty(), "a sub-task is shorter than one element");
+  StreamReader in(payload);
+  if (encoding.transform == Transform::fields) {
+    for (const Part& part : parts_of(fields)) decode_part(part, stored_transform(in.number()), whole.size(), elements, in);
+  } else {
+    decode_part(whole, encoding.transform, whole.size(), elements, in);
+  }
+  in.read(slab.subspan(elements.size()));
+  in.expect_end();
+}
+
+Transform stored_transform(uint64_t number) {
+  require_intact(number < kTransformNames.size(), "it names an unknown transform; a newer hcompress may have written it");
+  return static_cast<Transform>(number);
+}
+
+}  // namespace hcompress::codecs

@@ -1,0 +1,67 @@
+// Complete instructions for encoding one sub-task. Whatever they say, the bytes come back whole: a transform that
+// does not suit the data gives way to a simpler one.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "codecs/codec.h"
+#include "codecs/layout.h"
+#include "codecs/simd/kernels.h"
+
+namespace hcompress::codecs {
+
+// Stored in chunks: never renumber.
+enum class Transform : uint8_t {
+  none = 0,
+  shuffle = 1,
+  delta = 2,
+  isobar = 3,
+  primacy = 4,
+  lorenzo = 5,
+  narrow = 6,
+  masked = 7,
+  step = 8,
+  dictionary = 9,
+  repeat = 10,
+  constant = 11,
+  fields = 12,
+};
+
+inline constexpr std::array<std::string_view, 13> kTransformNames{
+    "none",   "shuffle", "delta",      "isobar", "primacy",  "lorenzo", "narrow",
+    "masked", "step",    "dictionary", "repeat", "constant", "fields"};
+
+inline std::string_view name_of(Transform id) { return kTransformNames.at(static_cast<size_t>(id)); }
+
+// What compresses a stream.
+struct Coder {
+  CodecId codec = CodecId::none;
+  int level = 0;
+  bool or_ans = false;  // use `ans` on the streams where that comes out smaller
+};
+
+// Distances in values, longest first. Taking the difference at each in turn is a Lorenzo predictor: a row's length
+// steps along that axis, and a lag that is repeated raises the order.
+using Lags = std::vector<uint32_t>;
+inline constexpr size_t kMostLags = 6;
+
+// A transform and a coder for one plane, with what the analyzer found out for them.
+struct Method {
+  Transform transform = Transform::none;
+  Coder coder{};
+  Lags lags{};
+  std::optional<uint64_t> fill{};    // the bits of a value to cut out before predicting
+  std::optional<int> low_zeros{};    // set to shift shared low zeros out; how many nearly all values have
+  std::optional<simd::Grid> grid{};  // for `step`
+};
+
+// Where several methods are listed, all are tried and the smallest result stays.
+struct Recipe {
+  std::vector<Method> whole{};                // for the elements as they are
+  std::vector<std::vector<Method>> by_part{};  // if not empty, a list for each of parts_of(fields)
+};
+
+}  // namespace hcompress::codecs

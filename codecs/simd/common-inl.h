@@ -1,0 +1,98 @@
+// Helpers of the kernels. Highway includes this once for each target, hence the unusual guard.
+#if defined(HCOMPRESS_SIMD_COMMON_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef HCOMPRESS_SIMD_COMMON_INL_H
+#undef HCOMPRESS_SIMD_COMMON_INL_H
+#else
+#define HCOMPRESS_SIMD_COMMON_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "codecs/bytes.h"
+#include "codecs/simd/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hcompress::codecs::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Calls body(T{}) with the unsigned type of that width.
+template <typename Body>
+HWY_INLINE auto with_wide_type(size_t width, const Body& body) {
+  return width == 4 ? body(uint32_t{}) : body(uint64_t{});
+}
+
+template <typename Body>
+HWY_INLINE auto with_type(size_t width, const Body& body) {
+  if (width == 1) return body(uint8_t{});
+  if (width == 2) return body(uint16_t{});
+  return with_wide_type(width, body);
+}
+
+// Values are addressed as bytes, since a stream within a chunk starts anywhere.
+template <typename D>
+HWY_INLINE hn::Vec<D> get(D d, const uint8_t* values, size_t index) {
+  hn::Vec<D> v = hn::Zero(d);
+  if constexpr (HWY_MAX_LANES_D(D) == 1) {
+    v = hn::Set(d, load<hn::TFromD<D>>(values + index * sizeof(hn::TFromD<D>)));
+  } else {
+    v = hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(), values + index * sizeof(hn::TFromD<D>)));
+  }
+  return v;
+}
+
+template <typename D>
+HWY_INLINE void put(D /*d*/, hn::Vec<D> v, uint8_t* values, size_t index) {
+  if constexpr (HWY_MAX_LANES_D(D) == 1) {
+    store(values + index * sizeof(hn::TFromD<D>), hn::GetLane(v));
+  } else {
+    const hn::Repartition<uint8_t, D> bytes;
+    hn::StoreU(hn::BitCast(bytes, v), bytes, values + index * sizeof(hn::TFromD<D>));
+  }
+}
+
+// Calls body(d, i) on whole vectors of [begin, end), and on single lanes for the rest.
+template <typename T, size_t kMostLanes = 64, typename Body>
+HWY_INLINE void upwards(size_t begin, size_t end, const Body& body) {
+  const hn::CappedTag<T, kMostLanes> d;
+  size_t i = begin;
+  for (; i + hn::Lanes(d) <= end; i += hn::Lanes(d)) body(d, i);
+  for (; i < end; ++i) body(hn::CappedTag<T, 1>(), i);
+}
+
+// The same calls in the opposite order.
+template <typename T, size_t kMostLanes = 64, typename Body>
+HWY_INLINE void downwards(size_t begin, size_t end, const Body& body) {
+  const hn::CappedTag<T, kMostLanes> d;
+  size_t i = end;
+  while ((i - begin) % hn::Lanes(d) != 0) body(hn::CappedTag<T, 1>(), --i);
+  while (i > begin) body(d, i -= hn::Lanes(d));
+}
+
+// All ones in the lanes whose top bit is set.
+template <typename V>
+HWY_INLINE V sign_mask(V v) {
+  const hn::DFromV<V> d;
+  return hn::BitCast(d, hn::BroadcastSignBit(hn::BitCast(hn::RebindToSigned<decltype(d)>(), v)));
+}
+
+template <typename V>
+HWY_INLINE V reordered(V v, uint64_t flip) {
+  return hn::Xor(v, hn::And(sign_mask(v), hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(flip))));
+}
+
+template <typename V>
+HWY_INLINE V zigzagged(V v) {
+  return hn::Xor(hn::Add(v, v), sign_mask(v));
+}
+
+template <typename V>
+HWY_INLINE V unzigzagged(V v) {
+  const hn::DFromV<V> d;
+  return hn::Xor(hn::ShiftRight<1>(v), hn::Sub(hn::Zero(d), hn::And(v, hn::Set(d, 1))));
+}
+
+}  // namespace hcompress::codecs::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,107 @@
+// The vector loops. Each is compiled for several instruction sets, and all of them give the same bytes.
+// `width` is the size of a value: 1, 2, 4 or 8 unless said otherwise. Nothing needs to be aligned.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace hcompress::codecs::simd {
+
+// --- Instruction sets
+
+// Those that this build has and this CPU runs, best first. The last is the scalar one.
+std::vector<std::string> targets();
+// For tests; an empty name restores the best.
+void use_target(const std::string& name);
+
+// --- Byte columns. Any width; `zigzag` folds the sign into the lowest bit and needs a width of 1, 2, 4 or 8.
+
+void split_columns(size_t width, const uint8_t* values, size_t count, bool zigzag, uint8_t* columns);
+void merge_columns(size_t width, const uint8_t* const* columns, size_t count, bool zigzag, uint8_t* values);
+
+// --- Prediction. `in` and `out` may be the same. `flip` is xor-ed into negative values, which orders floats as integers.
+
+void reorder(size_t width, const uint8_t* in, size_t count, uint64_t flip, uint8_t* out);
+// out[i] = in[i] - in[i - lag], of the reordered values.
+void difference(size_t width, const uint8_t* in, size_t count, size_t lag, uint64_t flip, uint8_t* out);
+// The inverse of difference with no flip.
+void accumulate(size_t width, uint8_t* values, size_t count, size_t lag);
+// out[i] = a[i] - b[i]
+void subtract(size_t width, const uint8_t* a, const uint8_t* b, size_t count, uint8_t* out);
+void swap_bytes(size_t width, uint8_t* values, size_t count);
+
+// Shifts out the low zero bits that the values of each block share, and notes how many.
+inline constexpr size_t kShiftBlock = 128;
+void remove_low_zeros(size_t width, uint8_t* values, size_t count, uint8_t* shifts);
+void restore_low_zeros(size_t width, uint8_t* values, size_t count, const uint8_t* shifts);
+
+// --- Bins: a signed value of width 4 or 8 as one byte (its length and top three bits) and the bits below these.
+
+inline constexpr size_t extra_bits_of(size_t bin) { return bin < 8 ? 0 : bin / 4 - 1; }
+inline constexpr size_t kBinSlack = 128;
+// Also takes widths 1 and 2.
+void find_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bins);
+// Returns the size of `extra`, which needs room for count * width + kBinSlack bytes.
+size_t split_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bins, uint8_t* extra);
+// Returns false where `bins` and `extra` do not belong together.
+bool merge_bins(size_t width, const uint8_t* bins, size_t count, const uint8_t* extra, size_t extra_size,
+                uint8_t* values);
+
+// --- Masks: bit i % 8 of byte i / 8 is set where value i is present.
+
+// Returns how many values differ from `fill`.
+size_t mark_present(size_t width, const uint8_t* values, size_t count, uint64_t fill, uint8_t* mask);
+// Moves the present values to the front of `out`, which has room for `count` and may be `in`.
+void compact(size_t width, const uint8_t* in, size_t count, const uint8_t* mask, uint8_t* out);
+// The inverse, in place, with zeros in the gaps. `present` is the number of bits set.
+void expand(size_t width, uint8_t* values, size_t count, const uint8_t* mask, size_t present);
+// Each absent value becomes the one `lag` before it.
+void hold_gaps(size_t width, uint8_t* values, size_t count, const uint8_t* mask, size_t lag);
+void fill_gaps(size_t width, uint8_t* values, size_t count, const uint8_t* mask, uint64_t fill);
+
+// --- Steps: a float of width 4 or 8 as a whole number of steps and a correction in units of the last place.
+
+// Value k is offset + k * factor, or offset + k / factor, rounded to the values' type after each operation.
+struct Grid {
+  double offset = 0;
+  double factor = 1;
+  bool divides = false;
+};
+void split_steps(size_t width, const uint8_t* values, size_t count, const Grid& grid, uint8_t* steps,
+                 uint8_t* corrections);
+// Turns the steps in `values` back into floats. `corrections` may be null for all zeros.
+void merge_steps(size_t width, uint8_t* values, size_t count, const Grid& grid, const uint8_t* corrections);
+
+// --- Entropy coders. They work on blocks of 32 bytes.
+
+inline constexpr size_t kBlock = 32;
+
+// Notes each block's sum, with kUniformBlock added where all its bytes are equal.
+inline constexpr uint16_t kUniformBlock = 0x8000;
+void survey_blocks(const uint8_t* bytes, size_t blocks, uint16_t* sums);
+
+// Interleaved rANS. A block's selector names its table, or is kSkippedBlock.
+inline constexpr uint8_t kSkippedBlock = 0;
+inline constexpr uint32_t kLowestState = 1U << 15;
+struct Rans {
+  size_t lanes = 0;  // 8 or 32
+  int precision = 0;
+  const uint32_t* tables = nullptr;  // table s - 1 serves selector s
+  uint32_t* states = nullptr;
+};
+// Tables have 256 entries: start << 16 | frequency. Blocks are coded last first. Returns the new end of the 16-bit
+// words, and may scribble on 16 bytes after it.
+uint8_t* rans_encode(const Rans& rans, const uint8_t* bytes, size_t blocks, const uint8_t* selectors, uint8_t* words);
+// Tables have 1 << precision entries: (frequency - 1) << 20 | (slot - start) << 8 | symbol. Takes words from `end` down
+// and returns the new end, or null if that passed `begin`. May read 2 * lanes bytes beyond either side.
+const uint8_t* rans_decode(const Rans& rans, const uint8_t* begin, const uint8_t* end, const uint8_t* selectors,
+                           size_t blocks, uint8_t skipped_symbol, uint8_t* bytes);
+
+// Keeps the low widths[b] bits of each byte of block b. Returns the new end, and may scribble on 8 bytes after it.
+uint8_t* pack_bits(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t* packed);
+// May read 8 bytes beyond the packed ones.
+void unpack_bits(const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* bytes);
+
+}  // namespace hcompress::codecs::simd

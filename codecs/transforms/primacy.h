@@ -1,0 +1,13 @@
+// PRIMACY (Shah et al., IEEE Cluster 2012): the two high-order bytes of each float become an ID ranked by frequency,
+// the IDs are laid out by column, and the other bytes go to ISOBAR. For floats of 4 and 8 bytes.
+#pragma once
+
+#include "codecs/plane.h"
+#include "codecs/streams.h"
+
+namespace hcompress::codecs {
+
+void encode_primacy(const Plane& plane, const Coder& coder, StreamWriter& out);
+void decode_primacy(const MutablePlane& plane, StreamReader& in);
+
+}  // namespace hcompress::codecs

@@ -1,0 +1,16 @@
+// Floats that were once decimals, or integers times a scale: the integers are predicted, and a correction makes each
+// value exact. For floats of 4 and 8 bytes.
+#pragma once
+
+#include "codecs/plane.h"
+#include "codecs/streams.h"
+
+namespace hcompress::codecs {
+
+// Whether every point within reach is a finite number in floats of that width. NaN's bits would depend on the CPU.
+bool is_usable(const simd::Grid& grid, size_t width);
+
+void encode_step(const Plane& plane, const simd::Grid& grid, const Method& method, StreamWriter& out);
+void decode_step(const MutablePlane& plane, StreamReader& in);
+
+}  // namespace hcompress::codecs

@@ -1,0 +1,54 @@
+// Variable-length integers, and a reader of stored bytes that cannot run past their end.
+#pragma once
+
+#include <vector>
+
+#include "codecs/bytes.h"
+#include "codecs/errors.h"
+
+namespace hcompress::codecs {
+
+// Seven bits a byte, least significant first; the top bit says that more follow.
+template <typename Bytes>
+void append_varint(Bytes& out, uint64_t value) {
+  const auto put = [&out](uint64_t byte) {
+    out.resize(out.size() + 1);
+    *(out.end() - 1) = static_cast<uint8_t>(byte);
+  };
+  for (; value >= 0x80; value >>= 7) put(value | 0x80);
+  put(value);
+}
+
+class Cursor {
+ public:
+  explicit Cursor(ByteView bytes = {}) : rest_(bytes) {}
+
+  ByteView rest() const { return rest_; }
+  bool at_end() const { return rest_.empty(); }
+
+  ByteView take(uint64_t count) {
+    require_intact(count <= rest_.size(), "it ends too early");
+    const ByteView taken = rest_.first(count);
+    rest_ = rest_.subspan(count);
+    return taken;
+  }
+
+  uint8_t byte() { return take(1)[0]; }
+
+  uint64_t varint(uint64_t most = UINT64_MAX) {
+    uint64_t value = 0;
+    for (int shift = 0;; shift += 7) {
+      require_intact(shift < 64, "a number is too long");
+      const uint8_t next = byte();
+      value |= uint64_t{next & 0x7FU} << shift;
+      if (next < 0x80) break;
+    }
+    require_intact(value <= most, "a number is out of range");
+    return value;
+  }
+
+ private:
+  ByteView rest_;
+};
+
+}  // namespace hcompress::codecs
