@@ -27,7 +27,8 @@ static_assert(sizeof(Header) == 16);
 using Checksum = uint32_t;
 
 Checksum checksum(ByteView preamble, ByteView bytes) {
-  return static_cast<Checksum>(XXH3_64bits_withSeed(bytes.data(), bytes.size(), XXH3_64bits(preamble.data(), preamble.size())));
+  return static_cast<Checksum>(
+      XXH3_64bits_withSeed(bytes.data(), bytes.size(), XXH3_64bits(preamble.data(), preamble.size())));
 }
 
 void check_size(size_t size) {
@@ -54,7 +55,8 @@ std::vector<Slab> cut_slabs(size_t size, const Layout& layout) {
   if (size <= kSlabSize) return {{0, size}};
   // The largest run of whole rows, planes and so on that fits in a slab.
   size_t unit = layout.element_size();
-  for (auto axis = layout.shape.rbegin(); axis != layout.shape.rend() && *axis > 0 && unit * *axis <= kSlabSize; ++axis) {
+  for (auto axis = layout.shape.rbegin(); axis != layout.shape.rend() && *axis > 0 && unit * *axis <= kSlabSize;
+       ++axis) {
     unit *= *axis;
   }
   const size_t units = std::max<size_t>(1, size / unit);
@@ -133,7 +135,8 @@ void ChunkReader::decode(const SubTask& subtask, MutableBytes slab) const {
   if (slab.size() != subtask.slab.length) throw std::invalid_argument("the buffer is not of the sub-task's length");
   verify(subtask);
   const DefaultFloatEnvironment environment;
-  const ByteView payload = subtask.stored.subspan(sizeof(Header), subtask.stored.size() - sizeof(Header) - sizeof(Checksum));
+  const ByteView payload =
+      subtask.stored.subspan(sizeof(Header), subtask.stored.size() - sizeof(Header) - sizeof(Checksum));
   decode_payload(payload, fields_, {stored_transform(subtask.transform), static_cast<CodecId>(subtask.codec)}, slab);
 }
 
@@ -147,7 +150,8 @@ PendingMarker pending_marker(const PendingToken& token) {
 std::optional<PendingToken> pending_token(ByteView stored) {
   if (stored.size() < sizeof(PendingMarker) || stored[2] != kPending) return std::nullopt;
   const auto token = load<PendingToken>(&stored[3]);
-  return std::ranges::equal(pending_marker(token), stored.first(sizeof(PendingMarker))) ? std::optional(token) : std::nullopt;
+  return std::ranges::equal(pending_marker(token), stored.first(sizeof(PendingMarker))) ? std::optional(token)
+                                                                                        : std::nullopt;
 }
 
 }  // namespace hcompress::codecs

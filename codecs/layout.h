@@ -22,6 +22,9 @@ struct Field {
   bool operator==(const Field&) const = default;
 };
 
+// `count` values of any size: those that the transforms cannot take as numbers become bytes.
+Field field_of(Kind kind, size_t size, bool big_endian, size_t count);
+
 inline constexpr size_t kMostFields = 65535;
 
 // A field as one number, as chunks and cd_values store it. Reading gives nothing for one that no field has.

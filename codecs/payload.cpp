@@ -105,7 +105,8 @@ void decode_payload(ByteView payload, const std::vector<Field>& fields, Encoding
   require_intact(!elements.empty(), "a sub-task is shorter than one element");
   StreamReader in(payload);
   if (encoding.transform == Transform::fields) {
-    for (const Part& part : parts_of(fields)) decode_part(part, stored_transform(in.number()), whole.size(), elements, in);
+    for (const Part& part : parts_of(fields))
+      decode_part(part, stored_transform(in.number()), whole.size(), elements, in);
   } else {
     decode_part(whole, encoding.transform, whole.size(), elements, in);
   }
@@ -114,7 +115,8 @@ void decode_payload(ByteView payload, const std::vector<Field>& fields, Encoding
 }
 
 Transform stored_transform(uint64_t number) {
-  require_intact(number < kTransformNames.size(), "it names an unknown transform; a newer hcompress may have written it");
+  require_intact(number < kTransformNames.size(),
+                 "it names an unknown transform; a newer hcompress may have written it");
   return static_cast<Transform>(number);
 }
 

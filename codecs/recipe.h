@@ -60,7 +60,7 @@ struct Method {
 
 // Where several methods are listed, all are tried and the smallest result stays.
 struct Recipe {
-  std::vector<Method> whole{};                // for the elements as they are
+  std::vector<Method> whole{};                 // for the elements as they are
   std::vector<std::vector<Method>> by_part{};  // if not empty, a list for each of parts_of(fields)
 };
 

@@ -3,3 +3,8 @@ find_package(yaml-cpp REQUIRED)
 target_sources(hcompress PRIVATE config.cpp default_tiers.cpp log.cpp paths.cpp schema.cpp units.cpp words.cpp)
 # The target gained its namespace in yaml-cpp 0.8.
 target_link_libraries(hcompress PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS built_in_model.json)
+file(READ built_in_model.json built_in_model)
+configure_file(built_in_model.cpp.in built_in_model.cpp @ONLY)
+target_sources(hcompress PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/built_in_model.cpp)

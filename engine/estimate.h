@@ -10,6 +10,7 @@ struct Estimate {
   double ratio = 1;
   double compress_speed = 0;  // raw bytes a second, on one thread
   double decompress_speed = 0;
+  double spread = 0;  // the likely error of log2(ratio)
 };
 
 }  // namespace hcompress::engine

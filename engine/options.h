@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "codecs/recipe.h"
 #include "config/priority.h"
 
 namespace hcompress::engine {
@@ -12,6 +13,9 @@ namespace hcompress::engine {
 struct Goal {
   config::Weights weights;
   double bandwidth = 0;  // bytes a second
+  // A priority by itself knows no real bandwidth, and values 1% of the stored size the same at any ratio: sizes are
+  // then priced as if the smallest one within reach were the raw size.
+  bool relative = false;
 };
 
 struct Options {
@@ -21,9 +25,13 @@ struct Options {
   std::string codec;                       // empty: chosen for each sub-task
   std::string transform;                   // likewise
 
-  // Throws std::invalid_argument with the cause and the valid choices.
+  // Sets one member from text, as the configuration file would have it. Both throw std::invalid_argument with the cause
+  // and the valid choices.
+  void set(std::string_view key, std::string_view value);
   void validate() const;
   Goal goal() const;
+  std::optional<codecs::CodecId> pinned_codec() const;
+  std::optional<codecs::Transform> pinned_transform() const;
   bool operator==(const Options&) const = default;
 };
 

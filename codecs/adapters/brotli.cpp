@@ -8,8 +8,8 @@ namespace {
 
 std::optional<size_t> pack(ByteView in, MutableBytes out, int level) {
   size_t size = out.size();
-  const bool fits = BrotliEncoderCompress(level, BROTLI_DEFAULT_WINDOW, BROTLI_MODE_GENERIC, in.size(), in.data(), &size,
-                                          out.data()) == BROTLI_TRUE;
+  const bool fits = BrotliEncoderCompress(level, BROTLI_DEFAULT_WINDOW, BROTLI_MODE_GENERIC, in.size(), in.data(),
+                                          &size, out.data()) == BROTLI_TRUE;
   return fits ? std::optional(size) : std::nullopt;
 }
 

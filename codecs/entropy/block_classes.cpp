@@ -53,8 +53,8 @@ void assign_selectors(std::span<const uint16_t> sums, uint16_t skipped, size_t w
     while (selector < wanted && (below + population[rank] / 2) * wanted > selector * coded) ++selector;
     selector_of[rank] = selector;
   }
-  std::ranges::transform(sums, selectors,
-                         [&](uint16_t sum) { return is_skipped(sum) ? simd::kSkippedBlock : selector_of[rank_of(sum)]; });
+  std::ranges::transform(
+      sums, selectors, [&](uint16_t sum) { return is_skipped(sum) ? simd::kSkippedBlock : selector_of[rank_of(sum)]; });
 }
 
 // Neighbouring bytes count in different copies, or equal ones would wait for each other.
@@ -125,7 +125,8 @@ BlockClasses classify_blocks(ByteView bytes, const uint8_t* last_block, bool pla
     kept.push_back(next);
     renamed[table + 1] = static_cast<uint8_t>(kept.size());
   }
-  if (tables > 1) std::transform(selectors, selectors + all_blocks, selectors, [&](uint8_t old) { return renamed[old]; });
+  if (tables > 1)
+    std::transform(selectors, selectors + all_blocks, selectors, [&](uint8_t old) { return renamed[old]; });
 
   BlockClasses result;
   result.skips = skipped_blocks > 0;

@@ -88,7 +88,8 @@ HWY_INLINE const uint8_t* pop_group(Stacks<T>& stacks, const uint8_t* bins, cons
     const size_t lane = Stacks<T>::kGroup - done;
     const auto bin = hn::PromoteTo(d, hn::LoadU(d8, bins + lane));
     // The mask only matters to damaged bins, whose shifts would otherwise be undefined.
-    const auto count = hn::And(hn::ShiftRight<2>(hn::PromoteTo(d, hn::SaturatedSub(hn::LoadU(d8, bins + lane), hn::Set(d8, 4)))), last_bit);
+    const auto count = hn::And(
+        hn::ShiftRight<2>(hn::PromoteTo(d, hn::SaturatedSub(hn::LoadU(d8, bins + lane), hn::Set(d8, 4)))), last_bit);
     const auto remaining = hn::Sub(get(d, stacks.heights.data(), lane), count);
     const auto refills = hn::TestBit(remaining, hn::Set(d, Stacks<T>::kBits));
     const auto height = hn::And(remaining, last_bit);
@@ -171,9 +172,10 @@ size_t split_all(size_t width, const uint8_t* values, size_t count, uint8_t* bin
   return with_wide_type(width, [&]<typename T>(T) HWY_ATTR { return split_values<T>(values, count, bins, extra); });
 }
 
-bool merge_all(size_t width, const uint8_t* bins, size_t count, const uint8_t* extra, size_t extra_size, uint8_t* values) {
-  return with_wide_type(width,
-                        [&]<typename T>(T) HWY_ATTR { return merge_values<T>(bins, count, extra, extra_size, values); });
+bool merge_all(size_t width, const uint8_t* bins, size_t count, const uint8_t* extra, size_t extra_size,
+               uint8_t* values) {
+  return with_wide_type(
+      width, [&]<typename T>(T) HWY_ATTR { return merge_values<T>(bins, count, extra, extra_size, values); });
 }
 
 }  // namespace
@@ -192,7 +194,8 @@ size_t split_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bi
   return HWY_DYNAMIC_DISPATCH_T(table)(width, values, count, bins, extra);
 }
 
-bool merge_bins(size_t width, const uint8_t* bins, size_t count, const uint8_t* extra, size_t extra_size, uint8_t* values) {
+bool merge_bins(size_t width, const uint8_t* bins, size_t count, const uint8_t* extra, size_t extra_size,
+                uint8_t* values) {
   HWY_EXPORT_T(table, merge_all);
   return HWY_DYNAMIC_DISPATCH_T(table)(width, bins, count, extra, extra_size, values);
 }

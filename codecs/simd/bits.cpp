@@ -34,7 +34,8 @@ HWY_INLINE hn::Vec<Tag> part(hn::Vec<Tag> v, uint64_t lowest_bits, int bits) {
 uint8_t* pack(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t* packed) {
   const Tag d;
   for (size_t block = 0; block < blocks; ++block, bytes += kBlock) {
-    uint64_t any = load<uint64_t>(bytes) | load<uint64_t>(bytes + 8) | load<uint64_t>(bytes + 16) | load<uint64_t>(bytes + 24);
+    uint64_t any =
+        load<uint64_t>(bytes) | load<uint64_t>(bytes + 8) | load<uint64_t>(bytes + 16) | load<uint64_t>(bytes + 24);
     any |= any >> 32;
     any |= any >> 16;
     const int width = std::bit_width(static_cast<unsigned>(any | any >> 8) & 0xFFU);
@@ -57,7 +58,8 @@ HWY_INLINE hn::Vec<Tag> words_at(const uint8_t* packed, size_t pitch) {
   };
   return hn::Combine(Tag(), pair(packed + 2 * pitch), pair(packed));
 #else
-  return hn::Dup128VecFromValues(Tag(), load<uint64_t>(packed), hn::MaxLanes(Tag()) > 1 ? load<uint64_t>(packed + pitch) : 0);
+  return hn::Dup128VecFromValues(Tag(), load<uint64_t>(packed),
+                                 hn::MaxLanes(Tag()) > 1 ? load<uint64_t>(packed + pitch) : 0);
 #endif
 }
 

@@ -21,7 +21,8 @@ void use_target(const std::string& name);
 void split_columns(size_t width, const uint8_t* values, size_t count, bool zigzag, uint8_t* columns);
 void merge_columns(size_t width, const uint8_t* const* columns, size_t count, bool zigzag, uint8_t* values);
 
-// --- Prediction. `in` and `out` may be the same. `flip` is xor-ed into negative values, which orders floats as integers.
+// --- Prediction. `in` and `out` may be the same. `flip` is xor-ed into negative values, which orders floats as
+// integers.
 
 void reorder(size_t width, const uint8_t* in, size_t count, uint64_t flip, uint8_t* out);
 // out[i] = in[i] - in[i - lag], of the reordered values.

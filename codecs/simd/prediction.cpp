@@ -100,7 +100,8 @@ void subtract_values(size_t width, const uint8_t* a, const uint8_t* b, size_t co
 void swap_value_bytes(size_t width, uint8_t* values, size_t count) {
   with_type(width, [=]<typename T>(T) HWY_ATTR {
     if constexpr (sizeof(T) > 1) {
-      upwards<T>(0, count, [=](auto d, size_t i) HWY_ATTR { put(d, hn::ReverseLaneBytes(get(d, values, i)), values, i); });
+      upwards<T>(0, count,
+                 [=](auto d, size_t i) HWY_ATTR { put(d, hn::ReverseLaneBytes(get(d, values, i)), values, i); });
     }
   });
 }

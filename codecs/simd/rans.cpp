@@ -25,7 +25,8 @@ void survey(const uint8_t* bytes, size_t blocks, uint16_t* sums) {
       total = hn::Add(total, hn::SumsOf8(v));
       uniform &= hn::AllTrue(d, hn::Eq(v, first));
     }
-    sums[block] = static_cast<uint16_t>(hn::ReduceSum(hn::DFromV<decltype(total)>(), total) + (uniform ? kUniformBlock : 0));
+    sums[block] =
+        static_cast<uint16_t>(hn::ReduceSum(hn::DFromV<decltype(total)>(), total) + (uniform ? kUniformBlock : 0));
   }
 }
 
@@ -117,9 +118,10 @@ uint8_t* encode(const Rans& rans, const uint8_t* bytes, size_t blocks, const uin
   return (rans.lanes == 8 ? encode_lanes<8> : encode_lanes<32>)(rans, bytes, blocks, selectors, words);
 }
 
-const uint8_t* decode(const Rans& rans, const uint8_t* begin, const uint8_t* end, const uint8_t* selectors, size_t blocks,
-                      uint8_t skipped_symbol, uint8_t* bytes) {
-  return (rans.lanes == 8 ? decode_lanes<8> : decode_lanes<32>)(rans, begin, end, selectors, blocks, skipped_symbol, bytes);
+const uint8_t* decode(const Rans& rans, const uint8_t* begin, const uint8_t* end, const uint8_t* selectors,
+                      size_t blocks, uint8_t skipped_symbol, uint8_t* bytes) {
+  return (rans.lanes == 8 ? decode_lanes<8> : decode_lanes<32>)(rans, begin, end, selectors, blocks, skipped_symbol,
+                                                                bytes);
 }
 
 }  // namespace

@@ -65,7 +65,8 @@ void merge_values(size_t width, uint8_t* values, size_t count, const Grid& untyp
     const TypedGrid<hwy::MakeFloat<T>> grid(untyped);
     upwards<T>(0, count, [=](auto d, size_t i) HWY_ATTR {
       auto bits = grid.bits_at(d, get(d, values, i));
-      if (corrections != nullptr) bits = reordered(hn::Add(reordered(bits, kFlip<T>), get(d, corrections, i)), kFlip<T>);
+      if (corrections != nullptr)
+        bits = reordered(hn::Add(reordered(bits, kFlip<T>), get(d, corrections, i)), kFlip<T>);
       put(d, bits, values, i);
     });
   });

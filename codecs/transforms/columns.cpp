@@ -17,7 +17,8 @@ bool is_noise(ByteView column) {
   for (size_t run = 0; run < runs; ++run) {
     for (const uint8_t byte : column.subspan(run * (column.size() / runs), kRun)) equal_pairs += counts[byte]++;
   }
-  // Of noise, one pair in 256 is equal. 15% more means a gain of about 1%; a short column needs more to pay for a table.
+  // Of noise, one pair in 256 is equal. 15% more means a gain of about 1%; a short column needs more to pay for a
+  // table.
   const size_t pairs = runs * kRun * (runs * kRun - 1) / 2;
   return equal_pairs * 256 * 100 < pairs * (115 + 100'000 / column.size());
 }

@@ -32,7 +32,8 @@ class Numbering {
     T* const known = values();
     for (size_t begin = 0; begin < count; begin += kBatch) {
       // A sparse table keeps most probes to one, and their branch predictable.
-      while ((size_ + kBatch) * (bits_ < kLargeBits ? 4 : 2) > size_t{1} << bits_) rehash(bits_ + (bits_ < kLargeBits ? 2 : 1));
+      while ((size_ + kBatch) * (bits_ < kLargeBits ? 4 : 2) > size_t{1} << bits_)
+        rehash(bits_ + (bits_ < kLargeBits ? 2 : 1));
       auto* const slots = slots_.as<uint32_t>();
       const size_t last_slot = (size_t{1} << bits_) - 1;
       const int shift = 64 - bits_;
@@ -130,7 +131,8 @@ void encode_dictionary(const Plane& plane, const Method& method, StreamWriter& o
     Scratch sorted(numbering.size() * sizeof(T));
     rank_values(plane, numbering, sorted.data(), {ids.as<uint32_t>(), plane.count});
     out.note(numbering.size());
-    encode_predicted({plane, sorted.data(), numbering.size()}, {{1}, method.low_zeros}, method.coder, sorted.data(), out);
+    encode_predicted({plane, sorted.data(), numbering.size()}, {{1}, method.low_zeros}, method.coder, sorted.data(),
+                     out);
   });
   encode_predicted({kIdType, ids.data(), plane.count}, {method.lags, {}, &mask}, method.coder, ids.data(), out);
 }

@@ -7,7 +7,8 @@ void encode_bits(ByteView bits, const Coder& coder, StreamWriter& out) {
   Scratch memory(bits.size());
   uint8_t* const changes = memory.data();
   changes[0] = static_cast<uint8_t>(bits[0] ^ bits[0] << 1);
-  for (size_t i = 1; i < bits.size(); ++i) changes[i] = static_cast<uint8_t>(bits[i] ^ (bits[i] << 1 | bits[i - 1] >> 7));
+  for (size_t i = 1; i < bits.size(); ++i)
+    changes[i] = static_cast<uint8_t>(bits[i] ^ (bits[i] << 1 | bits[i - 1] >> 7));
   out.add(memory.bytes(), coder.codec == CodecId::bitpack ? Coder{CodecId::ans} : coder);
 }
 

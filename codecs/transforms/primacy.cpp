@@ -21,7 +21,8 @@ void encode_primacy(const Plane& plane, const Coder& coder, StreamWriter& out) {
     const auto sequence = load<uint16_t>(plane.data + high_bytes_at(plane, i));
     if (table[sequence]++ == 0) index.push_back(sequence);
   }
-  std::ranges::sort(index, [table](uint16_t a, uint16_t b) { return table[a] != table[b] ? table[a] > table[b] : a < b; });
+  std::ranges::sort(index,
+                    [table](uint16_t a, uint16_t b) { return table[a] != table[b] ? table[a] > table[b] : a < b; });
   for (size_t id = 0; id < index.size(); ++id) table[index[id]] = static_cast<uint32_t>(id);
 
   Scratch mapped(plane.size());

@@ -66,7 +66,8 @@ void encode_plane(const Plane& plane, Transform transform, const Method& method,
     case Transform::shuffle:
     case Transform::delta:
     case Transform::isobar:
-      encode_columns(plane, {.byte_delta = transform == Transform::delta}, transform == Transform::isobar, method.coder, out);
+      encode_columns(plane, {.byte_delta = transform == Transform::delta}, transform == Transform::isobar, method.coder,
+                     out);
       break;
     case Transform::primacy:
       encode_primacy(plane, method.coder, out);

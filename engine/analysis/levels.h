@@ -1,0 +1,22 @@
+// The spacing of the values that occur: measured and converted data uses few of the numbers that its type can hold.
+#pragma once
+
+#include <optional>
+
+#include "codecs/simd/kernels.h"
+#include "engine/analysis/sample.h"
+
+namespace hcompress::engine {
+
+struct Levels {
+  int low_zeros = 0;                       // low bits that are zero in all values
+  std::optional<codecs::simd::Grid> grid;  // that nearly all values lie on, or next to
+  double correction_bits = 0;              // for each value, on that grid
+  // Of a few distinct values: their number, and the mean log2 of the gaps between them, in units of the last place.
+  size_t sampled = 0;
+  double gap_bits = 0;
+};
+
+Levels measure_levels(const Sample& sample, std::optional<uint64_t> fill);
+
+}  // namespace hcompress::engine

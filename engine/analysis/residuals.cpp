@@ -1,0 +1,167 @@
+#include "engine/analysis/residuals.h"
+
+#include "codecs/entropy/frequencies.h"
+
+namespace hcompress::engine {
+namespace {
+
+namespace simd = codecs::simd;
+
+constexpr size_t kMostSearchedLags = 4;
+// Each lag is one more pass over the data, and a sample's small gains are often chance.
+constexpr double kLeastGain = 0.004;
+constexpr double kLeastGainBits = 0.03;
+
+bool beats(double bits, double best) { return bits < best * (1 - kLeastGain) - kLeastGainBits; }
+
+}  // namespace
+
+ResidualProbe::ResidualProbe(const Sample& sample, const Mapping& mapping)
+    : sample_(sample),
+      mapping_(mapping),
+      size_(sample.values().size()),
+      present_(sample.values().count),
+      work_((codecs::kMostLags + 2) * size_) {
+  if (!mapping.fill) return;
+  const codecs::Plane values = sample.values();
+  present_bits_.resize((values.count + 7) / 8);
+  present_ = simd::mark_present(values.width, values.data, values.count, *mapping.fill, present_bits_.data());
+}
+
+// Returns where in `mapped_` the values `lag` before the sampled ones are.
+size_t ResidualProbe::mapped(size_t lag) {
+  const size_t index = std::ranges::find(mapped_lags_, lag) - mapped_lags_.begin();
+  if (index < mapped_lags_.size()) return index * size_;
+  mapped_lags_.push_back(lag);
+  const codecs::Plane values = sample_.values();
+  uint8_t* const out = mapped_.buffer().extend(size_);
+  sample_.copy_earlier(lag, out);
+  if (mapping_.fill) {
+    // In the place of an absent neighbour stands the value itself, which drops that term from the prediction.
+    with_unsigned(values.width, [out, own = values.data, size = size_, fill = *mapping_.fill]<typename T>(T) {
+      for (size_t at = 0; at < size; at += sizeof(T)) {
+        const T neighbour = load<T>(out + at);
+        const T absent = T{0} - static_cast<T>(neighbour == static_cast<T>(fill));
+        store<T>(out + at, neighbour ^ ((neighbour ^ load<T>(own + at)) & absent));
+      }
+    });
+  }
+  if (mapping_.grid) {
+    uint8_t* const corrections = work_.data() + work_.bytes().size() - size_;
+    simd::split_steps(values.width, out, values.count, *mapping_.grid, out, corrections);
+  } else {
+    simd::reorder(values.width, out, values.count, values.flip(mapping_.low_zeros), out);
+  }
+  return index * size_;
+}
+
+void ResidualProbe::find_residuals(std::span<const uint32_t> lags, size_t earlier, uint8_t* out, uint8_t* spare) {
+  const codecs::Plane values = sample_.values();
+  if (lags.size() <= 1) {
+    const size_t own = mapped(earlier);
+    if (lags.empty()) {
+      std::memcpy(out, mapped_.data() + own, size_);
+      return;
+    }
+    const size_t neighbours = mapped(earlier + lags[0]);
+    simd::subtract(values.width, mapped_.data() + own, mapped_.data() + neighbours, values.count, out);
+    return;
+  }
+  find_residuals(lags.subspan(1), earlier, out, spare);
+  find_residuals(lags.subspan(1), earlier + lags[0], spare, spare + size_);
+  simd::subtract(values.width, out, spare, values.count, out);
+}
+
+codecs::MutablePlane ResidualProbe::residuals(const codecs::Lags& lags) {
+  const codecs::Plane values = sample_.values();
+  find_residuals(lags, 0, work_.data(), work_.data() + size_);
+  if (mapping_.fill) simd::compact(values.width, work_.data(), values.count, present_bits_.data(), work_.data());
+  return {values, work_.data(), present_};
+}
+
+ResidualCost ResidualProbe::price(const codecs::MutablePlane& residuals) const {
+  const size_t n = residuals.count;
+  if (n == 0) return {};
+  constexpr size_t kRun = 16;
+  uint8_t* const bins = residuals.data + size_;
+  simd::find_bins(residuals.width, residuals.data, n, bins);
+  codecs::Histogram counts{};
+  size_t packed = 0;
+  size_t largest = 0;
+  for (size_t start = 0; start < n; start += kRun) {
+    const size_t length = std::min(kRun, n - start);
+    uint8_t most = 0;
+    for (size_t i = start; i < start + length; ++i) {
+      ++counts[bins[i]];
+      most = std::max(most, bins[i]);
+    }
+    packed += length * (most < 4 ? std::bit_width(most) : most / 4 + 2);
+    largest = std::max<size_t>(largest, most);
+  }
+  size_t extra = 0;
+  for (size_t bin = 8; bin <= largest; ++bin) extra += counts[bin] * simd::extra_bits_of(bin);
+  const auto per_value = [n](size_t bits) { return static_cast<double>(bits) / static_cast<double>(n); };
+  return {sampled_entropy(std::span(counts).first(largest + 1), n) + per_value(extra), per_value(packed)};
+}
+
+ResidualCost ResidualProbe::cost(const codecs::Lags& lags) { return price(residuals(lags)); }
+
+ResidualCost ResidualProbe::narrowed_cost(const codecs::Lags& lags) {
+  const codecs::MutablePlane values = residuals(lags);
+  with_unsigned(values.width, [&]<typename T>(T) {
+    auto* const all = reinterpret_cast<std::make_signed_t<T>*>(values.data);
+    for (size_t start = 0; start < values.count; start += sample_.run_length()) {
+      const std::span run(all + start, std::min(sample_.run_length(), values.count - start));
+      T any = 0;
+      for (const auto value : run) any |= static_cast<T>(value);
+      if (any == 0 || any % 2 == 1) continue;
+      for (auto& value : run) value >>= std::countr_zero(any);
+    }
+  });
+  return price(values);
+}
+
+ResidualCost ResidualProbe::coarsened_cost(const codecs::Lags& lags, int bits) {
+  const codecs::MutablePlane values = residuals(lags);
+  const int shift = std::min(bits, static_cast<int>(8 * values.width) - 1);
+  if (shift <= 0) return price(values);
+  with_unsigned(values.width, [&]<typename T>(T) {
+    for (auto& value : std::span(reinterpret_cast<std::make_signed_t<T>*>(values.data), values.count)) {
+      value = static_cast<std::make_signed_t<T>>((value >> shift) + (value >> (shift - 1) & 1));
+    }
+  });
+  return price(values);
+}
+
+std::pair<codecs::Lags, codecs::Lags> ResidualProbe::search(std::span<const uint32_t> axes) {
+  std::pair<codecs::Lags, codecs::Lags> best;
+  ResidualCost least = cost({});
+  codecs::Lags path;
+  for (size_t depth = 1; depth <= kMostSearchedLags; ++depth) {
+    codecs::Lags next;
+    double next_entropy = 1e9;
+    for (const uint32_t axis : axes) {
+      codecs::Lags lags = path;
+      lags.insert(std::ranges::upper_bound(lags, axis, std::greater()), axis);
+      const ResidualCost tried = cost(lags);
+      if (beats(tried.packed, least.packed)) {
+        least.packed = tried.packed;
+        best.second = lags;
+      }
+      if (tried.entropy < next_entropy) {
+        next_entropy = tried.entropy;
+        next = std::move(lags);
+      }
+    }
+    if (beats(next_entropy, least.entropy)) {
+      least.entropy = next_entropy;
+      best.first = next;
+    } else if (best.second.size() < depth && depth > 1) {
+      break;
+    }
+    path = std::move(next);
+  }
+  return best;
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,66 @@
+#include "engine/compress.h"
+
+#include "codecs/chunk.h"
+#include "engine/selector.h"
+#include "engine/worker_pool.h"
+
+namespace hcompress::engine {
+namespace {
+
+// For the headers, and for what the transforms write before they know their size.
+constexpr size_t kSlack = 1024;
+
+void decode(const codecs::ChunkReader& reader, MutableBytes out) {
+  parallel_for(reader.subtasks().size(), [&](size_t i) {
+    const codecs::SubTask& subtask = reader.subtasks()[i];
+    reader.decode(subtask, out.subspan(subtask.slab.offset, subtask.slab.length));
+  });
+}
+
+}  // namespace
+
+Buffer compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label) {
+  const codecs::ChunkWriter writer(chunk, layout, label);
+  const std::vector<codecs::Slab> slabs = codecs::cut_slabs(chunk.size(), layout);
+  const auto encode = [&](const codecs::Slab& slab, Buffer& out) {
+    writer.encode(slab, SlabPlan(chunk.subspan(slab.offset, slab.length), layout, options).best_recipe(), out);
+  };
+  Buffer stored;
+  if (slabs.size() == 1) {
+    stored.reserve(writer.preamble().size() + chunk.size() + kSlack);
+    stored.append(writer.preamble());
+    encode(slabs.front(), stored);
+    return stored;
+  }
+
+  std::vector<Buffer> pieces(slabs.size());
+  parallel_for(slabs.size(), [&](size_t i) {
+    codecs::Scratch piece;
+    encode(slabs[i], piece.buffer());
+    pieces[i].append(piece.bytes());
+  });
+  std::vector<size_t> starts{writer.preamble().size()};
+  for (const Buffer& piece : pieces) starts.push_back(starts.back() + piece.size());
+  stored.resize(starts.back());
+  std::ranges::copy(writer.preamble(), stored.data());
+  parallel_for(pieces.size(), [&](size_t i) { std::ranges::copy(pieces[i], stored.data() + starts[i]); });
+  return stored;
+}
+
+Buffer decompress(ByteView stored) {
+  const codecs::ChunkReader reader(stored);
+  Buffer chunk(reader.raw_size());
+  decode(reader, chunk);
+  return chunk;
+}
+
+void decompress(ByteView stored, MutableBytes out) {
+  const codecs::ChunkReader reader(stored);
+  if (reader.raw_size() != out.size()) {
+    throw codecs::DamagedChunk("it holds " + std::to_string(reader.raw_size()) + " bytes where " +
+                               std::to_string(out.size()) + " were expected");
+  }
+  decode(reader, out);
+}
+
+}  // namespace hcompress::engine

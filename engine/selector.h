@@ -1,0 +1,45 @@
+// Chooses how to encode one slab.
+#pragma once
+
+#include "codecs/chunk.h"
+#include "engine/analyzer.h"
+#include "engine/model.h"
+#include "engine/options.h"
+
+namespace hcompress::engine {
+
+// What the estimated result costs under the goal, in seconds for each raw byte, with sizes priced as they are.
+double cost_of(const Estimate& estimate, const Goal& goal);
+
+// An analysed slab. It keeps no reference to its arguments, and depends on nothing else.
+class SlabPlan {
+ public:
+  SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& options);
+
+  // One for each candidate that suits the slab and the options' pins; "no compression" is first unless a pin forbids
+  // it.
+  std::vector<Estimate> estimates(const Model& model) const;
+  // What the model was given for that candidate. Nothing where a measurement of it should teach the model nothing.
+  std::optional<Features> features(size_t candidate) const;
+  // For ChunkWriter::encode, on the slab or any run of its elements.
+  codecs::Recipe recipe(size_t candidate) const;
+
+  // The one-tier case under the options' goal and the built-in model: the cheapest candidate, and any rival that is
+  // likely enough to beat it to be worth encoding too.
+  codecs::Recipe best_recipe() const;
+
+ private:
+  std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model) const;
+  codecs::Method method_for(const Analysis& analysis, size_t candidate) const;
+  void choose_for_parts(ByteView elements, const codecs::Layout& layout);
+
+  Goal goal_;
+  config::Priority priority_;
+  std::optional<codecs::CodecId> codec_;
+  std::optional<codecs::Transform> transform_;
+  std::optional<Analysis> whole_;  // nothing where the slab is stored as it is, or field by field only
+  std::vector<std::vector<codecs::Method>> by_part_;
+  Estimate fields_;
+};
+
+}  // namespace hcompress::engine

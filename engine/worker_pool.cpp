@@ -1,0 +1,180 @@
+#include "engine/worker_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+
+#include <atomic>
+#include <charconv>
+#include <condition_variable>
+#include <csignal>
+#include <deque>
+#include <mutex>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+namespace hcompress::engine {
+namespace {
+
+constexpr size_t kMostThreads = 1024;
+
+size_t usable_cores() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+// New threads inherit the mask, and the host's signals are for the host's threads.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved_);
+  }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+
+ private:
+  sigset_t saved_{};
+};
+
+// Never destroyed: HDF5 still needs it in its atexit handler. Threads start when there is work for them.
+class Pool {
+ public:
+  // Returns false, and drops the task, if the system allows no thread at all.
+  bool post(std::function<void()> task) {
+    const size_t most = thread_count();
+    const std::lock_guard lock(mutex_);
+    if (idle_ <= queue_.size() && threads_ < most) start_thread();
+    if (threads_ == 0) return false;
+    queue_.push_back(std::move(task));
+    work_.notify_one();
+    return true;
+  }
+
+  Pool* parents = nullptr;  // keeps what a fork abandoned reachable, for leak checkers
+
+ private:
+  void start_thread() {
+    const SignalsBlocked blocked;
+    try {
+      std::thread([this] { serve(); }).detach();
+      ++threads_;
+    } catch (const std::system_error&) {
+      return;  // fewer threads are only slower
+    }
+  }
+
+  [[noreturn]] void serve() {
+    std::unique_lock lock(mutex_);
+    for (;;) {
+      ++idle_;
+      work_.wait(lock, [this] { return !queue_.empty(); });
+      --idle_;
+      {
+        const std::function<void()> task = std::move(queue_.front());
+        queue_.pop_front();
+        lock.unlock();
+        task();
+      }
+      lock.lock();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable work_;
+  std::deque<std::function<void()>> queue_;
+  size_t threads_ = 0;
+  size_t idle_ = 0;
+};
+
+Pool& pool() {
+  // A child has none of the parent's threads, and may have inherited a locked mutex.
+  static Pool* current = [] {
+    pthread_atfork(nullptr, nullptr, [] {
+      Pool* const parents = std::exchange(current, new Pool);
+      current->parents = parents;
+    });
+    return new Pool;
+  }();
+  return *current;
+}
+
+// Shared with helpers that may start only after the loop has ended.
+class Loop {
+ public:
+  Loop(size_t count, const std::function<void(size_t)>& body) : count_(count), body_(body) {}
+
+  void take_part() {
+    for (size_t i = next_++; i < count_; i = next_++) {
+      std::exception_ptr error;
+      try {
+        if (!failed_) body_(i);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      const std::lock_guard lock(mutex_);
+      if (error && !failed_.exchange(true)) error_ = std::move(error);
+      if (++done_ == count_) finished_.notify_one();
+    }
+  }
+
+  void finish() {
+    take_part();
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, [this] { return done_ == count_; });
+    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  }
+
+ private:
+  const size_t count_;
+  const std::function<void(size_t)>& body_;
+  std::atomic<size_t> next_ = 0;
+  std::atomic<bool> failed_ = false;
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  size_t done_ = 0;
+  std::exception_ptr error_;
+};
+
+}  // namespace
+
+size_t thread_count() {
+  const char* const setting = std::getenv("HCOMPRESS_THREADS");
+  if (setting == nullptr || *setting == '\0') return usable_cores();
+  const std::string_view text = setting;
+  size_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  if (error != std::errc() || end != text.end() || count < 1 || count > kMostThreads) {
+    throw std::invalid_argument("HCOMPRESS_THREADS must be a whole number from 1 to 1024, not '" + std::string(text) +
+                                "'");
+  }
+  return count;
+}
+
+std::future<void> submit(std::function<void()> task) {
+  auto packaged = std::make_shared<std::packaged_task<void()>>(std::move(task));
+  std::future<void> result = packaged->get_future();
+  if (!pool().post([packaged] { (*packaged)(); })) (*packaged)();
+  return result;
+}
+
+void parallel_for(size_t count, const std::function<void(size_t)>& body) {
+  const size_t threads = count > 1 ? std::min(count, thread_count()) : 1;
+  if (threads == 1) {
+    for (size_t i = 0; i < count; ++i) body(i);
+    return;
+  }
+  const auto loop = std::make_shared<Loop>(count, body);
+  try {
+    for (size_t helper = 1; helper < threads; ++helper) pool().post([loop] { loop->take_part(); });
+  } catch (...) {
+    loop->finish();  // the helpers already posted refer to `body`
+    throw;
+  }
+  loop->finish();
+}
+
+}  // namespace hcompress::engine
