@@ -15,11 +15,12 @@ inline constexpr size_t kMaxCdValues = 20;
 
 struct Parameters {
   engine::Options options;
-  codecs::Layout layout;  // set_local fills it in
+  codecs::Layout layout;        // set_local fills it in
+  uint8_t connector_flags = 0;  // the connector's own; the filter only keeps them
 };
 
 // The user's part alone, for H5Pset_filter.
-std::vector<unsigned> pack_options(const engine::Options& options);
+std::vector<unsigned> pack_options(const engine::Options& options, uint8_t connector_flags = 0);
 // With the layout, simplified where it does not fit.
 std::vector<unsigned> pack_parameters(const Parameters& parameters);
 // Reads either form. Throws std::invalid_argument with the cause.

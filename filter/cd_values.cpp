@@ -1,0 +1,154 @@
+#include "filter/cd_values.h"
+
+#include <bit>
+
+#include "codecs/wire.h"
+
+namespace hcompress::filter {
+namespace {
+
+using codecs::Field;
+
+// The bytes of the first value are the priority, these flags, the version and the connector's flags. The version is 0,
+// so that a bare priority is a valid first value.
+constexpr unsigned kVersion = 0;
+constexpr unsigned kHasPins = 1;
+constexpr unsigned kHasWeights = 2;
+constexpr unsigned kHasBandwidth = 4;
+constexpr unsigned kHasLayout = 128;
+constexpr unsigned kKnownFlags = kHasPins | kHasWeights | kHasBandwidth | kHasLayout;
+
+// Only the fastest axes predict.
+constexpr size_t kMostAxes = 4;
+
+unsigned word_of(double value) { return std::bit_cast<unsigned>(static_cast<float>(value)); }
+double value_of(unsigned word) { return std::bit_cast<float>(word); }
+
+template <typename Id>
+unsigned pin_of(std::optional<Id> id) {
+  return id ? static_cast<unsigned>(*id) + 1 : 0;
+}
+
+std::string name_of_pin(unsigned pin, std::span<const std::string_view> names) {
+  if (pin == 0) return "";
+  return pin <= names.size() ? std::string(names[pin - 1]) : "number " + std::to_string(pin);
+}
+
+std::vector<uint8_t> pack_layout(const codecs::Layout& layout) {
+  std::vector<uint32_t> axes;
+  std::ranges::copy_if(layout.shape, std::back_inserter(axes), [](uint32_t length) { return length > 1; });
+  for (; axes.size() > kMostAxes; axes.erase(axes.begin())) axes[1] *= axes[0];
+  std::vector<uint8_t> bytes{static_cast<uint8_t>(axes.size())};
+  for (const uint32_t length : axes) codecs::append_varint(bytes, length);
+  codecs::append_varint(bytes, layout.fields.size());
+  for (const Field& field : layout.fields) codecs::append_varint(bytes, pack_field(field));
+  return bytes;
+}
+
+codecs::Layout unpack_layout(std::span<const unsigned> words) try {
+  codecs::Cursor in({reinterpret_cast<const uint8_t*>(words.data()), words.size_bytes()});
+  codecs::Layout layout;
+  layout.shape.resize(in.varint(kMostAxes));
+  for (uint32_t& length : layout.shape) length = static_cast<uint32_t>(in.varint(UINT32_MAX));
+  layout.fields.resize(in.varint(in.rest().size()));
+  for (Field& field : layout.fields) field = codecs::unpack_field(in.varint()).value();
+  codecs::require_intact(!layout.fields.empty(), "no fields");
+  return layout;
+} catch (const std::exception&) {
+  throw std::invalid_argument("the filter's parameters hold a damaged description of the datatype");
+}
+
+// Neighbours of one type become one field, up to a length that still gives each its own plane.
+std::vector<Field> joined(const std::vector<Field>& fields) {
+  constexpr uint32_t kLongestRun = 16;
+  std::vector<Field> runs;
+  for (const Field& field : fields) {
+    Field alike = field;
+    if (!runs.empty()) alike.count = runs.back().count;
+    if (!runs.empty() && field.is_number() && runs.back() == alike && alike.count + field.count <= kLongestRun) {
+      runs.back().count += field.count;
+    } else {
+      runs.push_back(field);
+    }
+  }
+  return runs;
+}
+
+}  // namespace
+
+std::vector<unsigned> pack_options(const engine::Options& options, uint8_t connector_flags) {
+  options.validate();
+  std::vector<unsigned> values{static_cast<unsigned>(options.priority) | kVersion << 16 |
+                               unsigned{connector_flags} << 24};
+  const auto add = [&values](unsigned flag, std::initializer_list<unsigned> words) {
+    values[0] |= flag << 8;
+    values.insert(values.end(), words);
+  };
+  if (!options.codec.empty() || !options.transform.empty()) {
+    add(kHasPins, {pin_of(options.pinned_codec()) | pin_of(options.pinned_transform()) << 8});
+  }
+  if (options.weights) {
+    // Scaled to fit a float; the largest becomes 1, so that packing them again changes nothing.
+    const auto [compress, decompress, ratio] = *options.weights;
+    const double largest = std::max({compress, decompress, ratio});
+    add(kHasWeights, {word_of(compress / largest), word_of(decompress / largest), word_of(ratio / largest)});
+  }
+  if (options.bandwidth) add(kHasBandwidth, {word_of(*options.bandwidth)});
+  return values;
+}
+
+std::vector<unsigned> pack_parameters(const Parameters& parameters) {
+  std::vector<unsigned> values = pack_options(parameters.options, parameters.connector_flags);
+  values[0] |= kHasLayout << 8;
+  const size_t room = (kMaxCdValues - values.size()) * sizeof(unsigned);
+  codecs::Layout layout{joined(parameters.layout.fields), parameters.layout.shape};
+  std::vector<uint8_t> bytes;
+  // The fields that do not fit become one run of bytes, which is still split into columns.
+  while (layout.fields.size() > room || (bytes = pack_layout(layout)).size() > room) {
+    const size_t size = layout.fields.back().size();
+    layout.fields.pop_back();
+    layout.fields.back() = codecs::field_of(codecs::Kind::bytes, size + layout.fields.back().size(), false, 1);
+  }
+  const size_t first = values.size();
+  values.resize(first + (bytes.size() + 3) / 4);
+  std::memcpy(&values[first], bytes.data(), bytes.size());
+  return values;
+}
+
+Parameters unpack_parameters(std::span<const unsigned> values) {
+  Parameters parameters;
+  if (values.empty()) return parameters;
+  const auto take = [&values] {
+    if (values.empty()) throw std::invalid_argument("the filter has fewer parameters than the first one announces");
+    const unsigned word = values.front();
+    values = values.subspan(1);
+    return word;
+  };
+  const unsigned head = take();
+  const unsigned flags = head >> 8 & 0xFF;
+  if ((head >> 16 & 0xFF) != kVersion || (flags & ~kKnownFlags) != 0) {
+    throw std::invalid_argument("the filter's first parameter, " + std::to_string(head) +
+                                ", is not 0 (balanced), 1 (fast) or 2 (archive), or is from a newer hcompress");
+  }
+  engine::Options& options = parameters.options;
+  options.priority = static_cast<config::Priority>(head & 0xFF);
+  parameters.connector_flags = static_cast<uint8_t>(head >> 24);
+  if ((flags & kHasPins) != 0) {
+    const unsigned pins = take();
+    options.codec = name_of_pin(pins & 0xFF, codecs::kCodecNames);
+    options.transform = name_of_pin(pins >> 8, codecs::kTransformNames);
+  }
+  if ((flags & kHasWeights) != 0) options.weights = {value_of(take()), value_of(take()), value_of(take())};
+  if ((flags & kHasBandwidth) != 0) options.bandwidth = value_of(take());
+  options.validate();
+  if ((flags & kHasLayout) != 0) {
+    parameters.layout = unpack_layout(values);
+  } else if (!values.empty()) {
+    throw std::invalid_argument(
+        "the filter has more parameters than the first one announces; give only the priority: 0 (balanced), 1 (fast) "
+        "or 2 (archive)");
+  }
+  return parameters;
+}
+
+}  // namespace hcompress::filter

@@ -1,0 +1,107 @@
+#include "filter/datatype.h"
+
+#include <H5Tpublic.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace hcompress::filter {
+namespace {
+
+using codecs::Field;
+using codecs::field_of;
+using codecs::Kind;
+
+// H5T_COMPLEX, which the headers have only from 2.0.
+constexpr int kComplexClass = 11;
+constexpr size_t kMostRepeatedFields = 64;
+
+class Type {
+ public:
+  // Takes over `id`.
+  Type(const Host& host, hid_t id) : host_(host), close_(HCOMPRESS_HOST_FUNCTION(host, H5Tclose)), id_(id) {
+    if (id < 0) throw std::runtime_error("cannot look into the datatype");
+  }
+  Type(const Type&) = delete;
+  Type& operator=(const Type&) = delete;
+  ~Type() { close_(id_); }
+
+  size_t size() const { return HCOMPRESS_HOST_FUNCTION(host_, H5Tget_size)(id_); }
+  std::vector<Field> fields() const { return fields_of(host_, id_); }
+
+ private:
+  const Host& host_;
+  decltype(&H5Tclose) close_;
+  hid_t id_;
+};
+
+std::vector<Field> compound_fields(const Host& host, hid_t type, size_t size) {
+  std::vector<std::pair<size_t, unsigned>> by_offset(std::max(0, HCOMPRESS_HOST_FUNCTION(host, H5Tget_nmembers)(type)));
+  for (unsigned m = 0; m < by_offset.size(); ++m) {
+    by_offset[m] = {HCOMPRESS_HOST_FUNCTION(host, H5Tget_member_offset)(type, m), m};
+  }
+  std::ranges::sort(by_offset);
+  std::vector<Field> fields;
+  size_t covered = 0;
+  const auto pad_to = [&](size_t offset) {
+    if (offset > covered) fields.push_back(field_of(Kind::bytes, offset - covered, false, 1));
+    covered = offset;
+  };
+  for (const auto& [offset, index] : by_offset) {
+    const Type member(host, HCOMPRESS_HOST_FUNCTION(host, H5Tget_member_type)(type, index));
+    if (offset < covered || offset + member.size() > size) continue;
+    pad_to(offset);
+    std::ranges::copy(member.fields(), std::back_inserter(fields));
+    covered += member.size();
+  }
+  pad_to(size);
+  return fields;
+}
+
+// Arrays, complex numbers and enumerations: one or more of a base type.
+std::vector<Field> repeated_fields(const Host& host, hid_t type, size_t size) {
+  const Type base(host, HCOMPRESS_HOST_FUNCTION(host, H5Tget_super)(type));
+  std::vector<Field> once = base.fields();
+  const size_t times = size / base.size();
+  if (size % base.size() != 0 || (once.size() > 1 && times * once.size() > kMostRepeatedFields)) {
+    return {field_of(Kind::bytes, size, false, 1)};
+  }
+  if (once.size() == 1) {
+    once[0].count *= times;
+    return once;
+  }
+  std::vector<Field> fields;
+  for (size_t i = 0; i < times; ++i) fields.insert(fields.end(), once.begin(), once.end());
+  return fields;
+}
+
+}  // namespace
+
+std::vector<Field> fields_of(const Host& host, hid_t type) {
+  const size_t size = HCOMPRESS_HOST_FUNCTION(host, H5Tget_size)(type);
+  if (size == 0) throw std::runtime_error("cannot read the size of the datatype");
+  const auto number = [&](Kind kind) {
+    return std::vector{field_of(kind, size, HCOMPRESS_HOST_FUNCTION(host, H5Tget_order)(type) == H5T_ORDER_BE, 1)};
+  };
+  switch (static_cast<int>(HCOMPRESS_HOST_FUNCTION(host, H5Tget_class)(type))) {
+    case H5T_INTEGER:
+      return number(HCOMPRESS_HOST_FUNCTION(host, H5Tget_sign)(type) == H5T_SGN_NONE ? Kind::unsigned_integer
+                                                                                     : Kind::signed_integer);
+    case H5T_BITFIELD:
+      return number(Kind::unsigned_integer);
+    case H5T_FLOAT:
+      return number(Kind::floating);
+    case H5T_STRING:
+      return {field_of(Kind::text, size, false, 1)};
+    case H5T_COMPOUND:
+      return compound_fields(host, type, size);
+    case H5T_ARRAY:
+    case H5T_ENUM:
+    case kComplexClass:
+      return repeated_fields(host, type, size);
+    default:
+      return {field_of(Kind::bytes, size, false, 1)};
+  }
+}
+
+}  // namespace hcompress::filter

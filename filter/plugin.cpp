@@ -1,0 +1,124 @@
+// HDF5's filter callbacks.
+#include <hdf5.h>
+
+#include <H5PLextern.h>
+
+#include "codecs/chunk.h"
+#include "engine/c_barrier.h"
+#include "engine/compress.h"
+#include "filter/cd_values.h"
+#include "filter/datatype.h"
+
+namespace hcompress::filter {
+namespace {
+
+// Puts the exception being handled on the error stack of the HDF5 that called.
+void push_error(const void* caller, const char* callback) noexcept {
+  engine::report_exception();
+  try {
+    const Host& host = Host::containing(caller);
+    const auto id = [&host](const char* name) { return *static_cast<const hid_t*>(host.require(name)); };
+    HCOMPRESS_HOST_FUNCTION(host, H5Epush2)(H5E_DEFAULT, "hcompress", callback, 0, id("H5E_ERR_CLS_g"),
+                                            id("H5E_PLINE_g"), id("H5E_CANTFILTER_g"), "hcompress: %s",
+                                            hcompress_last_error());
+  } catch (...) {
+    return;  // with no error stack within reach, HDF5's own message is all there is
+  }
+}
+
+void check(herr_t status, const char* what) {
+  if (status < 0) throw std::runtime_error(std::string("cannot ") + what);
+}
+
+// After these, the bytes are no longer values of the dataset's type. A checksum only adds four bytes at the end.
+bool follows_a_rearranging_filter(const Host& host, hid_t dcpl) {
+  for (unsigned index = 0;; ++index) {
+    const H5Z_filter_t id =
+        HCOMPRESS_HOST_FUNCTION(host, H5Pget_filter2)(dcpl, index, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
+    check(id, "read the dataset's filters");
+    if (id != H5Z_FILTER_FLETCHER32) return id != kFilterId;
+  }
+}
+
+void describe_dataset(const Host& host, hid_t dcpl, hid_t type) {
+  std::array<unsigned, kMaxCdValues> values{};
+  size_t count = values.size();
+  unsigned flags = 0;
+  check(HCOMPRESS_HOST_FUNCTION(host, H5Pget_filter_by_id2)(dcpl, kFilterId, &flags, &count, values.data(), 0, nullptr,
+                                                            nullptr),
+        "read the filter's parameters");
+  if (count > values.size()) throw std::invalid_argument("the filter takes at most 20 parameters");
+  Parameters parameters = unpack_parameters({values.data(), count});
+
+  std::array<hsize_t, H5S_MAX_RANK> chunk{};
+  const int rank = HCOMPRESS_HOST_FUNCTION(host, H5Pget_chunk)(dcpl, H5S_MAX_RANK, chunk.data());
+  check(rank, "read the chunk shape");
+  auto size = static_cast<double>(HCOMPRESS_HOST_FUNCTION(host, H5Tget_size)(type));
+  for (const hsize_t length : std::span(chunk).first(rank)) size *= static_cast<double>(length);
+  if (size > codecs::kMaxChunkSize)
+    throw std::invalid_argument("a chunk must be at least 1 MiB under 4 GiB: choose a smaller chunk shape");
+  // Whatever was there before may describe another dataset: h5repack copies the values.
+  parameters.layout = {};
+  if (!follows_a_rearranging_filter(host, dcpl))
+    parameters.layout = {fields_of(host, type), {chunk.begin(), chunk.begin() + rank}};
+
+  const std::vector<unsigned> packed = pack_parameters(parameters);
+  check(HCOMPRESS_HOST_FUNCTION(host, H5Pmodify_filter)(dcpl, kFilterId, flags, packed.size(), packed.data()),
+        "store the filter's parameters");
+}
+
+herr_t set_local(hid_t dcpl, hid_t type, hid_t /*space*/) {
+  const void* const caller = __builtin_return_address(0);
+  try {
+    describe_dataset(Host::containing(caller), dcpl, type);
+    return 0;
+  } catch (...) {
+    push_error(caller, "set_local");
+    return -1;
+  }
+}
+
+// On failure the input is untouched: HDF5 then stores it as it is, if the filter is optional.
+size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, size_t* capacity, void** buffer) {
+  try {
+    const ByteView in(static_cast<const uint8_t*>(*buffer), size);
+    Buffer out;
+    if ((flags & H5Z_FLAG_REVERSE) != 0) {
+      out = engine::decompress(in);
+      codecs::require_intact(!out.empty(), "it is empty");
+    } else {
+      const Parameters parameters = unpack_parameters({values, count});
+      out = engine::compress(in, parameters.layout, parameters.options);
+    }
+    const size_t result = out.size();
+    *capacity = result;
+    std::free(std::exchange(*buffer, out.release()));
+    return result;
+  } catch (...) {
+    push_error(__builtin_return_address(0), "filter");
+    return 0;
+  }
+}
+
+// HDF5 stores the name in the file, and shows it to whoever lacks the plugin.
+const H5Z_class2_t kFilter{H5Z_CLASS_T_VERS, kFilterId, 1, 1, "hcompress", nullptr, set_local, apply};
+
+}  // namespace
+}  // namespace hcompress::filter
+
+extern "C" {
+
+[[gnu::visibility("default")]] H5PL_type_t H5PLget_plugin_type() { return H5PL_TYPE_FILTER; }
+
+[[gnu::visibility("default")]] const void* H5PLget_plugin_info() { return &hcompress::filter::kFilter; }
+
+// For the Python package: the options as cd_values, of which `values` has room for 20.
+[[gnu::visibility("default")]] int hcompress_cd_values(const hcompress_options* options, unsigned* values,
+                                                       size_t* count) {
+  return hcompress::engine::c_barrier([&] {
+    const std::vector<unsigned> packed = hcompress::filter::pack_options(hcompress::engine::options_of(options));
+    std::ranges::copy(packed, values);
+    *count = packed.size();
+  });
+}
+}

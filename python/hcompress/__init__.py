@@ -1,0 +1,26 @@
+"""Compression for HDF5 that picks the transform and the codec for each chunk.
+
+Importing this registers the filter with h5py:
+
+    with h5py.File("out.h5", "w") as f:
+        f.create_dataset("x", data=array, **hcompress.Filter())
+"""
+
+from hcompress._buffers import compress, decompress, describe
+from hcompress._filter import FILTER_ID, Filter, register
+from hcompress._library import PLUGIN_PATH, DamagedError, codecs, transforms
+
+__all__ = [
+    "FILTER_ID",
+    "PLUGIN_PATH",
+    "DamagedError",
+    "Filter",
+    "codecs",
+    "compress",
+    "decompress",
+    "describe",
+    "register",
+    "transforms",
+]
+
+register()

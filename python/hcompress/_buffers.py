@@ -1,0 +1,114 @@
+"""Arrays in memory, without HDF5."""
+
+import ast
+import ctypes
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hcompress._library import checked, free
+from hcompress._options import c_options
+
+_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
+_compress = checked("hcompress_compress", _pointer, _size, _pointer, _pointer, _pointer, _pointer)
+_decompress = checked("hcompress_decompress", _pointer, _size, _pointer, _size)
+_describe = checked("hcompress_describe", _pointer, _size, _pointer)
+
+Bytes = bytes | bytearray | memoryview
+
+
+class CArray(ctypes.Structure):
+    """hcompress_array."""
+
+    _fields_ = (("type", ctypes.c_char_p), ("rank", _size), ("shape", ctypes.POINTER(_size)), ("note", ctypes.c_char_p))
+
+
+def _fields(dtype: np.dtype[Any], count: int = 1) -> Iterator[str]:
+    """The C library's fields for `count` values of this type."""
+    if dtype.itemsize * count == 0:
+        return
+    order, kind, size = dtype.str[0], dtype.kind, dtype.itemsize
+    if dtype.subdtype is not None:
+        yield from _fields(dtype.base, count * math.prod(dtype.shape))
+    elif dtype.fields is not None and count == 1:
+        covered = 0
+        for member, offset, *_ in sorted(dtype.fields.values(), key=lambda field: field[1]):
+            if offset >= covered:
+                yield from _fields(np.dtype(f"V{offset - covered}"))
+                yield from _fields(member)
+                covered = offset + member.itemsize
+        yield from _fields(np.dtype(f"V{size - covered}"))
+    else:
+        letter = {"b": "u", "c": "f", "m": "i", "M": "i", "U": "S"}.get(kind, kind)
+        count, size = (2 * count, size // 2) if kind == "c" else (count, size)
+        yield f"{count if count > 1 else ''}{order}{letter}{size}"
+
+
+def c_array(array: ArrayLike) -> tuple[NDArray[Any], CArray]:
+    """The values in C order, and their description."""
+    values = np.asarray(array, order="C")
+    if values.dtype.hasobject or values.dtype.itemsize == 0 or isinstance(array, np.ma.MaskedArray):
+        raise ValueError("only plain arrays of fixed-size values can be compressed, not Python objects or masks")
+    fields = ",".join(_fields(values.dtype))
+    # Only a type that the fields do not spell out needs the note.
+    plain = fields == values.dtype.str
+    note = None if plain else repr(np.lib.format.dtype_to_descr(values.dtype)).encode()
+    return values, CArray(fields.encode(), values.ndim, (_size * values.ndim)(*values.shape), note)
+
+
+def empty_like_described(description: dict[str, Any]) -> NDArray[Any]:
+    """Room for what describe() spoke of. A chunk from a dataset has no type of its own, and gives bytes."""
+    if "type" not in description:
+        return np.empty(description["size"], np.uint8)
+    try:
+        dtype = np.lib.format.descr_to_dtype(ast.literal_eval(description["note"]))
+    except (ValueError, SyntaxError, TypeError):
+        dtype = np.dtype(description["type"])  # no note, or a C program's own
+    if dtype.hasobject or dtype.itemsize * math.prod(description["shape"]) != description["size"]:
+        raise ValueError(f"NumPy has no array of {description['size']} bytes with the type {description['type']}")
+    return np.empty(description["shape"], dtype)
+
+
+def compress(array: ArrayLike, priority: str = "balanced", **options: Any) -> bytes:
+    """The array, with its type and shape, as bytes. The options are those of Filter."""
+    values, description = c_array(np.frombuffer(array, np.uint8) if isinstance(array, bytes) else array)
+    stored, size = _pointer(), _size()
+    with c_options({"priority": priority, **options}) as handle:
+        _compress(
+            values.ctypes.data,
+            values.nbytes,
+            ctypes.byref(description),
+            handle,
+            ctypes.byref(stored),
+            ctypes.byref(size),
+        )
+    try:
+        return bytes((ctypes.c_char * size.value).from_address(stored.value or 0))
+    finally:
+        free(stored)
+
+
+def describe(data: Bytes) -> dict[str, Any]:
+    """The sizes, transforms and codecs of compress()'s result, or of a chunk from read_direct_chunk().
+
+    Raises DamagedError unless its checksums hold.
+    """
+    stored = np.frombuffer(data, np.uint8)
+    text = ctypes.c_char_p()
+    _describe(stored.ctypes.data, stored.size, ctypes.byref(text))
+    try:
+        return dict(json.loads(text.value or b""))
+    finally:
+        free(text)
+
+
+def decompress(data: Bytes) -> NDArray[Any]:
+    """The array that compress() was given. Raises DamagedError rather than return a wrong value."""
+    stored = np.frombuffer(data, np.uint8)
+    array = empty_like_described(describe(data))
+    _decompress(stored.ctypes.data, stored.size, array.ctypes.data, array.nbytes)
+    return array

@@ -1,0 +1,65 @@
+"""The filter, for h5py."""
+
+import ctypes
+from collections.abc import Mapping
+from pathlib import Path
+
+import h5py
+
+from hcompress._library import PLUGIN_PATH, checked, declare
+from hcompress._options import c_options
+
+FILTER_ID = 51267
+_MOST_CD_VALUES = 20
+
+_plugin = ctypes.CDLL(str(Path(PLUGIN_PATH) / "libhcompress_filter.so"))
+_plugin_info = declare("H5PLget_plugin_info", ctypes.c_void_p, source=_plugin)
+_cd_values = checked("hcompress_cd_values", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, source=_plugin)
+
+
+def register() -> None:
+    """Gives the filter to h5py's HDF5, so that it needs no HDF5_PLUGIN_PATH. Importing the package does this."""
+    h5py.h5z.register_filter(_plugin_info())
+
+
+class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
+    """Arguments for h5py's create_dataset, as `**Filter()` or `compression=Filter()`.
+
+    priority: "balanced", "fast" or "archive".
+    weights: what matters, instead of a priority: {"compress": 0.3, "decompress": 0.3, "ratio": 0.4}.
+    bandwidth: of the storage, such as "100MB/s".
+    codec, transform: pin what is otherwise chosen for each chunk; codecs() and transforms() list the names.
+
+    A bad option raises ValueError.
+    """
+
+    filter_id = FILTER_ID
+    filter_name = "hcompress"
+
+    def __init__(
+        self,
+        priority: str = "balanced",
+        *,
+        weights: Mapping[str, float] | str | None = None,
+        bandwidth: float | str | None = None,
+        codec: str | None = None,
+        transform: str | None = None,
+        abs_error: float | None = None,
+        significant_bits: int | None = None,
+        fill_value: float | None = None,
+    ) -> None:
+        options = {
+            "priority": priority,
+            "weights": weights,
+            "bandwidth": bandwidth,
+            "codec": codec,
+            "transform": transform,
+            "abs_error": abs_error,
+            "significant_bits": significant_bits,
+            "fill_value": fill_value,
+        }
+        values = (ctypes.c_uint * _MOST_CD_VALUES)()
+        count = ctypes.c_size_t()
+        with c_options(options) as handle:
+            _cd_values(handle, values, ctypes.byref(count))
+        self.filter_options = tuple(values[: count.value])
