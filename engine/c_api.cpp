@@ -18,8 +18,9 @@ const char* name_at(std::span<const std::string_view> names, size_t index) {
   return index < names.size() ? names[index].data() : nullptr;  // NOLINT(bugprone-suspicious-stringview-data-usage)
 }
 
-// The inverse of engine::label_of.
-void describe_array(ByteView label, nlohmann::json& description) {
+}  // namespace
+
+void hcompress::engine::describe_array(ByteView label, nlohmann::json& description) {
   std::istringstream text(std::string(label.begin(), label.end()));
   std::array<std::string, 3> parts;
   std::getline(std::getline(std::getline(text, parts[0], ';'), parts[1], ';'), parts[2], '\0');
@@ -28,8 +29,6 @@ void describe_array(ByteView label, nlohmann::json& description) {
   description["shape"] = std::vector<size_t>(std::istream_iterator<size_t>(lengths), {});
   description["note"] = parts[2];
 }
-
-}  // namespace
 
 const char* hcompress_codec_name(size_t index) { return name_at(codecs::kCodecNames, index); }
 
@@ -90,7 +89,7 @@ int hcompress_describe(const void* stored, size_t stored_size, char** json) {
                                          {"codec", codecs::kCodecNames[subtask.codec]},
                                          {"transform", name_of(codecs::stored_transform(subtask.transform))}});
     }
-    if (!reader.label().empty()) describe_array(reader.label(), description);
+    if (!reader.label().empty()) engine::describe_array(reader.label(), description);
     *json = engine::hand_out(description.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
   });
 }

@@ -1,6 +1,7 @@
 // What all the functions of the C API share.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
 #include "codecs/bytes.h"
@@ -36,6 +37,8 @@ codecs::Layout layout_of(const hcompress_array* array, size_t size);
 Options options_of(const hcompress_options* options);
 // What hcompress_describe reports of the array.
 std::string label_of(const hcompress_array* array, size_t size);
+// The inverse of label_of.
+void describe_array(ByteView label, nlohmann::json& description);
 // For the caller to free with hcompress_free.
 char* hand_out(std::string_view text);
 

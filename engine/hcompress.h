@@ -64,4 +64,6 @@ int hcompress_describe(const void* stored, size_t stored_size, char** json);
 }
 #endif
 
+#include "hcompress_tiers.h"
+
 #endif

@@ -64,7 +64,8 @@ bool are_alike(const Estimate& first, const Estimate& second) {
   return a.transform == b.transform && codecs::finds_matches(a.coder.codec) == codecs::finds_matches(b.coder.codec);
 }
 
-// The cheapest first. A rival follows if the bytes that it can be expected to save are worth the time to try it.
+}  // namespace
+
 std::vector<Estimate> shortlist(const std::vector<Estimate>& estimates, Goal goal) {
   if (goal.relative) goal.bandwidth /= std::ranges::max(estimates, {}, &Estimate::ratio).ratio;
   std::vector<Estimate> chosen{std::ranges::min(estimates, {}, [&](const Estimate& e) { return cost_of(e, goal); })};
@@ -91,8 +92,6 @@ std::vector<Estimate> shortlist(const std::vector<Estimate>& estimates, Goal goa
   }
   return chosen;
 }
-
-}  // namespace
 
 double cost_of(const Estimate& estimate, const Goal& goal) {
   return goal.weights.compress / estimate.compress_speed + goal.weights.decompress / estimate.decompress_speed +

@@ -11,6 +11,9 @@ namespace hcompress::engine {
 // What the estimated result costs under the goal, in seconds for each raw byte, with sizes priced as they are.
 double cost_of(const Estimate& estimate, const Goal& goal);
 
+// The cheapest first. A rival follows if the bytes that it can be expected to save are worth the time to try it.
+std::vector<Estimate> shortlist(const std::vector<Estimate>& estimates, Goal goal);
+
 // An analysed slab. It keeps no reference to its arguments, and depends on nothing else.
 class SlabPlan {
  public:

@@ -12,6 +12,8 @@
 #include "codecs/layout.h"
 #include "config/config.h"
 #include "engine/options.h"
+#include "engine/tiered_encoder.h"
+#include "tiers/storage.h"
 
 namespace hcompress::engine {
 
@@ -36,6 +38,8 @@ class Staged {
  private:
   friend class Stager;
   struct Part;
+  void append(Part part);
+
   std::vector<Part> parts_;
   size_t size_ = 0;
 };
@@ -52,23 +56,26 @@ struct StagingReport {
   uint64_t chunks = 0;
   uint64_t raw_bytes = 0;     // of those chunks
   uint64_t stored_bytes = 0;  // likewise
-  double analysis_seconds = 0;
-  double placement_seconds = 0;
-  double encoding_seconds = 0;
-  double feedback_seconds = 0;
+  EngineSeconds seconds;
   std::vector<TierUse> tiers;  // the configured ones in order, then "destination" and "spill"
+
+  // One line.
+  std::string to_json(const std::string& file, int rank) const;
 };
 
 // The options that the configuration gives a dataset which has no filter of its own.
 Options options_for(const config::Config& config, std::string_view dataset_path);
 
+// Throws std::invalid_argument if the configuration names an unknown codec or transform, or asks for replicas.
+void validate(const config::Config& config);
+
 // One for each open file. Making one is cheap and touches no directory: the tiers, their measurements and the learned
 // model belong to the process. Any thread may call any member, also in a forked child.
 class Stager {
  public:
-  // `file` is where the data will be drained to, and `rank` fills in {rank}. Throws std::invalid_argument if the
-  // configuration names an unknown codec or transform, or asks for replicas.
-  Stager(const config::Config& config, const std::string& file, int rank = 0);
+  // `file` is where the data will be drained to, and `rank` fills in {rank}. Throws as validate does.
+  Stager(const config::Config& config, const std::string& file, int rank = 0,
+         tiers::Storage& storage = tiers::posix_storage());
   Stager(const Stager&) = delete;
   Stager& operator=(const Stager&) = delete;
   // If anything was staged, logs the report, and appends it as a line of JSON to the file that HCOMPRESS_REPORT names.

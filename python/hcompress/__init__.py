@@ -9,17 +9,23 @@ Importing this registers the filter with h5py:
 from hcompress._buffers import compress, decompress, describe
 from hcompress._filter import FILTER_ID, Filter, register
 from hcompress._library import PLUGIN_PATH, DamagedError, codecs, transforms
+from hcompress._tiers import analyze, get, put, remove, set_weights
 
 __all__ = [
     "FILTER_ID",
     "PLUGIN_PATH",
     "DamagedError",
     "Filter",
+    "analyze",
     "codecs",
     "compress",
     "decompress",
     "describe",
+    "get",
+    "put",
     "register",
+    "remove",
+    "set_weights",
     "transforms",
 ]
 

@@ -21,7 +21,7 @@ def _find_library() -> Path:
 
 
 _LIBRARY_PATH = _find_library()
-_EXCEPTIONS: dict[int, type[Exception]] = {-1: ValueError, -2: DamagedError, -3: MemoryError}
+_EXCEPTIONS: dict[int, type[Exception]] = {-1: ValueError, -2: DamagedError, -3: MemoryError, -5: KeyError}
 
 PLUGIN_PATH = str(_LIBRARY_PATH.parent / "hcompress" / "plugins")
 """The directory to put on HDF5_PLUGIN_PATH for other programs."""

@@ -1,0 +1,54 @@
+/* The tiers for programs without HDF5, and the engine's settings and measurements. hcompress.h includes this, and gives
+ * the conventions. `config` is the path of a configuration file; null means HCOMPRESS_CONFIG, or else the defaults. */
+#include "hcompress.h"
+
+#ifndef HCOMPRESS_TIERS_H
+#define HCOMPRESS_TIERS_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { HCOMPRESS_NOT_FOUND = -5 };
+
+/* Compresses the data into the tiers, where it stays under `name` until it is removed, also after this process ends. A
+ * buffer of that name is replaced in one step; after an error it is still there. With a null `array` the type is
+ * inferred from the data, and with null `options` the configuration's apply. */
+int hcompress_put(const char* config, const char* name, const void* data, size_t size, const hcompress_array* array,
+                  const hcompress_options* options);
+/* Hands out the data and, unless `json` is null, its "size" with the "type", "shape" and "note" that it was put with.
+ */
+int hcompress_get(const char* config, const char* name, void** data, size_t* size, char** json);
+int hcompress_remove(const char* config, const char* name);
+
+/* From now on, everything that this process stages uses these weights, written as in the configuration file:
+ * "{compress: 1, ratio: 2}" or "read_after_write". Null restores those of the configuration and the datasets. The
+ * filter alone is not affected. */
+int hcompress_set_weights(const char* weights);
+
+/* Hands out JSON with the data's "format", "distribution", "type" and "shape". With a null `array`, the last two are
+ * inferred. */
+int hcompress_analyze(const void* data, size_t size, const hcompress_array* array, char** json);
+
+/* Hands out why the configuration has the connector leave alone a dataset of `size` bytes; "" if it does not. */
+int hcompress_reason_to_skip(const char* config, const char* dataset, size_t size, char** reason);
+
+/* Measures a directory with synced writes, in bytes a second and seconds. */
+int hcompress_measure_directory(const char* path, double* bandwidth, double* latency);
+
+/* Times every candidate on sample data, and fits a model. For one thread at a time. */
+typedef struct hcompress_profiler hcompress_profiler;
+
+hcompress_profiler* hcompress_profiler_new(void);
+void hcompress_profiler_free(hcompress_profiler* profiler);
+int hcompress_profiler_add(hcompress_profiler* profiler, const void* data, size_t size, const hcompress_array* array);
+/* The first `count` of the synthetic samples that the built-in model is fitted to. */
+int hcompress_profiler_add_synthetic(hcompress_profiler* profiler, size_t count);
+/* Hands out the model, and for each candidate a summary of its measurements; both are JSON. */
+int hcompress_profiler_fit(const hcompress_profiler* profiler, char** model, char** summary);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

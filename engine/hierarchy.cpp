@@ -1,0 +1,117 @@
+#include "engine/hierarchy.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <system_error>
+
+#include "config/log.h"
+#include "engine/per_process.h"
+#include "tiers/probe.h"
+
+namespace hcompress::engine {
+namespace {
+
+// Until a tier's first write has been timed.
+constexpr double kUntriedBandwidth = 2e9;
+// For a destination that cannot be measured.
+constexpr double kUnknownDestinationBandwidth = 100e6;
+// A tier loses its place in the user's order only when the next is this many times as fast.
+constexpr double kOvertakingFactor = 3;
+// Shorter queues come and go with the worker threads.
+constexpr double kNotableWait = 5e-3;
+
+class OpenTiers {
+ public:
+  std::shared_ptr<tiers::Tier> find(config::Tier settings, int rank, tiers::Storage& storage) {
+    settings.path = settings.directory(rank);
+    // Another storage may not outlive its hierarchy.
+    if (&storage != &tiers::posix_storage()) return std::make_shared<tiers::Tier>(settings, rank, storage);
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<tiers::Tier>& tier = by_path_[settings.path];
+    if (!tier || tier->settings() != settings) tier = std::make_shared<tiers::Tier>(settings, rank);
+    return tier;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<tiers::Tier>> by_path_;
+};
+
+double probe_destination(tiers::Storage& storage, const std::string& directory) {
+  try {
+    const double bandwidth = tiers::probe(storage, directory, 0.01, 4 << 20).bandwidth;
+    config::log_info("the destination ", directory, " takes ", bandwidth / 1e6, " MB/s");
+    return bandwidth;
+  } catch (const std::system_error& error) {
+    config::log_warning("assuming 100 MB/s for the destination: ", error.what());
+    return kUnknownDestinationBandwidth;
+  }
+}
+
+}  // namespace
+
+struct Hierarchy::Measurement {
+  std::atomic<double> bandwidth = 0;
+};
+
+Hierarchy::Hierarchy(const config::Config& config, std::string destination, int rank, tiers::Storage& storage)
+    : destination_(std::move(destination)), stated_bandwidth_(config.destination_bandwidth), storage_(storage) {
+  for (const config::Tier& tier : config.tiers) tiers_.push_back(process_wide<OpenTiers>().find(tier, rank, storage));
+}
+
+std::shared_ptr<tiers::Tier> Hierarchy::spill_tier() const {
+  return process_wide<OpenTiers>().find({"spill", destination_, tiers::kNoLimit, {}}, 0, storage_);
+}
+
+// A file system is probed once in a process, however many files are written to it.
+Hierarchy::Measurement& Hierarchy::measurement() {
+  struct FileSystems {
+    std::mutex mutex;
+    std::map<dev_t, Measurement> by_device;
+  };
+  std::call_once(measured_, [&] {
+    struct stat status{};
+    const dev_t device = stat(destination_.c_str(), &status) == 0 ? status.st_dev : 0;
+    auto& known = process_wide<FileSystems>();
+    const std::scoped_lock lock(known.mutex);
+    measurement_ = &known.by_device[device];
+    if (measurement_->bandwidth == 0) measurement_->bandwidth = probe_destination(storage_, destination_);
+  });
+  return *measurement_;
+}
+
+double Hierarchy::destination_bandwidth() {
+  if (stated_bandwidth_) return *stated_bandwidth_;
+  return destination_.empty() ? kUnknownDestinationBandwidth : measurement().bandwidth.load();
+}
+
+void Hierarchy::record_drain(uint64_t bytes, double seconds) {
+  // A small drain measures the sync.
+  if (stated_bandwidth_ || bytes < (4 << 20) || seconds <= 0) return;
+  std::atomic<double>& bandwidth = measurement().bandwidth;
+  bandwidth = 2 / (1 / bandwidth + seconds / bytes);
+}
+
+std::vector<Level> Hierarchy::levels() {
+  const double destination = destination_bandwidth();
+  std::vector<Level> levels;
+  levels.reserve(tiers_.size() + 1);
+  double above = std::numeric_limits<double>::infinity();
+  for (const auto& tier : tiers_) {
+    const tiers::Status status = tier->status();
+    Level level{status.bandwidth.value_or(std::max(kUntriedBandwidth, 2 * destination)), tier->settings().latency,
+                status.free, tier->settings().capacity};
+    if (!destination_.empty() && level.bandwidth <= destination) level.free = 0;
+    if (level.bandwidth < kOvertakingFactor * above) level.bandwidth = std::min(level.bandwidth, 0.99 * above);
+    if (const double wait = status.queued_bytes / level.bandwidth; wait > kNotableWait) level.latency += wait;
+    if (level.free > 0) above = level.bandwidth;
+    levels.push_back(level);
+  }
+  levels.push_back({destination});
+  return levels;
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,46 @@
+// The tiers above one destination, as they stand now: the paper's system monitor.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "engine/placement.h"
+#include "tiers/tier.h"
+
+namespace hcompress::engine {
+
+// Any thread may call any member, but a forked child must make its own. Tiers and measurements are shared with the
+// process's other hierarchies.
+class Hierarchy {
+ public:
+  // `destination` is a directory. Where it is empty the data stays in the tiers, and none is skipped as too slow.
+  Hierarchy(const config::Config& config, std::string destination, int rank,
+            tiers::Storage& storage = tiers::posix_storage());
+
+  const std::vector<std::shared_ptr<tiers::Tier>>& tiers() const { return tiers_; }
+  // The destination's directory, without a limit.
+  std::shared_ptr<tiers::Tier> spill_tier() const;
+
+  // One for each tier, then the destination; without prices. A tier that is failing, or is no faster than the
+  // destination, has no free bytes.
+  std::vector<Level> levels();
+  void record_drain(uint64_t bytes, double seconds);
+
+ private:
+  struct Measurement;
+
+  double destination_bandwidth();
+  Measurement& measurement();
+
+  std::string destination_;
+  std::optional<double> stated_bandwidth_;
+  tiers::Storage& storage_;
+  std::vector<std::shared_ptr<tiers::Tier>> tiers_;
+  std::once_flag measured_;
+  Measurement* measurement_ = nullptr;
+};
+
+}  // namespace hcompress::engine

@@ -1,0 +1,59 @@
+// The predictor's feedback loop: corrects the model with what compression really did.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "config/config.h"
+#include "engine/model.h"
+#include "engine/options.h"
+
+namespace hcompress::engine {
+
+// What one candidate did on one slab. What was not measured is 0.
+struct Outcome {
+  Features features{};
+  Estimate measured{0, 0};
+};
+
+// Any thread may call any member, but a forked child must make its own.
+class Learner {
+ public:
+  Learner(Model start, uint32_t interval);
+  Learner(const Learner&) = delete;
+  Learner& operator=(const Learner&) = delete;
+  ~Learner();
+
+  // The process's learner for these settings. It starts from their model file, and saves to it at exit.
+  static Learner& shared(const config::Learning& settings);
+
+  std::shared_ptr<const Model> model() const;
+  // The model follows after `interval` outcomes, and at once after one that it had badly wrong.
+  void record(const Outcome& outcome);
+  // Copies the candidates that have had an outcome into `other`. Returns whether there were any.
+  bool merge_into(Model& other);
+
+  // A candidate that is believed to be slow is never chosen, and so never corrected. To be called after each slab, with
+  // the time that it took: a hundredth of that is saved up for timing candidates that would win if they were much
+  // faster than believed. Returns the one to time now, if any; its time is then owed to pay_for_trial.
+  std::optional<size_t> next_trial(std::span<const Estimate> estimates, const Goal& goal, double seconds);
+  void pay_for_trial(double seconds);
+
+ private:
+  struct Belief;
+
+  void update();
+
+  const uint32_t interval_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Model> model_;
+  std::vector<Belief> beliefs_;  // for each candidate
+  std::vector<Outcome> pending_;
+  uint64_t slabs_ = 0;
+  double trial_credit_;  // seconds
+};
+
+}  // namespace hcompress::engine

@@ -1,0 +1,198 @@
+#include "engine/tiered_encoder.h"
+
+#include <numeric>
+
+#include "codecs/scratch.h"
+#include "engine/candidates.h"
+#include "engine/per_process.h"
+#include "engine/selector.h"
+#include "engine/stopwatch.h"
+
+namespace hcompress::engine {
+namespace {
+
+constexpr size_t kTrialSize = 32 << 10;
+
+struct WeightsOverride {
+  std::mutex mutex;
+  std::optional<config::Weights> weights;
+};
+
+Options with_override(Options options) {
+  auto& current = process_wide<WeightsOverride>();
+  const std::scoped_lock lock(current.mutex);
+  if (current.weights) options.weights = current.weights;
+  return options;
+}
+
+// The two speeds alone: so small a sample says little about the ratio.
+std::optional<Outcome> time_candidate(ByteView sample, const codecs::Layout& layout, size_t candidate) {
+  const SlabPlan plan(sample, layout, {});
+  const std::optional<Features> features = plan.features(candidate);
+  if (!features) return std::nullopt;
+  const codecs::ChunkWriter writer(sample, layout);
+  const codecs::Recipe recipe = plan.recipe(candidate);
+  codecs::Scratch decoded(sample.size());
+  Estimate best{candidate, 0};
+  // The first run may pay for setting the codec up.
+  for (int run = 0; run < 2; ++run) {
+    codecs::Scratch stored;
+    stored.buffer().append(writer.preamble());
+    Stopwatch watch;
+    writer.encode({0, sample.size()}, recipe, stored.buffer());
+    best.compress_speed = std::max(best.compress_speed, sample.size() / watch.lap());
+    const codecs::ChunkReader reader(stored.bytes());
+    reader.decode(reader.subtasks().front(), decoded.bytes());
+    best.decompress_speed = std::max(best.decompress_speed, sample.size() / watch.lap());
+  }
+  return Outcome{*features, best};
+}
+
+}  // namespace
+
+EngineSeconds& EngineSeconds::operator+=(const EngineSeconds& other) {
+  analysis += other.analysis;
+  placement += other.placement;
+  encoding += other.encoding;
+  feedback += other.feedback;
+  return *this;
+}
+
+void override_weights(const std::optional<config::Weights>& weights) {
+  Options options;
+  options.weights = weights;
+  options.validate();
+  auto& current = process_wide<WeightsOverride>();
+  const std::scoped_lock lock(current.mutex);
+  current.weights = weights;
+}
+
+Placement place_in_tiers_first(const Task& task, std::span<Level> levels) {
+  set_prices(levels);
+  Placement best = place(task, levels);
+  const auto overflow = std::ranges::find(best.pieces, levels.size() - 1, &Piece::level);
+  if (overflow == best.pieces.end()) return best;
+  // Overflow makes the connector drain, which a busy tier is no reason for. Nor is it worth a far slower codec to
+  // avoid.
+  const Placement in_tiers =
+      place({task.size, task.unit, {&overflow->estimate, 1}, task.weights}, levels.first(levels.size() - 1));
+  return in_tiers.pieces.empty() ? best : in_tiers;
+}
+
+class TieredEncoder::Job {
+ public:
+  Job(const TieredEncoder& encoder, codecs::Slab slab)
+      : encoder_(encoder),
+        slab_(slab),
+        plan_(encoder.chunk_.subspan(slab.offset, slab.length), encoder.layout_, encoder.options_),
+        estimates_(plan_.estimates(*encoder.learner_.model())) {
+    seconds_.analysis = watch_.lap();
+  }
+
+  EngineSeconds run(std::vector<Level> levels, const Sink& sink) {
+    const Options& options = encoder_.options_;
+    if (options.bandwidth) levels.back().bandwidth = *options.bandwidth;
+    const size_t unit = std::lcm(kPlacementUnit, encoder_.layout_.element_size());
+    Goal goal{options.goal().weights};
+    const Placement placement = place_in_tiers_first({slab_.length, unit, estimates_, goal.weights}, levels);
+
+    double storing_seconds = 0;
+    size_t offset = slab_.offset;
+    for (const Piece& piece : placement.pieces) {
+      goal.bandwidth = 1 / (1 / levels[piece.level].bandwidth + levels[piece.level].price);
+      // Rivals are for the usual case, where the room left did not force the choice.
+      std::vector<Estimate> tried = shortlist(estimates_, goal);
+      if (placement.pieces.size() > 1 || tried.front().candidate != piece.estimate.candidate) tried = {piece.estimate};
+      seconds_.placement += watch_.lap();
+
+      codecs::Scratch stored;
+      const size_t candidate = encode_best({offset, piece.length}, tried, goal, stored.buffer());
+      sink({stored.bytes(), piece.length, piece.level, name_of(candidate)});
+      storing_seconds += watch_.lap();
+      offset += piece.length;
+    }
+    if (encoder_.learns_ && options.codec.empty()) explore(goal, seconds_.encoding + storing_seconds);
+    return seconds_;
+  }
+
+ private:
+  size_t encode_best(codecs::Slab part, const std::vector<Estimate>& tried, const Goal& goal, Buffer& stored) {
+    if (part.offset == 0) stored.append(encoder_.writer_.preamble());
+    const size_t start = stored.size();
+    Estimate best = encode(part, tried.front(), stored);
+    for (const Estimate& estimate : std::span(tried).subspan(1)) {
+      codecs::Scratch other;
+      Estimate rival = encode(part, estimate, other.buffer());
+      // The time to compress is spent either way.
+      rival.compress_speed = best.compress_speed;
+      if (cost_of(rival, goal) >= cost_of(best, goal)) continue;
+      best = rival;
+      stored.resize(start);
+      stored.append(other.bytes());
+    }
+    return best.candidate;
+  }
+
+  // Returns the estimate with the real ratio.
+  Estimate encode(codecs::Slab part, Estimate estimate, Buffer& out) {
+    const size_t start = out.size();
+    encoder_.writer_.encode(part, plan_.recipe(estimate.candidate), out);
+    const double seconds = watch_.lap();
+    seconds_.encoding += seconds;
+    estimate.ratio = static_cast<double>(part.length) / static_cast<double>(out.size() - start);
+
+    // The features describe the whole slab.
+    if (!encoder_.learns_ || part.length != slab_.length) return estimate;
+    if (const std::optional<Features> features = plan_.features(estimate.candidate)) {
+      encoder_.learner_.record({*features, {estimate.candidate, std::max(1.0, estimate.ratio), part.length / seconds}});
+    }
+    seconds_.feedback += watch_.lap();
+    return estimate;
+  }
+
+  void explore(const Goal& goal, double slab_seconds) {
+    if (const std::optional<size_t> candidate = encoder_.learner_.next_trial(estimates_, goal, slab_seconds)) {
+      const size_t element = encoder_.layout_.element_size();
+      const size_t length = std::min(slab_.length, std::max<size_t>(1, kTrialSize / element) * element);
+      const size_t offset = slab_.offset + (slab_.length - length) / 2 / element * element;
+      const ByteView sample = encoder_.chunk_.subspan(offset, length);
+      if (const auto outcome = time_candidate(sample, encoder_.layout_, *candidate)) encoder_.learner_.record(*outcome);
+      const double seconds = watch_.lap();
+      encoder_.learner_.pay_for_trial(seconds);
+      seconds_.feedback += seconds;
+    }
+  }
+
+  // With a pinned codec, a candidate stands for its transform alone.
+  std::string name_of(size_t candidate) const {
+    const std::string_view name = candidates()[candidate].name;
+    const std::string& pinned = encoder_.options_.codec;
+    if (pinned.empty() || candidate == kNoCompression || candidate == kConstantCandidate) return std::string(name);
+    return std::string(name.substr(0, name.find('+') + 1)) + pinned;
+  }
+
+  Stopwatch watch_;
+  const TieredEncoder& encoder_;
+  codecs::Slab slab_;
+  SlabPlan plan_;
+  std::vector<Estimate> estimates_;
+  EngineSeconds seconds_;
+};
+
+TieredEncoder::TieredEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, Learner& learner,
+                             bool learns, ByteView label)
+    : chunk_(chunk),
+      layout_(layout),
+      options_(with_override(options)),
+      learner_(learner),
+      learns_(learns),
+      writer_(chunk, layout, label),
+      slabs_(codecs::cut_slabs(chunk.size(), layout)) {}
+
+EngineSeconds TieredEncoder::encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels,
+                                    const Sink& sink) const {
+  Job job(*this, slab);
+  return job.run(levels(), sink);
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,61 @@
+// One slab's way through the engine: analyze, predict, place, encode, feed back.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "codecs/chunk.h"
+#include "engine/learner.h"
+#include "engine/placement.h"
+
+namespace hcompress::engine {
+
+// Processor time.
+struct EngineSeconds {
+  double analysis = 0;  // prediction included
+  double placement = 0;
+  double encoding = 0;
+  double feedback = 0;  // trials included
+
+  EngineSeconds& operator+=(const EngineSeconds& other);
+};
+
+struct EncodedPiece {
+  ByteView stored;  // a sub-task; the first of a chunk comes after the preamble
+  size_t raw_size = 0;
+  size_t level = 0;
+  std::string candidate;
+};
+
+// While set, these replace the weights of everything that the process stages.
+void override_weights(const std::optional<config::Weights>& weights);
+
+// Prices the levels, of which the last is the destination. It gets a piece only if the tiers are full.
+Placement place_in_tiers_first(const Task& task, std::span<Level> levels);
+
+class TieredEncoder {
+ public:
+  using Sink = std::function<void(const EncodedPiece&)>;
+
+  // The arguments must outlive this. Without `learns`, the learner only supplies the model.
+  TieredEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, Learner& learner, bool learns,
+                ByteView label = {});
+
+  const std::vector<codecs::Slab>& slabs() const { return slabs_; }
+  // Hands the slab's pieces to `sink` in order. `levels` is asked once the slab is analysed. Any thread may call it.
+  EngineSeconds encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels, const Sink& sink) const;
+
+ private:
+  class Job;
+
+  ByteView chunk_;
+  const codecs::Layout& layout_;
+  Options options_;
+  Learner& learner_;
+  bool learns_;
+  codecs::ChunkWriter writer_;
+  std::vector<codecs::Slab> slabs_;
+};
+
+}  // namespace hcompress::engine
