@@ -4,7 +4,7 @@ find_package(BZip2 REQUIRED)
 find_package(LibLZMA REQUIRED)
 find_package(Snappy REQUIRED)
 pkg_check_modules(codec_libraries REQUIRED IMPORTED_TARGET
-  liblz4 libzstd libbrotlienc libbrotlidec blosc libxxhash>=0.8 libhwy>=1.2 libhwy-contrib)
+  liblz4 libzstd libbrotlienc libbrotlidec blosc libxxhash>=0.8 libhwy>=1.3 libhwy-contrib)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 target_sources(hcompress PRIVATE ${sources})

@@ -7,9 +7,6 @@
 namespace hcompress::engine {
 namespace {
 
-// For the headers, and for what the transforms write before they know their size.
-constexpr size_t kSlack = 1024;
-
 void decode(const codecs::ChunkReader& reader, MutableBytes out) {
   parallel_for(reader.subtasks().size(), [&](size_t i) {
     const codecs::SubTask& subtask = reader.subtasks()[i];
@@ -19,18 +16,19 @@ void decode(const codecs::ChunkReader& reader, MutableBytes out) {
 
 }  // namespace
 
-Buffer compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label) {
+void compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label,
+              const std::function<uint8_t*(size_t)>& room_for) {
   const codecs::ChunkWriter writer(chunk, layout, label);
   const std::vector<codecs::Slab> slabs = codecs::cut_slabs(chunk.size(), layout);
   const auto encode = [&](const codecs::Slab& slab, Buffer& out) {
     writer.encode(slab, SlabPlan(chunk.subspan(slab.offset, slab.length), layout, options).best_recipe(), out);
   };
-  Buffer stored;
   if (slabs.size() == 1) {
-    stored.reserve(writer.preamble().size() + chunk.size() + kSlack);
-    stored.append(writer.preamble());
-    encode(slabs.front(), stored);
-    return stored;
+    codecs::Scratch stored;
+    stored.buffer().append(writer.preamble());
+    encode(slabs.front(), stored.buffer());
+    std::ranges::copy(stored.bytes(), room_for(stored.bytes().size()));
+    return;
   }
 
   std::vector<Buffer> pieces(slabs.size());
@@ -41,9 +39,14 @@ Buffer compress(ByteView chunk, const codecs::Layout& layout, const Options& opt
   });
   std::vector<size_t> starts{writer.preamble().size()};
   for (const Buffer& piece : pieces) starts.push_back(starts.back() + piece.size());
-  stored.resize(starts.back());
-  std::ranges::copy(writer.preamble(), stored.data());
-  parallel_for(pieces.size(), [&](size_t i) { std::ranges::copy(pieces[i], stored.data() + starts[i]); });
+  uint8_t* const stored = room_for(starts.back());
+  std::ranges::copy(writer.preamble(), stored);
+  for (size_t i = 0; i < pieces.size(); ++i) std::ranges::copy(pieces[i], stored + starts[i]);
+}
+
+Buffer compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label) {
+  Buffer stored;
+  compress(chunk, layout, options, label, [&stored](size_t size) { return stored.extend(size); });
   return stored;
 }
 

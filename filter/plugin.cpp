@@ -82,18 +82,24 @@ herr_t set_local(hid_t dcpl, hid_t type, hid_t /*space*/) {
 size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, size_t* capacity, void** buffer) {
   try {
     const ByteView in(static_cast<const uint8_t*>(*buffer), size);
-    Buffer out;
+    const auto replace_buffer = [&](Buffer with) {
+      *capacity = with.size();
+      std::free(std::exchange(*buffer, with.release()));
+    };
     if ((flags & H5Z_FLAG_REVERSE) != 0) {
-      out = engine::decompress(in);
-      codecs::require_intact(!out.empty(), "it is empty");
-    } else {
-      const Parameters parameters = unpack_parameters({values, count});
-      out = engine::compress(in, parameters.layout, parameters.options);
+      Buffer chunk = engine::decompress(in);
+      codecs::require_intact(!chunk.empty(), "it is empty");
+      replace_buffer(std::move(chunk));
+      return *capacity;
     }
-    const size_t result = out.size();
-    *capacity = result;
-    std::free(std::exchange(*buffer, out.release()));
-    return result;
+    // HDF5's own buffer takes the result where it can: a new one's first use costs a page fault every 4 KiB.
+    const Parameters parameters = unpack_parameters({values, count});
+    engine::compress(in, parameters.layout, parameters.options, {}, [&](size_t stored_size) {
+      if (stored_size > *capacity) replace_buffer(Buffer(stored_size));
+      size = stored_size;
+      return static_cast<uint8_t*>(*buffer);
+    });
+    return size;
   } catch (...) {
     push_error(__builtin_return_address(0), "filter");
     return 0;

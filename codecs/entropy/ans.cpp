@@ -9,7 +9,7 @@ namespace {
 
 using simd::kBlock;
 
-constexpr int kLeastPrecision = 9;
+constexpr int kLeastPrecision = 10;
 constexpr size_t kFewLanes = 8;
 constexpr size_t kManyLanes = 32;
 // Many lanes are twice as fast, and cost 70 bytes more.
@@ -27,7 +27,7 @@ struct Setup {
                                 (skips ? 0x80 : 0));
   }
   static Setup unpacked(uint8_t byte) {
-    return {byte & 0xFU, kLeastPrecision + (byte >> 4 & 3), (byte & 0x40) != 0 ? kManyLanes : kFewLanes, byte >= 0x80};
+    return {byte & 0xFU, kLeastPrecision + std::min(byte >> 4 & 3, 2), (byte & 0x40) != 0 ? kManyLanes : kFewLanes, byte >= 0x80};
   }
 };
 

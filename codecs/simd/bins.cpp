@@ -69,7 +69,7 @@ HWY_INLINE uint8_t* push_group(Stacks<T>& stacks, const uint8_t* values, uint8_t
     const auto word = hn::Or(get(d, stacks.tops.data(), lane), hn::Shl(bits, height));
     const auto total = hn::Add(height, count);
     const auto spills = hn::TestBit(total, hn::Set(d, Stacks<T>::kBits));
-    put(d, hn::Compress(word, spills), words, 0);
+    put(d, squeeze(word, hn::BitsFromMask(d, spills)), words, 0);
     words += hn::CountTrue(d, spills) * sizeof(T);
     const auto rest = hn::Shr(hn::ShiftRight<1>(bits), hn::Sub(last_bit, height));
     put(d, hn::IfThenElse(spills, rest, word), stacks.tops.data(), lane);
@@ -95,7 +95,7 @@ HWY_INLINE const uint8_t* pop_group(Stacks<T>& stacks, const uint8_t* bins, cons
     const auto height = hn::And(remaining, last_bit);
     words -= hn::CountTrue(d, refills) * sizeof(T);
     const auto top = get(d, stacks.tops.data(), lane);
-    const auto word = hn::IfThenElse(refills, hn::Expand(get(d, words, 0), refills), top);
+    const auto word = hn::IfThenElse(refills, spread(get(d, words, 0), hn::BitsFromMask(d, refills)), top);
     const auto carried = hn::IfThenElseZero(refills, hn::Shl(hn::Add(top, top), hn::Sub(last_bit, height)));
     const auto leading = hn::Shl(hn::Sub(bin, hn::ShiftLeft<2>(count)), count);
     put(d, unzigzagged(hn::Or3(leading, carried, hn::Shr(word, height))), values, lane);

@@ -8,6 +8,8 @@
 
 #include <hwy/highway.h>
 
+#include <array>
+
 #include "codecs/bytes.h"
 #include "codecs/simd/kernels.h"
 
@@ -67,6 +69,51 @@ HWY_INLINE void downwards(size_t begin, size_t end, const Body& body) {
   size_t i = end;
   while ((i - begin) % hn::Lanes(d) != 0) body(hn::CappedTag<T, 1>(), --i);
   while (i > begin) body(d, i -= hn::Lanes(d));
+}
+
+// For each mask of kLanes lanes, each of kParts parts: where each part comes from when the masked lanes are packed, or
+// else unpacked.
+template <size_t kLanes, size_t kParts, bool kPacks>
+inline constexpr auto kShuffles = [] {
+  std::array<std::array<uint8_t, kLanes * kParts>, size_t{1} << kLanes> table{};
+  for (size_t mask = 0; mask < table.size(); ++mask) {
+    for (size_t part = 0, packed = 0; part < kLanes * kParts; ++part) {
+      if ((mask >> (part / kParts) & 1) == 0) continue;
+      table[mask][kPacks ? packed : part] = static_cast<uint8_t>(kPacks ? part : packed);
+      ++packed;
+    }
+  }
+  return table;
+}();
+
+template <bool kPacks, typename V>
+HWY_INLINE V shuffle_by_mask(V v, size_t bits) {
+  using D = hn::DFromV<V>;
+  constexpr size_t kLanes = HWY_MAX_LANES_D(D);
+  constexpr size_t kWidth = sizeof(hn::TFromD<D>);
+  if constexpr (kLanes == 1) {
+    return v;
+  } else if constexpr (kLanes * kWidth <= 16) {
+    const hn::Repartition<uint8_t, D> bytes;
+    const auto indices = hn::LoadU(bytes, kShuffles<kLanes, kWidth, kPacks>[bits].data());
+    return hn::BitCast(D(), hn::TableLookupBytes(hn::BitCast(bytes, v), indices));
+  } else {
+    const hn::Repartition<uint32_t, D> words;
+    const auto indices = hn::LoadU(hn::Rebind<uint8_t, decltype(words)>(), kShuffles<kLanes, kWidth / 4, kPacks>[bits].data());
+    return hn::BitCast(D(), hn::TableLookupLanes(hn::BitCast(words, v), hn::IndicesFromVec(words, hn::PromoteTo(words, indices))));
+  }
+}
+
+// hn::Compress and hn::Expand for up to 8 lanes, but with anything in the other lanes. Highway's own are several times
+// slower under GCC, which copies a table of theirs to the stack at every call.
+template <typename V>
+HWY_INLINE V squeeze(V v, size_t bits) {
+  return shuffle_by_mask<true>(v, bits);
+}
+
+template <typename V>
+HWY_INLINE V spread(V packed, size_t bits) {
+  return shuffle_by_mask<false>(packed, bits);
 }
 
 // All ones in the lanes whose top bit is set.

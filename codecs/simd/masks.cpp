@@ -15,8 +15,13 @@ namespace {
 constexpr size_t kMostLanes = 8;
 
 template <typename D>
+HWY_INLINE unsigned bits_at(D d, const uint8_t* mask, size_t i) {
+  return (mask[i / 8] >> (i % 8)) & ((1U << hn::Lanes(d)) - 1);
+}
+
+template <typename D>
 HWY_INLINE hn::Mask<D> present_at(D d, const uint8_t* mask, size_t i) {
-  const std::array<uint8_t, 8> bits{static_cast<uint8_t>((mask[i / 8] >> (i % 8)) & ((1U << hn::Lanes(d)) - 1))};
+  const std::array<uint8_t, 8> bits{static_cast<uint8_t>(bits_at(d, mask, i))};
   return hn::LoadMaskBits(d, bits.data());
 }
 
@@ -26,9 +31,7 @@ size_t mark_values(size_t width, const uint8_t* values, size_t count, uint64_t f
     for (size_t begin = 0; begin < count; begin += 8) {
       unsigned byte = 0;
       upwards<T, kMostLanes>(0, std::min<size_t>(8, count - begin), [&](auto d, size_t i) HWY_ATTR {
-        std::array<uint8_t, 8> bits{};
-        hn::StoreMaskBits(d, hn::Ne(get(d, values, begin + i), hn::Set(d, static_cast<T>(fill))), bits.data());
-        byte |= unsigned{bits[0]} << i;
+        byte |= hn::BitsFromMask(d, hn::Ne(get(d, values, begin + i), hn::Set(d, static_cast<T>(fill)))) << i;
       });
       mask[begin / 8] = static_cast<uint8_t>(byte);
       present += std::popcount(byte);
@@ -41,9 +44,9 @@ void compact_values(size_t width, const uint8_t* in, size_t count, const uint8_t
   with_type(width, [=]<typename T>(T) HWY_ATTR {
     size_t kept = 0;
     upwards<T, kMostLanes>(0, count, [&](auto d, size_t i) HWY_ATTR {
-      const auto present = present_at(d, mask, i);
-      put(d, hn::Compress(get(d, in, i), present), out, kept);
-      kept += hn::CountTrue(d, present);
+      const unsigned present = bits_at(d, mask, i);
+      put(d, squeeze(get(d, in, i), present), out, kept);
+      kept += std::popcount(present);
     });
   });
 }
@@ -53,8 +56,8 @@ void expand_values(size_t width, uint8_t* values, size_t count, const uint8_t* m
     size_t left = present_count;
     downwards<T, kMostLanes>(0, count, [&](auto d, size_t i) HWY_ATTR {
       const auto present = present_at(d, mask, i);
-      left -= hn::CountTrue(d, present);
-      put(d, hn::Expand(get(d, values, left), present), values, i);
+      left -= std::popcount(bits_at(d, mask, i));
+      put(d, hn::IfThenElseZero(present, spread(get(d, values, left), bits_at(d, mask, i))), values, i);
     });
   });
 }

@@ -30,13 +30,22 @@ void survey(const uint8_t* bytes, size_t blocks, uint16_t* sums) {
   }
 }
 
-// No CPU divides vectors of integers. A quotient is below 2^22, so the float one is off by one at most.
-HWY_INLINE hn::Vec<Tag> quotient(hn::Vec<Tag> state, hn::Vec<Tag> frequency) {
-  const Tag d;
+// No CPU divides vectors of integers. A quotient is below 2^21, so the floats' one is off by less than a quarter, and
+// with a half taken off it is right or one too small.
+HWY_INLINE hn::Vec<Tag> rough_quotient(hn::Vec<Tag> state, hn::Vec<Tag> frequency) {
   const hn::RebindToFloat<Tag> df;
-  const auto guess = hn::ConvertInRangeTo(d, hn::Div(hn::ConvertTo(df, state), hn::ConvertTo(df, frequency)));
-  const auto remainder = hn::Sub(state, hn::Mul(guess, frequency));
-  return hn::Sub(hn::Add(guess, hn::BroadcastSignBit(remainder)), hn::VecFromMask(d, hn::Ge(remainder, frequency)));
+  const auto quotient = hn::Div(hn::ConvertTo(df, state), hn::ConvertTo(df, frequency));
+  return hn::ConvertInRangeTo(Tag(), hn::Sub(quotient, hn::Set(df, 0.5F)));
+}
+
+template <typename D, size_t kLanes>
+using Vectors = std::array<hn::Vec<D>, kLanes / kVector>;
+
+// A step's latency is long, so each of its phases runs on all the vectors before the next begins.
+template <size_t kLanes, typename Body>
+HWY_INLINE void each_vector(const Body& body) {
+#pragma GCC unroll 8
+  for (size_t v = 0; v < kLanes / kVector; ++v) body(v);
 }
 
 template <size_t kLanes>
@@ -45,29 +54,44 @@ uint8_t* encode_lanes(const Rans& rans, const uint8_t* bytes, size_t blocks, con
   const hn::RebindToUnsigned<Tag> du;
   const hn::Rebind<uint8_t, Tag> d8;
   const hn::Rebind<uint16_t, Tag> d16;
-  const int spill_shift = 31 - rans.precision;
+  const int precision = rans.precision;
+  const int spill_shift = 31 - precision;
   const auto slots = hn::Set(d, 1 << rans.precision);
   const auto* const tables = reinterpret_cast<const int32_t*>(rans.tables);
-  std::array<hn::Vec<Tag>, kLanes / kVector> states;
+  Vectors<Tag, kLanes> states;
   for (size_t v = 0; v < states.size(); ++v) states[v] = hn::BitCast(d, hn::LoadU(du, rans.states + v * kVector));
 
   for (size_t block = blocks; block-- > 0;) {
     if (selectors[block] == kSkippedBlock) continue;
     const int32_t* const table = tables + (selectors[block] - size_t{1}) * 256;
     for (size_t step = kBlock / kLanes; step-- > 0;) {
-#pragma GCC unroll 8
-      for (size_t v = 0; v < states.size(); ++v) {
-        const uint8_t* const symbols = bytes + block * kBlock + step * kLanes + v * kVector;
-        const auto entry = hn::GatherIndex(d, table, hn::PromoteTo(d, hn::LoadU(d8, symbols)));
-        const auto frequency = hn::And(entry, hn::Set(d, 0xFFFF));
-        auto state = states[v];
-        const auto spills = hn::Ge(hn::ShiftRightSame(state, spill_shift), frequency);
-        put(d16, hn::TruncateTo(d16, hn::BitCast(du, hn::Compress(state, spills))), words, 0);
-        words += 2 * hn::CountTrue(d, spills);
-        state = hn::IfThenElse(spills, hn::ShiftRight<16>(state), state);
-        const auto skipped = hn::Mul(quotient(state, frequency), hn::Sub(slots, frequency));
-        states[v] = hn::Add(hn::Add(state, hn::ShiftRight<16>(entry)), skipped);
-      }
+      const uint8_t* const symbols = bytes + block * kBlock + step * kLanes;
+      Vectors<Tag, kLanes> entries;
+      Vectors<Tag, kLanes> frequencies;
+      Vectors<Tag, kLanes> quotients;
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        entries[v] = hn::GatherIndex(d, table, hn::PromoteTo(d, hn::LoadU(d8, symbols + v * kVector)));
+        frequencies[v] = hn::And(entries[v], hn::Set(d, 0xFFFF));
+      });
+      const auto before = states;
+      std::array<hn::Mask<Tag>, kLanes / kVector> keeps;
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        keeps[v] = hn::Lt(hn::ShiftRightSame(states[v], spill_shift), frequencies[v]);
+        states[v] = hn::IfThenElse(keeps[v], states[v], hn::ShiftRight<16>(states[v]));
+        quotients[v] = rough_quotient(states[v], frequencies[v]);
+      });
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        const size_t spills = hn::BitsFromMask(d, keeps[v]) ^ ((1U << kVector) - 1);
+        put(d16, squeeze(hn::TruncateTo(d16, hn::BitCast(du, before[v])), spills), words, 0);
+        words += 2 * std::popcount(spills);
+      });
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        // The new state is quotient * slots + remainder + start.
+        const auto remainder = hn::Sub(states[v], hn::Mul(quotients[v], frequencies[v]));
+        const auto unused = hn::Sub(slots, frequencies[v]);
+        const auto rough = hn::Add(hn::ShiftLeftSame(quotients[v], precision), hn::ShiftRight<16>(entries[v]));
+        states[v] = hn::Add(hn::Add(rough, remainder), hn::IfThenZeroElse(hn::Lt(remainder, frequencies[v]), unused));
+      });
     }
   }
   for (size_t v = 0; v < states.size(); ++v) hn::StoreU(hn::BitCast(du, states[v]), du, rans.states + v * kVector);
@@ -84,7 +108,7 @@ const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_
   const int precision = rans.precision;
   const uint32_t* const tables = rans.tables;
   const auto slot_mask = hn::Set(d, (1U << precision) - 1);
-  std::array<hn::Vec<decltype(d)>, kLanes / kVector> states;
+  Vectors<decltype(d), kLanes> states;
   for (size_t v = 0; v < states.size(); ++v) states[v] = hn::LoadU(d, rans.states + v * kVector);
 
   for (size_t block = 0; block < blocks; ++block, bytes += kBlock) {
@@ -94,19 +118,28 @@ const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_
     }
     const uint32_t* const table = tables + ((selectors[block] - size_t{1}) << precision);
     for (size_t step = 0; step < kBlock / kLanes; ++step) {
-#pragma GCC unroll 8
-      for (size_t done = 1; done <= states.size(); ++done) {
-        const size_t v = states.size() - done;
-        const auto entry = hn::GatherIndex(d, table, hn::BitCast(di, hn::And(states[v], slot_mask)));
-        hn::StoreU(hn::TruncateTo(d8, entry), d8, bytes + step * kLanes + v * kVector);
+      Vectors<decltype(d), kLanes> entries;
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        entries[v] = hn::GatherIndex(d, table, hn::BitCast(di, hn::And(states[v], slot_mask)));
+      });
+      std::array<hn::Mask<decltype(d)>, kLanes / kVector> refills;
+      std::array<size_t, kLanes / kVector> refill_bits;
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
         const auto high = hn::ShiftRightSame(states[v], precision);
-        const auto bias = hn::Add(hn::And(hn::ShiftRight<8>(entry), hn::Set(d, 0xFFF)), high);
-        const auto state = hn::Add(hn::Mul(hn::ShiftRight<20>(entry), high), bias);
-        const auto refills = hn::RebindMask(d, hn::Lt(hn::BitCast(di, state), hn::Set(di, kLowestState)));
-        end -= 2 * hn::CountTrue(d, refills);
-        const auto words = hn::Expand(hn::PromoteTo(d, get(d16, end, 0)), refills);
-        states[v] = hn::Or(hn::IfThenElse(refills, hn::ShiftLeft<16>(state), state), words);
-      }
+        const auto bias = hn::Add(hn::And(hn::ShiftRight<8>(entries[v]), hn::Set(d, 0xFFF)), high);
+        states[v] = hn::Add(hn::Mul(hn::ShiftRight<20>(entries[v]), high), bias);
+        refills[v] = hn::RebindMask(d, hn::Lt(hn::BitCast(di, states[v]), hn::Set(di, kLowestState)));
+        refill_bits[v] = hn::BitsFromMask(d, refills[v]);
+      });
+      each_vector<kLanes>([&](size_t done) HWY_ATTR {
+        const size_t v = states.size() - 1 - done;
+        end -= 2 * std::popcount(refill_bits[v]);
+        const auto words = hn::PromoteTo(d, spread(get(d16, end, 0), refill_bits[v]));
+        states[v] = hn::IfThenElse(refills[v], hn::Or(hn::ShiftLeft<16>(states[v]), words), states[v]);
+      });
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        hn::StoreU(hn::TruncateTo(d8, entries[v]), d8, bytes + step * kLanes + v * kVector);
+      });
       if (end < begin) return nullptr;
     }
   }
