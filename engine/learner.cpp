@@ -19,8 +19,8 @@ using Vector = Eigen::Matrix<double, kFeatureCount, 1>;
 using Matrix = Eigen::Matrix<double, kFeatureCount, kFeatureCount>;
 
 constexpr double kTrialShare = 0.01;
-constexpr double kFirstTrialCredit = 3e-3;
-constexpr double kOptimism = 16;
+constexpr double kFirstTrialCredit = 8e-3;
+constexpr double kOptimism = 12;
 constexpr uint64_t kFirstTrialPause = 256;  // slabs
 
 // Variances, of logarithms to base 2.

@@ -65,7 +65,8 @@ def get(name: str, *, config: ConfigPath = None) -> NDArray[Any]:
     data, size, text = _pointer(), _size(), _text()
     _get(*_c_names(config, name), ctypes.byref(data), ctypes.byref(size), ctypes.byref(text))
     memory = (ctypes.c_char * size.value).from_address(data.value or 0)
-    weakref.finalize(memory, free, data).atexit = False
+    # At exit the array may still be in use.
+    weakref.finalize(memory, free, data).atexit = False  # type: ignore[misc]
     like = empty_like_described(json.loads(take_text(text)))
     return np.ndarray(like.shape, like.dtype, memory)
 

@@ -1,0 +1,5 @@
+import sys
+
+from hcompress.cli import main
+
+sys.exit(main())

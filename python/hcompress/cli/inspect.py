@@ -1,0 +1,149 @@
+"""Show each dataset's ratio, transforms and codecs, or why the connector leaves it alone."""
+
+import argparse
+import json
+import math
+import sys
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import h5py
+
+import hcompress
+from hcompress._tiers import reason_to_skip
+from hcompress.cli.files import datasets_of, has_plain_values, open_file, path_of
+from hcompress.cli.output import print_table, shares_text, size_text
+
+# The connector's own limits.
+_LEAST_CHUNK_BYTES = 1024
+_MOST_CHUNK_BYTES = 2**32 - 2**20
+
+
+@dataclass
+class DatasetReport:
+    path: str
+    shape: list[int]
+    type: str
+    raw_bytes: int
+    stored_bytes: int
+    filters: list[str]
+    ratio: float | None = None
+    candidates: dict[str, int] = field(default_factory=dict)  # raw bytes for each transform+codec
+    left_alone: str | None = None
+    errors: list[str] = field(default_factory=list)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="an HDF5 or NetCDF-4 file")
+    parser.add_argument("--config", type=Path, help="the connector's configuration (default: $HCOMPRESS_CONFIG)")
+
+
+def _read_chunks(dataset: h5py.Dataset, filters: list[int], report: DatasetReport) -> None:
+    place = filters.index(hcompress.FILTER_ID)
+    later = filters[place + 1 :]
+    if later not in ([], [h5py.h5z.FILTER_FLETCHER32]):
+        return
+    corners: list[tuple[int, ...]] = []
+    dataset.id.chunk_iter(lambda chunk: corners.append(chunk.chunk_offset))
+    counts: Counter[str] = Counter()
+    for corner in corners:
+        skipped, stored = dataset.id.read_direct_chunk(corner)
+        if skipped >> place & 1:
+            counts["unfiltered"] += len(stored)
+            continue
+        try:
+            for subtask in hcompress.describe(stored[:-4] if later else stored)["subtasks"]:
+                counts[f"{subtask['transform']}+{subtask['codec']}"] += subtask["length"]
+        except (OSError, ValueError) as error:
+            report.errors.append(f"the chunk at {corner}: {error}")
+    report.candidates = dict(counts.most_common())
+
+
+def _why_left_alone(dataset: h5py.Dataset, report: DatasetReport, config: Path | None) -> str:
+    """The connector's rules, as far as the file still shows what they were applied to."""
+    properties = dataset.id.get_create_plist()
+    element_size = dataset.id.get_type().get_size()
+    if report.filters:
+        return f"it has a filter other than hcompress ({', '.join(report.filters)})"
+    if not report.shape:
+        return "it is a scalar or has no elements"
+    largest = element_size * math.prod(dataset.id.get_space().get_simple_extent_dims(maxdims=True))
+    if reason := reason_to_skip(report.path, largest, config):
+        return reason
+    chunk_bytes = element_size * math.prod(dataset.chunks or ())
+    obstacles = {
+        "it is a scalar or has no elements": largest == 0,
+        "its data is in external files": properties.get_external_count() > 0,
+        "it is compact or virtual": properties.get_layout() not in (h5py.h5d.CONTIGUOUS, h5py.h5d.CHUNKED),
+        "its type has variable-length data or references": not has_plain_values(dataset),
+        "its chunks are too small to gain": dataset.chunks and chunk_bytes < _LEAST_CHUNK_BYTES,
+        "its chunks are too large": chunk_bytes > _MOST_CHUNK_BYTES,
+        "its space was allocated early, at the program's request or by MPI without the connector": (
+            properties.get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
+        ),
+    }
+    otherwise = "it was written without the connector, or under another configuration"
+    return next((obstacle for obstacle, holds in obstacles.items() if holds), otherwise)
+
+
+def _report(dataset: h5py.Dataset, config: Path | None) -> DatasetReport:
+    properties = dataset.id.get_create_plist()
+    filters = [properties.get_filter(i) for i in range(properties.get_nfilters())]
+    numbers = [number for number, *_ in filters]
+    element_size = dataset.id.get_type().get_size()
+    plain = has_plain_values(dataset)
+    report = DatasetReport(
+        path=path_of(dataset),
+        shape=list(dataset.shape or ()),
+        type="other" if not plain else "compound" if dataset.dtype.names else str(dataset.dtype),
+        raw_bytes=element_size * dataset.id.get_space().get_simple_extent_npoints(),
+        stored_bytes=dataset.id.get_storage_size(),
+        filters=[name.decode(errors="replace").split(";")[0] or str(number) for number, _, _, name in filters],
+    )
+    # Chunks that were never written are no merit of the codec, and variable-length data is stored elsewhere.
+    if dataset.chunks:
+        report.raw_bytes = min(report.raw_bytes, dataset.id.get_num_chunks() * element_size * math.prod(dataset.chunks))
+    if plain and report.stored_bytes:
+        report.ratio = report.raw_bytes / report.stored_bytes
+    if hcompress.FILTER_ID in numbers:
+        _read_chunks(dataset, numbers, report)
+    else:
+        report.left_alone = _why_left_alone(dataset, report, config)
+    return report
+
+
+def inspect_file(path: Path, config: Path | None = None) -> list[DatasetReport]:
+    with open_file(path) as file:
+        return [_report(dataset, config) for dataset in datasets_of(file)]
+
+
+def _row(report: DatasetReport) -> list[str]:
+    coding = shares_text(report.candidates) or " then ".join(report.filters)
+    return [
+        report.path,
+        f"{report.type}[{','.join(map(str, report.shape))}]",
+        size_text(report.raw_bytes),
+        size_text(report.stored_bytes),
+        f"{report.ratio:.2f}" if report.ratio else "",
+        "UNREADABLE" if report.errors else f"left alone: {report.left_alone}" if report.left_alone else coding,
+    ]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        reports = inspect_file(arguments.file, arguments.config)
+    except (KeyError, RuntimeError) as error:
+        raise OSError(f"{arguments.file} is damaged: {error}") from error
+    if arguments.json:
+        print(json.dumps({"file": str(arguments.file), "datasets": [asdict(report) for report in reports]}, indent=2))
+    else:
+        raw = sum(report.raw_bytes for report in reports if report.ratio)
+        stored = sum(report.stored_bytes for report in reports if report.ratio)
+        total = f"{size_text(raw)} stored in {size_text(stored)}, ratio {raw / stored:.2f}" if stored else "no data"
+        headers = ["Dataset", "Type", ">Raw", ">Stored", ">Ratio", "Transform+codec"]
+        print_table(f"{arguments.file}: {total}", headers, map(_row, reports))
+    for report in reports:
+        for problem in report.errors:
+            print(f"hcompress inspect: {report.path}, {problem}", file=sys.stderr)
+    return int(any(report.errors for report in reports))

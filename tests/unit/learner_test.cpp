@@ -1,0 +1,125 @@
+#include "engine/learner.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
+#include <catch2/matchers/catch_matchers_floating_point.hpp>
+#include <cmath>
+#include <random>
+
+#include "engine/candidates.h"
+#include "engine/model_file.h"
+#include "engine/selector.h"
+#include "tests/unit/scratch.h"
+
+using namespace hcompress;
+using namespace hcompress::engine;
+using Catch::Matchers::WithinRel;
+
+namespace {
+
+constexpr size_t kFirst = kPlainestCandidate;
+constexpr double kSlab = 1 << 20;
+
+Features features_at(double log_size) {
+  Features features{};
+  features[feature("one")] = 1;
+  features[feature("log_size")] = log_size;
+  return features;
+}
+
+// Ten candidates, each with a better ratio than the one before and at half its speed.
+Model ladder() {
+  Model model{std::vector<CandidateModel>(candidates().size())};
+  for (size_t step = 0; step < 10; ++step) {
+    CandidateModel& one = model.by_candidate[kFirst + step];
+    one.log_ratio[feature("one")] = std::log2(4 - 2.5 / (1 + step));
+    one.log_compress_speed[feature("one")] = std::log2(4e9) - step;
+    one.log_decompress_speed[feature("one")] = std::log2(8e9) - step;
+  }
+  return model;
+}
+
+std::vector<Estimate> estimates_of(const Model& model) {
+  std::vector<Estimate> estimates;
+  for (size_t c = kFirst; c < kFirst + 10; ++c) estimates.push_back(model.predict(c, features_at(-1)));
+  return estimates;
+}
+
+size_t choice_of(const Model& model, const Goal& goal) {
+  return std::ranges::min(estimates_of(model), {}, [&](const Estimate& one) { return cost_of(one, goal); }).candidate;
+}
+
+}  // namespace
+
+TEST_CASE("feedback finds how the ratio depends on the features", "[learner]") {
+  Learner learner(ladder(), 4);
+  std::mt19937 random(1);
+  for (int i = 0; i < 100; ++i) {
+    const double log_size = -4 * (random() / 0x1p32);
+    learner.record({features_at(log_size), {kFirst, std::exp2(0.2 - 0.9 * log_size)}});
+  }
+  for (const double log_size : {-0.5, -3.5}) {
+    CHECK_THAT(learner.model()->predict(kFirst, features_at(log_size)).ratio,
+               WithinRel(std::exp2(0.2 - 0.9 * log_size), 0.02));
+  }
+  CHECK(learner.model()->by_candidate[kFirst].log_compress_speed == ladder().by_candidate[kFirst].log_compress_speed);
+}
+
+TEST_CASE("the model follows every n outcomes", "[learner]") {
+  Learner learner(ladder(), 3);
+  const auto first = learner.model();
+  const Outcome nearly_right{features_at(-1), {kFirst, 1.55}};
+  learner.record(nearly_right);
+  learner.record(nearly_right);
+  CHECK(learner.model() == first);
+  learner.record(nearly_right);
+  CHECK(learner.model()->predict(kFirst, features_at(-1)).ratio > 1.54);
+}
+
+// On a simulated clock; `./run bench engine` does the same with real codecs.
+TEST_CASE("choices recover from a speed that is wrong tenfold, for little time in trials", "[learner]") {
+  const Goal goal{{0.25, 0.25, 0.5}, GENERATE(1e7, 1e8, 1e9)};
+  const bool too_slow = GENERATE(true, false);
+  const Model truth = ladder();
+  const size_t best = choice_of(truth, goal);
+  Model belief = truth;
+  CandidateModel& wrong = belief.by_candidate[too_slow ? best : best + 2];
+  for (Features* speed : {&wrong.log_compress_speed, &wrong.log_decompress_speed}) {
+    (*speed)[feature("one")] += std::log2(too_slow ? 0.1 : 10);
+  }
+  REQUIRE(choice_of(belief, goal) != best);
+
+  Learner learner(belief, 16);
+  double working = 0;
+  double trying = 0;
+  for (int slab = 0; slab < 3000; ++slab) {
+    const std::shared_ptr<const Model> model = learner.model();
+    if (slab == 200) CHECK(choice_of(*model, goal) == best);
+    Estimate real = truth.predict(choice_of(*model, goal), features_at(-1));
+    real.decompress_speed = 0;
+    learner.record({features_at(-1), real});
+    working += kSlab / real.compress_speed;
+    if (const auto trial = learner.next_trial(estimates_of(*model), goal, kSlab / real.compress_speed)) {
+      real = truth.predict(*trial, features_at(-1));
+      learner.record({features_at(-1), real});
+      const double seconds = kSlab / 16 * (1 / real.compress_speed + 1 / real.decompress_speed);
+      learner.pay_for_trial(seconds);
+      trying += seconds;
+    }
+  }
+  CHECK(trying < 0.015 * working);
+}
+
+TEST_CASE("saving keeps what other processes learned about other candidates", "[learner]") {
+  const testing::ScratchDirectory scratch;
+  const std::string path = scratch / "new/model.json";
+  for (const size_t candidate : {kFirst, kFirst + 1}) {
+    Learner learner(Model::built_in(), 16);
+    learner.record({features_at(-1), {candidate, 0, 1e5}});
+    update_model_file(path, [&](Model& saved) { return learner.merge_into(saved); });
+  }
+  for (const size_t candidate : {kFirst, kFirst + 1}) {
+    CHECK(load_model(path).predict(candidate, features_at(-1)).compress_speed < 2e5);
+  }
+  CHECK(scratch.files().size() == 1);
+}
