@@ -34,6 +34,11 @@ inline std::string_view name_of(CodecId id) { return kCodecNames.at(static_cast<
 // These two see only how often a byte occurs; the others find repeated strings.
 inline bool finds_matches(CodecId id) { return id != CodecId::none && id != CodecId::ans && id != CodecId::bitpack; }
 
+inline bool codes_entropy(CodecId id) {
+  return id == CodecId::zlib || id == CodecId::zstd || id == CodecId::brotli || id == CodecId::bzip2 ||
+         id == CodecId::lzma || id == CodecId::ans;
+}
+
 // The library's own numbers for a quick, a middling and a thorough setting.
 struct Levels {
   int quick = 0;

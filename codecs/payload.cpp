@@ -1,37 +1,34 @@
 #include "codecs/payload.h"
 
+#include <limits>
+
 #include "codecs/transforms/transforms.h"
 
 namespace hcompress::codecs {
 namespace {
 
-// Runs encode(0) to encode(count - 1) and keeps only the output of the smallest, the earliest among equals.
+// Encodes with each method that is worth trying, and keeps only the output of the best, the earliest among equals.
 template <typename Encode>
-Encoding keep_smallest(size_t count, StreamWriter& out, const Encode& encode) {
+Encoding keep_best(std::span<const Method> methods, size_t raw_size, StreamWriter& out, const Encode& encode) {
   const StreamWriter::Mark start = out.mark();
-  Encoding best = encode(0);
-  for (size_t i = 1; i < count; ++i) {
+  Encoding best;
+  double best_score = std::numeric_limits<double>::infinity();
+  for (const Method& method : methods) {
+    if (best_score <= method.worth_above) continue;
     const StreamWriter::Mark middle = out.mark();
-    const Encoding next = encode(i);
+    const Encoding next = encode(method);
     const StreamWriter::Mark end = out.mark();
-    if (end.total() - middle.total() < middle.total() - start.total()) {
+    const double score =
+        static_cast<double>(end.total() - middle.total()) / static_cast<double>(raw_size) + method.handicap;
+    if (score < best_score) {
       out.drop(start, middle);
       best = next;
+      best_score = score;
     } else {
       out.drop(middle, end);
     }
   }
   return best;
-}
-
-// With `named`, the directory says which transform it is; otherwise the sub-task's header will.
-Encoding encode_best(const Plane& plane, const std::vector<Method>& methods, bool named, StreamWriter& out) {
-  return keep_smallest(methods.size(), out, [&](size_t i) {
-    const Transform transform = nearest_possible(plane, methods.at(i));
-    if (named) out.note(static_cast<uint8_t>(transform));
-    encode_plane(plane, transform, methods[i], out);
-    return Encoding{transform, methods[i].coder.codec};
-  });
 }
 
 Encoding encode_parts(ByteView elements, size_t element_size, const std::vector<Part>& parts, const Recipe& recipe,
@@ -42,11 +39,16 @@ Encoding encode_parts(ByteView elements, size_t element_size, const std::vector<
   for (size_t p = 0; p < parts.size(); ++p) {
     const size_t before = out.mark().total();
     const Plane plane = gather(parts[p], elements, element_size, memory.buffer());
-    const CodecId codec = encode_best(plane, recipe.by_part.at(p), true, out).codec;
+    const Encoding encoding = keep_best(recipe.by_part.at(p), plane.size(), out, [&](const Method& method) {
+      const Transform transform = nearest_possible(plane, method);
+      out.note(static_cast<uint8_t>(transform));
+      encode_plane(plane, transform, method, out);
+      return Encoding{transform, method.coder.codec};
+    });
     const size_t size = out.mark().total() - before;
-    if (codec != CodecId::none && size > largest) {
+    if (encoding.codec != CodecId::none && size > largest) {
       largest = size;
-      result.codec = codec;
+      result.codec = encoding.codec;
     }
   }
   return result;
@@ -56,11 +58,14 @@ Encoding encode_streams(ByteView slab, const std::vector<Field>& fields, const R
   const Part whole = whole_of(fields);
   const ByteView elements = slab.first(slab.size() - slab.size() % whole.size());
   StreamWriter out(payload);
-  const size_t ways = (recipe.whole.empty() ? 0 : 1) + (recipe.by_part.empty() ? 0 : 1);
-  const Encoding encoding = keep_smallest(ways, out, [&](size_t way) {
-    if (way == 0 && !recipe.by_part.empty()) return encode_parts(elements, whole.size(), parts_of(fields), recipe, out);
-    Scratch memory;
-    return encode_best(gather(whole, elements, whole.size(), memory.buffer()), recipe.whole, false, out);
+  Scratch memory;
+  const Plane plane = gather(whole, elements, whole.size(), memory.buffer());
+  const Encoding encoding = keep_best(recipe.methods, elements.size(), out, [&](const Method& method) {
+    if (method.transform == Transform::fields)
+      return encode_parts(elements, whole.size(), parts_of(fields), recipe, out);
+    const Transform transform = nearest_possible(plane, method);
+    encode_plane(plane, transform, method, out);
+    return Encoding{transform, method.coder.codec};
   });
   out.add(slab.subspan(elements.size()), {});
   out.finish();
@@ -76,9 +81,9 @@ void decode_part(const Part& part, Transform transform, size_t element_size, Mut
 }
 
 bool stores_verbatim(const Recipe& recipe) {
-  return recipe.by_part.empty() && std::ranges::all_of(recipe.whole, [](const Method& method) {
-           return Encoding{method.transform, method.coder.codec}.is_verbatim();
-         });
+  return std::ranges::all_of(recipe.methods, [](const Method& method) {
+    return Encoding{method.transform, method.coder.codec}.is_verbatim();
+  });
 }
 
 }  // namespace

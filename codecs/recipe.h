@@ -56,12 +56,17 @@ struct Method {
   std::optional<uint64_t> fill{};    // the bits of a value to cut out before predicting
   std::optional<int> low_zeros{};    // set to shift shared low zeros out; how many nearly all values have
   std::optional<simd::Grid> grid{};  // for `step`
+
+  // For a choice among several, as shares of the plane's size. The method is tried only if the best result so far, with
+  // its handicap, is above `worth_above`; and the least sum of size and handicap wins.
+  double worth_above = 0;
+  double handicap = 0;
 };
 
-// Where several methods are listed, all are tried and the smallest result stays.
+// Where several methods are listed, the first is always tried and the best result stays.
 struct Recipe {
-  std::vector<Method> whole{};                 // for the elements as they are
-  std::vector<std::vector<Method>> by_part{};  // if not empty, a list for each of parts_of(fields)
+  std::vector<Method> methods{};               // none: store the slab as it is
+  std::vector<std::vector<Method>> by_part{};  // for `fields`: at least one for each of parts_of(fields)
 };
 
 }  // namespace hcompress::codecs

@@ -13,7 +13,11 @@ using codecs::Transform;
 // A sample cannot tell anything rarer from nothing at all.
 constexpr double kLeastShare = 1.0 / 512;
 // With more distinct values than this, a table of them cannot pay.
-constexpr double kMostNovelty = 0.92;
+constexpr double kMostNovelty = 0.9;
+// Below this many, the count of distinct values is rough, and the sample shows their spacing better.
+constexpr double kFewValues = 2000;
+// What a match costs of the bytes that it covers.
+constexpr double kMatchCost = 0.03;
 // Headers and tables.
 constexpr double kFixedBytes = 64;
 
@@ -23,41 +27,35 @@ bool predicts(Transform transform) { return transform >= Transform::lorenzo && t
 
 }  // namespace
 
-Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes)
+Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough)
     : type_(plane), count_(plane.count), constant_(codecs::is_constant(plane.bytes(), plane.width)) {
   if (constant_) return;
   const Sample sample(plane);
   bytes_ = measure_bytes(sample);
-  const double raw_bits = 8 * static_cast<double>(plane.width);
-  const double changing = std::max(1 - bytes_.flat, kLeastShare);
-  double bits = raw_bits * bytes_.column_changes;
-  repetition_ =
-      measure_repetition(plane, raw_bits * std::min(bytes_.column_changes, bytes_.delta_entropy) / changing * 0.75);
+  const size_t searched = thorough ? count_ : (count_ + 3) / 4;
+  repetition_ = measure_repetition({plane, plane.data + (count_ - searched) / 2 * plane.width, searched}, axes);
+  double matched = 0;
+  for (size_t c = 0; c < bytes_.by_column.size(); ++c)
+    matched += bytes_.by_column[c] * (1 - repetition_.column_novelty[c]);
+  const double novelty = bytes_.column_changes > 0 ? 1 - matched / bytes_.column_changes : repetition_.sequence_novelty;
+  unmatched_ = kMatchCost + (1 - kMatchCost) * novelty;
+
+  double bits = raw_bits() * bytes_.column_changes;
   if (plane.is_number()) {
     measure_numbers(sample, axes);
     bits = std::min({bits, lorenzo_.entropy, narrow_.entropy, masked_.entropy, step_.entropy});
   }
-
-  // A value that recurs costs about the logarithm of the number of distinct ones, and less where they recur in order.
-  const double novel = repetition_.value_novelty;
-  const double id_bits = portable_log2(repetition_.distinct);
-  const double value_bits = std::max(raw_bits * bytes_.column_changes / changing, 1.0);
-  repeat_bits_ = novel * std::min(narrow_.entropy, raw_bits) +
-                 (1 - novel) * changing * id_bits * (0.2 + 0.6 * repetition_.sequence_novelty) + 0.1;
-  const double upper_share = bytes_.upper_changes / std::max(bytes_.column_changes, kLeastShare);
   common_[feature("one")] = 1;
-  common_[feature("log_sequences")] = log_share(0.04 + 0.96 * repetition_.sequence_novelty);
-  common_[feature("log_upper")] =
-      log_share(1 - 0.9 * upper_share * (1 - repetition_.upper_novelty / std::max(repetition_.sequence_novelty, 1e-9)));
-  common_[feature("log_values")] = log_share(novel + (1 - novel) * std::min(1.0, (id_bits + 4) / value_bits));
-  common_[feature("log_changing")] = log_share(changing);
+  common_[feature("log_changing")] = log_share(changing());
   common_[feature("per_byte")] = 1 / static_cast<double>(std::min<size_t>(plane.width, 8));
   common_[feature("smallness")] = portable_log2(1 + 16384 / static_cast<double>(std::max<size_t>(size(), 1024)));
-  common_[feature("distinct")] = repetition_.distinct / static_cast<double>(count_);
-  common_[feature("opaque")] = plane.is_number() ? 0.0 : 1.0;
-  common_[feature("log_probe")] = log_share(bytes_.probe);
-  common_[feature("log_best")] = log_share(bits / raw_bits);
+  common_[feature("distinct")] = std::min(1.0, repetition_.distinct / static_cast<double>(searched));
+  common_[feature("opaque")] = plane.is_number() ? 0 : 1;
+  common_[feature("has_fill")] = fill_ ? 1 : 0;
+  common_[feature("log_best")] = log_share(bits / raw_bits());
 }
+
+double Analysis::changing() const { return std::max(1 - bytes_.flat, kLeastShare); }
 
 void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> axes) {
   fill_ = find_fill(sample);
@@ -76,13 +74,13 @@ void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> a
 
   // The lags are searched once, on the most promising mapping, and serve the others too.
   ResidualProbe probe(sample, {fill, levels_.low_zeros});
-  double rank_bits = 0;
+  std::optional<double> step_bits;
   if (levels_.grid) {
     ResidualProbe steps(sample, {fill, 0, levels_.grid});
     std::tie(lags_, packing_lags_) = steps.search(axes);
     const ResidualCost cost = both([&](const codecs::Lags& lags) { return steps.cost(lags); });
     step_ = with_mask(cost, levels_.correction_bits);
-    rank_bits = cost.entropy;
+    step_bits = cost.entropy;
   } else {
     std::tie(lags_, packing_lags_) = probe.search(axes);
   }
@@ -98,18 +96,46 @@ void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> a
   }
   if (!levels_.grid) step_ = masked_;
 
-  if (repetition_.value_novelty > kMostNovelty) return;
-  // The gaps in a sample are wider than those among all the values, and their logarithm is biased by Euler's constant.
-  const double thinning =
-      std::max(1.0, repetition_.distinct / static_cast<double>(std::max<size_t>(1, levels_.sampled)));
-  const double gap_bits = std::max(0.0, levels_.gap_bits - portable_log2(thinning) + 0.83 * (1 - 1 / thinning));
-  if (!levels_.grid) {
-    const auto whole_bits = static_cast<int>(gap_bits);
-    rank_bits = std::max(0.0, probe.coarsened_cost(lags_, whole_bits).entropy - (gap_bits - whole_bits));
-    rank_bits = std::min(rank_bits, portable_log2(repetition_.distinct) + 0.7);
+  if (type_.width == 1 || (type_.width > 2 && repetition_.value_novelty > kMostNovelty)) return;
+  price_dictionary(probe, step_bits);
+  if (dictionary_bits_) *dictionary_bits_ = present * *dictionary_bits_ + mask_bits;
+  price_repeats();
+}
+
+void Analysis::price_dictionary(ResidualProbe& probe, std::optional<double> step_bits) {
+  const auto sampled = static_cast<double>(std::max<size_t>(2, levels_.sampled));
+  double gap_bits = levels_.small_gap_bits;
+  if (type_.width == 2 || repetition_.distinct < kFewValues) {
+    const double from_gaps = sampled * codecs::portable_exp2(levels_.mean_gap_bits - gap_bits);
+    repetition_.distinct =
+        std::clamp(from_gaps, sampled, std::max(sampled, type_.width == 2 ? 65536 : 2 * repetition_.distinct + 256));
+  } else {
+    // A sample's gaps are wider than those among all the values, and their logarithm is biased by Euler's constant.
+    gap_bits = std::min(gap_bits, levels_.mean_gap_bits - portable_log2(repetition_.distinct / sampled) + 0.83);
   }
-  const double table_bits = (levels_.grid ? 4 : gap_bits + 1.5) * repetition_.distinct / static_cast<double>(count_);
-  dictionary_bits_ = present * rank_bits + mask_bits + table_bits;
+  if (gap_bits < 0.5 && !step_bits) return;  // the values are their own ranks
+
+  const auto whole_bits = static_cast<int>(gap_bits);
+  const auto in_ranks = [&](const codecs::Lags& lags) {
+    return probe.coarsened_cost(lags, whole_bits).entropy - (gap_bits - whole_bits) * changing();
+  };
+  double rank_bits = step_bits ? *step_bits : in_ranks(lags_);
+  // Unevenly spaced levels make a smooth field rough: a step of k ranks is uncertain by the root of k.
+  if (!step_bits && lags_.size() > 1) rank_bits = std::max(rank_bits, in_ranks({lags_.back()}) / 2 + 1.5 * changing());
+  if (!step_bits) rank_bits = std::max(rank_bits, 2 * changing());
+  const double table_bits = (step_bits ? 5 : gap_bits + 2) * repetition_.distinct / static_cast<double>(count_);
+  dictionary_bits_ = std::clamp(rank_bits, 0.0, portable_log2(repetition_.distinct) + 0.7) + table_bits;
+}
+
+// A value that recurs costs the logarithm of the number of distinct ones, and next to nothing where they recur in
+// order.
+void Analysis::price_repeats() {
+  const double novel = repetition_.value_novelty;
+  const double id_bits = 1 + (1 - repetition_.in_order) * portable_log2(repetition_.distinct);
+  const double value_bits = std::min(raw_bits(), 1.1 * narrow_.entropy / changing());
+  if (type_.width == 2 || id_bits > value_bits - 4) return;
+  repeat_bits_ =
+      changing() * (novel * value_bits + (1 - novel) * id_bits + 4 * novel * (1 - novel) * (1 - repetition_.in_order));
 }
 
 bool Analysis::suits(Transform transform) const {
@@ -126,45 +152,78 @@ bool Analysis::suits(Transform transform) const {
     case Transform::step:
       return levels_.grid.has_value();
     case Transform::dictionary:
+      return dictionary_bits_.has_value();
     case Transform::repeat:
-      return repetition_.value_novelty <= kMostNovelty;
+      return repeat_bits_.has_value();
     default:
       return true;
   }
 }
 
-std::pair<double, double> Analysis::size_and_work(Transform transform, CodecId codec) const {
-  const double raw_bits = 8 * static_cast<double>(type_.width);
-  const bool matches = codecs::finds_matches(codec);
-  if (transform == Transform::none) {
-    return {codec == CodecId::none ? 1 : bytes_.entropy * (matches ? 1 - bytes_.flat : 1), 1};
+Analysis::Outlook Analysis::byte_outlook(Transform transform, CodecId codec) const {
+  if (codec == CodecId::none) return {1, 0};
+  const bool whole = transform == Transform::none;
+  if (!codecs::finds_matches(codec)) {
+    return whole ? Outlook{std::min(bytes_.entropy, changing()), 1}
+                 : Outlook{(bytes_.column_entropy + bytes_.column_changes) / 2, bytes_.busy};
   }
-  if (transform == Transform::delta) return {bytes_.delta_entropy, bytes_.busy};
-  if (!predicts(transform) || !type_.is_number()) {
-    return {matches ? bytes_.column_changes : (bytes_.column_entropy + bytes_.column_changes) / 2, bytes_.busy};
+  const double waste = codecs::codes_entropy(codec) ? 1 : 1.9;
+  if (whole) {
+    const double matched = kMatchCost + (1 - kMatchCost) * repetition_.sequence_novelty;
+    const double novel = repetition_.value_novelty;
+    const double values =
+        novel + (1 - novel) * std::min(1.0, (portable_log2(repetition_.distinct) + 4 * waste) / raw_bits());
+    const double bytes = std::min({waste * bytes_.entropy, changing() * values,
+                                   bytes_.probe * (0.4 + 0.3 * waste) + (bytes_.probe > 0.95 ? 1 : 0)});
+    return {bytes * matched, 1, matched};
   }
-  const bool recurs = repetition_.value_novelty <= kMostNovelty;
+  const double columns = waste > 1 ? bytes_.column_runs : bytes_.column_changes;
+  const double deltas = bytes_.delta_entropy * columns / std::max(bytes_.column_changes, kLeastShare);
+  return {(transform == Transform::delta ? std::min(deltas, changing()) : columns) * unmatched_, bytes_.busy,
+          unmatched_};
+}
+
+Analysis::Outlook Analysis::number_outlook(Transform transform, CodecId codec) const {
   ResidualCost cost = lorenzo_;
   if (transform == Transform::narrow) cost = narrow_;
   if (transform == Transform::masked) cost = masked_;
   if (transform == Transform::step) cost = step_;
-  if (transform == Transform::dictionary && recurs) cost.entropy = dictionary_bits_;
-  if (transform == Transform::repeat && recurs) cost.entropy = repeat_bits_;
-  const double size = std::min(1.1, (codec == CodecId::bitpack ? cost.packed : cost.entropy) / raw_bits);
+  if (transform == Transform::dictionary) cost.entropy = dictionary_bits_.value_or(cost.entropy);
+  if (transform == Transform::repeat) cost.entropy = repeat_bits_.value_or(cost.entropy);
   const bool corrected = transform == Transform::step && levels_.correction_bits > 0;
-  return {size, std::min(1.0, cost.entropy) * (corrected ? 16 : 8) / raw_bits};
+  Outlook outlook{cost.entropy, std::min(1.0, cost.entropy) * (corrected ? 16 : 8) / raw_bits()};
+  if (codec == CodecId::bitpack) {
+    outlook.size = cost.packed;
+  } else if (codecs::finds_matches(codec)) {
+    // Byte columns cannot leave out the low zeros of some values and not of others, but do see them.
+    if (transform == Transform::lorenzo && narrows_) outlook.size = std::min(outlook.size, narrow_.entropy + 0.5);
+    if (!codecs::codes_entropy(codec)) outlook.size = std::min(1.9 * outlook.size, outlook.size + 3.5);
+    // A float's shape is that of its high-order bytes alone.
+    const double shapes =
+        type_.kind == codecs::Kind::floating ? (1 + repetition_.shape_novelty) / 2 : repetition_.shape_novelty;
+    outlook.matched = std::min(unmatched_, 2 * kMatchCost + (1 - 2 * kMatchCost) * shapes);
+    if (transform == Transform::lorenzo) outlook.size *= outlook.matched;
+  }
+  outlook.size = std::min(1.1, outlook.size / raw_bits());
+  return outlook;
 }
 
 Features Analysis::features(Transform transform, CodecId codec) const {
-  const auto [share, busy] = size_and_work(transform, codec);
-  const double total = share + kFixedBytes / static_cast<double>(std::max<size_t>(size(), 256));
+  const bool predicted = predicts(transform) && type_.is_number();
+  const Outlook outlook = predicted ? number_outlook(transform, codec) : byte_outlook(transform, codec);
+  const double total = outlook.size + kFixedBytes / static_cast<double>(std::max<size_t>(size(), 256));
   Features features = common_;
   features[feature("log_size")] = log_share(total);
   features[feature("size")] = total;
-  features[feature("busy")] = busy;
-  features[feature("lags")] =
-      predicts(transform) ? static_cast<double>((codec == CodecId::bitpack ? packing_lags_ : lags_).size()) : 0;
-  features[feature("has_fill")] = fill_ ? 1 : 0;
+  features[feature("log_matched")] = log_share(outlook.matched);
+  features[feature("unseen")] = 0.02 / (0.02 + total);
+  features[feature("busy")] = outlook.busy;
+  if (predicted)
+    features[feature("lags")] = static_cast<double>((codec == CodecId::bitpack ? packing_lags_ : lags_).size());
+  if (codecs::finds_matches(codec) || transform == Transform::dictionary || transform == Transform::repeat) {
+    features[feature("log_novel")] = log_share(repetition_.value_novelty);
+    features[feature("log_probe")] = log_share(bytes_.probe);
+  }
   return features;
 }
 

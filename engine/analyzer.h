@@ -8,7 +8,7 @@
 #include "engine/analysis/levels.h"
 #include "engine/analysis/repetition.h"
 #include "engine/analysis/residuals.h"
-#include "engine/features.h"
+#include "engine/feature_vector.h"
 
 namespace hcompress::engine {
 
@@ -16,7 +16,8 @@ namespace hcompress::engine {
 class Analysis {
  public:
   // `axes` holds the distance, in values, between neighbours along each axis.
-  Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes);
+  // Unless `thorough`, it seeks repeats in a part of the plane only.
+  Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough);
 
   size_t size() const { return count_ * type_.width; }
   bool is_constant() const { return constant_; }
@@ -26,9 +27,20 @@ class Analysis {
   codecs::Method method(codecs::Transform transform, const codecs::Coder& coder) const;
 
  private:
+  // Shares of the raw size.
+  struct Outlook {
+    double size;
+    double busy;         // what passes through the coder
+    double matched = 1;  // the factor in `size` for repeated sequences
+  };
+
   void measure_numbers(const Sample& sample, std::span<const uint32_t> axes);
-  // The share of the raw size that is left, and the share that passes through the coder.
-  std::pair<double, double> size_and_work(codecs::Transform transform, codecs::CodecId codec) const;
+  void price_dictionary(ResidualProbe& probe, std::optional<double> step_bits);
+  void price_repeats();
+  double raw_bits() const { return 8 * static_cast<double>(type_.width); }
+  double changing() const;
+  Outlook byte_outlook(codecs::Transform transform, codecs::CodecId codec) const;
+  Outlook number_outlook(codecs::Transform transform, codecs::CodecId codec) const;
 
   codecs::ValueType type_;
   size_t count_;
@@ -45,8 +57,9 @@ class Analysis {
   ResidualCost narrow_;
   ResidualCost masked_;
   ResidualCost step_;
-  double dictionary_bits_ = 0;
-  double repeat_bits_ = 0;
+  std::optional<double> dictionary_bits_;
+  std::optional<double> repeat_bits_;
+  double unmatched_ = 1;  // what is left of the byte columns once repeated sequences are free
   Features common_{};
 };
 

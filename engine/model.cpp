@@ -93,10 +93,12 @@ Estimate Model::predict(size_t candidate, const Features& features) const {
   const auto output = [&](const Features& coefficients, double least, double most) {
     return codecs::portable_exp2(std::clamp(dot(coefficients, features), least, most));
   };
+  // The analyzer sees that sequences repeat, but only roughly what a codec will make of them.
+  const double doubt = std::min(1.0, -0.4 * features[feature("log_matched")]);
   // What does not shrink is stored as it is, so no ratio is below 1.
   return {candidate, candidate == kNoCompression ? 1 : output(model.log_ratio, 0, 14),
           output(model.log_compress_speed, 14, 36), output(model.log_decompress_speed, 14, 36),
-          candidate == kNoCompression ? 0 : output(model.log_spread, -8, 0.5)};
+          candidate == kNoCompression ? 0 : std::max(output(model.log_spread, -8, 0.5), doubt)};
 }
 
 }  // namespace hcompress::engine

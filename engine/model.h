@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/estimate.h"
-#include "engine/features.h"
+#include "engine/feature_vector.h"
 
 namespace hcompress::engine {
 

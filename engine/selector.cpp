@@ -1,10 +1,9 @@
 #include "engine/selector.h"
 
-#include <cmath>
-
 #include "codecs/exact_math.h"
 #include "codecs/transforms/transforms.h"
 #include "engine/candidates.h"
+#include "engine/shortlist.h"
 
 namespace hcompress::engine {
 namespace {
@@ -15,7 +14,9 @@ using codecs::Transform;
 // With fewer rows, each field's tables and analysis cost more than they gain.
 constexpr size_t kFewestRowsForFields = 128;
 constexpr size_t kMostAxes = 4;
-constexpr size_t kMostTried = 4;
+
+// A full search for repeats pays where a stored byte is worth this many seconds of compressing.
+constexpr double kThoroughAnalysisTime = 3e-9;
 // Copying, which is all that storing a slab as it is, or filling a constant one, takes.
 constexpr double kCopySpeed = 10e9;
 
@@ -31,18 +32,39 @@ std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t
   return axes;
 }
 
-Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout) {
+Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal) {
   codecs::Scratch memory;
   const codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
-  return {plane, axes_of(part, layout.shape, plane.count)};
+  const bool thorough = goal.weights.ratio / goal.bandwidth > kThoroughAnalysisTime * goal.weights.compress;
+  return {plane, axes_of(part, layout.shape, plane.count), thorough};
 }
 
 // Not every codec is modelled with every transform. A pinned one gets the transform that its nearest relative would.
 bool stands_in_for(const codecs::Coder& coder, CodecId pinned) {
   if (pinned == CodecId::ans || pinned == CodecId::bitpack) return coder.codec == pinned;
-  const bool no_entropy_stage = pinned == CodecId::lz4 || pinned == CodecId::lz4fast || pinned == CodecId::lz4hc ||
-                                pinned == CodecId::snappy || pinned == CodecId::blosc;
-  return coder.level == 1 && coder.codec == (no_entropy_stage ? CodecId::lz4 : CodecId::zstd);
+  return coder.level == 1 && coder.codec == (codecs::codes_entropy(pinned) ? CodecId::zstd : CodecId::lz4);
+}
+
+// Each candidate has its own regression, whose error could put a codec with no entropy stage ahead of one that has one.
+void keep_in_order(std::vector<Estimate>& estimates) {
+  constexpr double kLeastLoss = 0.97;
+  std::array<std::array<double, 2>, codecs::kTransformNames.size()> best{};  // by transform, and by whether it matches
+  const auto bound = [&best](const Candidate& c) -> double& {
+    return best[static_cast<size_t>(c.transform)][codecs::finds_matches(c.coder.codec) ? 1 : 0];
+  };
+  for (const Estimate& estimate : estimates) {
+    const Candidate& candidate = candidates()[estimate.candidate];
+    if (codecs::codes_entropy(candidate.coder.codec) && candidate.coder.level <= 1) bound(candidate) = estimate.ratio;
+  }
+  for (Estimate& estimate : estimates) {
+    const Candidate& candidate = candidates()[estimate.candidate];
+    if (bound(candidate) == 0) continue;
+    if (!codecs::codes_entropy(candidate.coder.codec)) {
+      estimate.ratio = std::clamp(bound(candidate) * kLeastLoss, 1.0, estimate.ratio);
+    } else if (candidate.coder.codec == CodecId::zstd) {
+      estimate.ratio = std::max(estimate.ratio, bound(candidate));
+    }
+  }
 }
 
 int level_for(CodecId codec, config::Priority priority) {
@@ -51,52 +73,7 @@ int level_for(CodecId codec, config::Priority priority) {
   return priority == config::Priority::fast ? levels.quick : levels.thorough;
 }
 
-// The mean of max(0, x) for a normal x, by a parabola that needs no library function.
-double expected_gain(double mean, double deviation) {
-  const double reach = 1.7 * deviation;
-  return mean >= reach ? mean : mean <= -reach ? 0 : (mean + reach) * (mean + reach) / (4 * reach);
-}
-
-// Such candidates err together, so one of them says what the other would have.
-bool are_alike(const Estimate& first, const Estimate& second) {
-  const Candidate& a = candidates()[first.candidate];
-  const Candidate& b = candidates()[second.candidate];
-  return a.transform == b.transform && codecs::finds_matches(a.coder.codec) == codecs::finds_matches(b.coder.codec);
-}
-
 }  // namespace
-
-std::vector<Estimate> shortlist(const std::vector<Estimate>& estimates, Goal goal) {
-  if (goal.relative) goal.bandwidth /= std::ranges::max(estimates, {}, &Estimate::ratio).ratio;
-  std::vector<Estimate> chosen{std::ranges::min(estimates, {}, [&](const Estimate& e) { return cost_of(e, goal); })};
-  while (chosen.size() < kMostTried) {
-    const Estimate leader = std::ranges::max(chosen, {}, &Estimate::ratio);
-    const Estimate* best = nullptr;
-    double best_worth = 0;
-    for (const Estimate& rival : estimates) {
-      if (std::ranges::any_of(chosen, [&](const Estimate& tried) { return are_alike(tried, rival); })) continue;
-      const double deviation = std::sqrt(leader.spread * leader.spread + rival.spread * rival.spread);
-      const double gain = expected_gain(codecs::portable_log2(rival.ratio / leader.ratio), deviation);
-      if (gain == 0) continue;
-      const double saved = (1 - codecs::portable_exp2(-gain)) / leader.ratio;
-      const double slower_reads = std::max(0.0, 1 / rival.decompress_speed - 1 / leader.decompress_speed) / 2;
-      const double worth = goal.weights.ratio * saved / goal.bandwidth - goal.weights.compress / rival.compress_speed -
-                           goal.weights.decompress * slower_reads;
-      if (worth > best_worth) {
-        best_worth = worth;
-        best = &rival;
-      }
-    }
-    if (best == nullptr) break;
-    chosen.push_back(*best);
-  }
-  return chosen;
-}
-
-double cost_of(const Estimate& estimate, const Goal& goal) {
-  return goal.weights.compress / estimate.compress_speed + goal.weights.decompress / estimate.decompress_speed +
-         goal.weights.ratio / (estimate.ratio * goal.bandwidth);
-}
 
 SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& options)
     : priority_(options.priority), codec_(options.pinned_codec()), transform_(options.pinned_transform()) {
@@ -111,7 +88,7 @@ SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& o
       transform_ == Transform::fields || (has_parts && transform_ && !codecs::accepts(*transform_, whole.type));
   // Neither names a way to code a plane that is not constant.
   if (transform_ == Transform::fields || transform_ == Transform::constant) transform_.reset();
-  if (!only_by_part) whole_ = analyze(whole, elements, layout);
+  if (!only_by_part) whole_ = analyze(whole, elements, layout, goal_);
   if (only_by_part ||
       (has_parts && !transform_ && !whole_->is_constant() && elements.size() / whole.size() >= kFewestRowsForFields)) {
     choose_for_parts(elements, layout);
@@ -124,28 +101,26 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout)
   std::vector<std::vector<Estimate>> estimates;
   double least_size = 0;
   for (const codecs::Part& part : parts) {
-    const Analysis& analysis = analyses.emplace_back(analyze(part, elements, layout));
+    const Analysis& analysis = analyses.emplace_back(analyze(part, elements, layout, goal_));
     const auto& own = estimates.emplace_back(estimates_for(analysis, Model::built_in()));
     least_size += static_cast<double>(analysis.size()) / std::ranges::max(own, {}, &Estimate::ratio).ratio;
   }
   // A byte has one price in all the fields.
   const auto total = static_cast<double>(elements.size());
-  const Goal goal{goal_.weights, goal_.bandwidth * (goal_.relative ? least_size / total : 1), false};
+  const Goal goal = priced_for(goal_, total / least_size);
 
   double size = 0;
   double compress_time = total / kCopySpeed;
   double decompress_time = total / kCopySpeed;
   for (size_t p = 0; p < parts.size(); ++p) {
-    const std::vector<Estimate> tried = shortlist(estimates[p], goal);
+    const std::vector<Trial> trials = shortlist(estimates[p], goal);
+    by_part_.push_back(methods_for(&analyses[p], trials));
+    const Estimate& expected = trials.front().estimate;
     const auto bytes = static_cast<double>(analyses[p].size());
-    by_part_.emplace_back();
-    for (const Estimate& estimate : tried) {
-      by_part_.back().push_back(method_for(analyses[p], estimate.candidate));
-      compress_time += bytes / estimate.compress_speed;
-    }
-    size += bytes / tried.front().ratio;
-    decompress_time += bytes / tried.front().decompress_speed;
-    fields_.spread += bytes / tried.front().ratio * tried.front().spread;
+    size += bytes / expected.ratio;
+    compress_time += bytes / expected.compress_speed;
+    decompress_time += bytes / expected.decompress_speed;
+    fields_.spread += bytes / expected.ratio * expected.spread;
   }
   fields_ = {kFieldsCandidate, total / size, total / compress_time, total / decompress_time, fields_.spread / size};
 }
@@ -164,16 +139,30 @@ std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Mo
     if (!allowed || !is_modelled(c) || (codec_ && c == kNoCompression)) continue;
     estimates.push_back(model.predict(c, analysis.features(candidate.transform, candidate.coder.codec)));
   }
+  keep_in_order(estimates);
   // Only `bitpack` on values that are not numbers leaves none.
   if (estimates.empty())
     estimates.push_back(model.predict(kPlainestCandidate, analysis.features(Transform::none, CodecId::ans)));
   return estimates;
 }
 
-codecs::Method SlabPlan::method_for(const Analysis& analysis, size_t candidate) const {
-  const Candidate& chosen = candidates()[candidate];
-  if (!codec_ || candidate == kNoCompression) return analysis.method(chosen.transform, chosen.coder);
-  return analysis.method(chosen.transform, {*codec_, level_for(*codec_, priority_)});
+std::vector<codecs::Method> SlabPlan::methods_for(const Analysis* analysis, std::span<const Trial> trials) const {
+  std::vector<codecs::Method> methods;
+  methods.reserve(trials.size());
+  for (const Trial& trial : trials) {
+    const Candidate& chosen = candidates()[trial.estimate.candidate];
+    const bool pinned = codec_ && trial.estimate.candidate != kNoCompression;
+    const codecs::Coder coder = pinned ? codecs::Coder{*codec_, level_for(*codec_, priority_)} : chosen.coder;
+    methods.push_back(analysis != nullptr ? analysis->method(chosen.transform, coder)
+                                          : codecs::Method{chosen.transform});
+    methods.back().worth_above = trial.worth_above;
+    methods.back().handicap = trial.handicap;
+  }
+  return methods;
+}
+
+codecs::Recipe SlabPlan::recipe_for(std::span<const Trial> trials) const {
+  return {methods_for(whole_ ? &*whole_ : nullptr, trials), by_part_};
 }
 
 std::vector<Estimate> SlabPlan::estimates(const Model& model) const {
@@ -194,23 +183,12 @@ std::optional<Features> SlabPlan::features(size_t candidate) const {
   return whole_->features(asked.transform, asked.coder.codec);
 }
 
-codecs::Recipe SlabPlan::recipe(size_t candidate) const {
-  if (candidate == kFieldsCandidate) return {.by_part = by_part_};
-  if (!whole_) return {};
-  return {.whole = {method_for(*whole_, candidate)}};
-}
+codecs::Recipe SlabPlan::recipe(size_t candidate) const { return recipe_for(std::array{Trial{{candidate}}}); }
 
 codecs::Recipe SlabPlan::best_recipe() const {
   const codecs::DefaultFloatEnvironment environment;
-  codecs::Recipe best;
-  for (const Estimate& estimate : shortlist(estimates(Model::built_in()), goal_)) {
-    if (estimate.candidate == kFieldsCandidate) {
-      best.by_part = by_part_;
-    } else if (whole_) {
-      best.whole.push_back(method_for(*whole_, estimate.candidate));
-    }
-  }
-  return best;
+  const std::vector<Estimate> all = estimates(Model::built_in());
+  return recipe_for(shortlist(all, priced_for(goal_, std::ranges::max(all, {}, &Estimate::ratio).ratio)));
 }
 
 }  // namespace hcompress::engine

@@ -5,14 +5,9 @@
 #include "engine/analyzer.h"
 #include "engine/model.h"
 #include "engine/options.h"
+#include "engine/shortlist.h"
 
 namespace hcompress::engine {
-
-// What the estimated result costs under the goal, in seconds for each raw byte, with sizes priced as they are.
-double cost_of(const Estimate& estimate, const Goal& goal);
-
-// The cheapest first. A rival follows if the bytes that it can be expected to save are worth the time to try it.
-std::vector<Estimate> shortlist(const std::vector<Estimate>& estimates, Goal goal);
 
 // An analysed slab. It keeps no reference to its arguments, and depends on nothing else.
 class SlabPlan {
@@ -27,13 +22,13 @@ class SlabPlan {
   // For ChunkWriter::encode, on the slab or any run of its elements.
   codecs::Recipe recipe(size_t candidate) const;
 
-  // The one-tier case under the options' goal and the built-in model: the cheapest candidate, and any rival that is
-  // likely enough to beat it to be worth encoding too.
+  // The one-tier case under the options' goal and the built-in model: the cheapest candidate, and its rivals.
   codecs::Recipe best_recipe() const;
 
  private:
   std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model) const;
-  codecs::Method method_for(const Analysis& analysis, size_t candidate) const;
+  std::vector<codecs::Method> methods_for(const Analysis* analysis, std::span<const Trial> trials) const;
+  codecs::Recipe recipe_for(std::span<const Trial> trials) const;
   void choose_for_parts(ByteView elements, const codecs::Layout& layout);
 
   Goal goal_;

@@ -101,12 +101,13 @@ class TieredEncoder::Job {
     for (const Piece& piece : placement.pieces) {
       goal.bandwidth = 1 / (1 / levels[piece.level].bandwidth + levels[piece.level].price);
       // Rivals are for the usual case, where the room left did not force the choice.
-      std::vector<Estimate> tried = shortlist(estimates_, goal);
-      if (placement.pieces.size() > 1 || tried.front().candidate != piece.estimate.candidate) tried = {piece.estimate};
+      std::vector<Trial> tried = shortlist(estimates_, goal);
+      if (placement.pieces.size() > 1 || tried.front().estimate.candidate != piece.estimate.candidate)
+        tried = {{piece.estimate}};
       seconds_.placement += watch_.lap();
 
       codecs::Scratch stored;
-      const size_t candidate = encode_best({offset, piece.length}, tried, goal, stored.buffer());
+      const size_t candidate = encode_best({offset, piece.length}, tried, stored.buffer());
       sink({stored.bytes(), piece.length, piece.level, name_of(candidate)});
       storing_seconds += watch_.lap();
       offset += piece.length;
@@ -116,21 +117,22 @@ class TieredEncoder::Job {
   }
 
  private:
-  size_t encode_best(codecs::Slab part, const std::vector<Estimate>& tried, const Goal& goal, Buffer& stored) {
+  size_t encode_best(codecs::Slab part, const std::vector<Trial>& trials, Buffer& stored) {
     if (part.offset == 0) stored.append(encoder_.writer_.preamble());
     const size_t start = stored.size();
-    Estimate best = encode(part, tried.front(), stored);
-    for (const Estimate& estimate : std::span(tried).subspan(1)) {
+    size_t best = trials.front().estimate.candidate;
+    double best_score = 1 / encode(part, trials.front().estimate, stored).ratio + trials.front().handicap;
+    for (const Trial& rival : std::span(trials).subspan(1)) {
+      if (best_score <= rival.worth_above) continue;
       codecs::Scratch other;
-      Estimate rival = encode(part, estimate, other.buffer());
-      // The time to compress is spent either way.
-      rival.compress_speed = best.compress_speed;
-      if (cost_of(rival, goal) >= cost_of(best, goal)) continue;
-      best = rival;
+      const double score = 1 / encode(part, rival.estimate, other.buffer()).ratio + rival.handicap;
+      if (score >= best_score) continue;
+      best = rival.estimate.candidate;
+      best_score = score;
       stored.resize(start);
       stored.append(other.bytes());
     }
-    return best.candidate;
+    return best;
   }
 
   // Returns the estimate with the real ratio.

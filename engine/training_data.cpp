@@ -118,7 +118,7 @@ class Generator {
     const double offset = chance(0.5) ? 0 : log_uniform(1, 100);
     for (double& value : values_) value = (value + offset) * scale;
     const double kind = uniform();
-    const double step = scale * log_uniform(1e-4, 0.1);
+    const double step = scale * log_uniform(1e-5, 0.1);
     if (kind < 0.12) {
       note("decimal");
       const double per_unit = std::pow(10, std::max(0.0, std::round(-std::log10(step))));
@@ -169,6 +169,16 @@ class Generator {
       note("tiled");
       const size_t period = std::max<size_t>(8, static_cast<size_t>(static_cast<double>(n) * log_uniform(0.01, 0.6)));
       for (size_t i = period; i < n; ++i) copy(i, i % period);
+    }
+    if (kind > 0.95) {
+      note("duplicates");
+      const double share = uniform(0.1, 0.7);
+      for (size_t i = 1; i < n; ++i) copy(i, chance(share) ? i - 1 - below(std::min<size_t>(i, 3 * row_)) : i);
+    } else if (kind > 0.92 && !floats) {
+      note("mesh");
+      const size_t period = 8 + below(std::min<size_t>(500, n / 4));
+      const auto shift = static_cast<double>(1 + below(100));
+      for (size_t i = period; i < n; ++i) values_[i] = values_[i - period] + shift;
     }
     if (chance(0.15)) {
       note("sparse");

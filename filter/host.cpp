@@ -16,9 +16,11 @@ const Host& Host::containing(const void* code_address) {
   for (const Host* host = known; host != nullptr; host = host->next_) {
     if (host->base_ == info.dli_fbase) return *host;
   }
-  // The handle is never closed, so the host stays at its address. A program that holds HDF5 itself has none by name.
+  // The handles are never closed, so the host stays at its address. Where the program sees the same HDF5, its handle
+  // serves: a program that names one of HDF5's variables holds the live copy, and one that holds HDF5 has no other.
+  void* const program = dlopen(nullptr, RTLD_LAZY);
   void* library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) library = dlopen(nullptr, RTLD_LAZY);
+  if (library == nullptr || dlsym(library, "H5get_libversion") == dlsym(program, "H5get_libversion")) library = program;
   Host found(info.dli_fbase, library, info.dli_fname);
   found.require("H5get_libversion");
   auto* const host = new Host(std::move(found));

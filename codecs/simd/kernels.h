@@ -75,6 +75,26 @@ void split_steps(size_t width, const uint8_t* values, size_t count, const Grid& 
 // Turns the steps in `values` back into floats. `corrections` may be null for all zeros.
 void merge_steps(size_t width, uint8_t* values, size_t count, const Grid& grid, const uint8_t* corrections);
 
+// --- Anchors: a sample of places that depends on what is there, so that it holds all copies of a thing or none.
+
+// Looks at one 32-bit word of each value of `width` bytes, 4 or 8, and passes over those equal to the next.
+struct AnchorSearch {
+  size_t width = 4;
+  bool high_word = false;        // of 8 bytes
+  uint32_t sequence_mask = ~0U;  // the bits of the words that a sequence's anchor depends on
+  int rarity = 0;                // one place in 2^rarity is taken
+  size_t most = 0;               // each list has room for 8 more; when one is full, it takes no more
+};
+struct Anchors {
+  uint32_t* of_values = nullptr;     // indices, taken for the word alone
+  uint32_t* of_sequences = nullptr;  // taken for the steps from the word to two that follow
+  size_t values = 0;
+  size_t sequences = 0;
+  size_t changes = 0;  // words that were not passed over
+};
+// Reads up to 16 values beyond `count`, which is a multiple of 8.
+void find_anchors(const AnchorSearch& search, const uint8_t* values, size_t count, Anchors& found);
+
 // --- Entropy coders. They work on blocks of 32 bytes.
 
 inline constexpr size_t kBlock = 32;

@@ -12,12 +12,16 @@ namespace {
 constexpr double kNoiseBits = 7.75;
 constexpr size_t kMostColumns = 128;
 
-double probe(ByteView bytes) {
-  const ByteView stretch = bytes.subspan(bytes.size() / 3, std::min<size_t>(bytes.size() / 8, 4096));
-  if (stretch.size() < 64) return 1;
-  codecs::Scratch packed(stretch.size());
-  const auto size = codecs::codec_of(codecs::CodecId::lz4).compress(stretch, packed.bytes(), 1);
-  return static_cast<double>(size.value_or(stretch.size())) / static_cast<double>(stretch.size());
+double probe(const codecs::Plane& plane) {
+  constexpr size_t kStretches = 4;
+  const size_t length = std::min<size_t>(plane.size() / (4 * kStretches), 2048);
+  if (length < 64 || (plane.is_number() && plane.width > 1)) return 1;
+  codecs::Scratch joined;
+  for (size_t i = 0; i < kStretches; ++i)
+    joined.buffer().append(plane.bytes().subspan(scattered(i, kStretches, plane.size() - length), length));
+  codecs::Scratch packed(kStretches * length);
+  const auto size = codecs::codec_of(codecs::CodecId::lz4).compress(joined.bytes(), packed.bytes(), 1);
+  return static_cast<double>(size.value_or(kStretches * length)) / static_cast<double>(kStretches * length);
 }
 
 // Up to 256 evenly spaced bytes of the column tell whether it is noise, as most columns of floats are.
@@ -40,7 +44,7 @@ ByteStatistics measure_bytes(const Sample& sample) {
   codecs::Scratch columns(values.size());
   codecs::simd::split_columns(values.width, values.data, n, false, columns.data());
 
-  ByteStatistics sum{0, 0, 0, 0, 0, 0, 0, probe(sample.plane().bytes())};
+  ByteStatistics sum{0, 0, 0, 0, {}, 0, 0, 0, probe(sample.plane())};
   codecs::Histogram all{};
   codecs::Scratch changed_memory(n);
   uint8_t* const changed = changed_memory.data();
@@ -76,12 +80,14 @@ ByteStatistics measure_bytes(const Sample& sample) {
     sum.column_entropy += bits;
     sum.delta_entropy += delta_bits;
     sum.column_changes += change_bits;
-    if (2 * c >= values.width) sum.upper_changes += change_bits;
+    sum.column_runs += std::min(8.0, 1.9 * change_bits);
+    sum.by_column[c % 8] += change_bits;
     if (bits > 0 && bits < kNoiseBits) sum.busy += 8;
   }
-  for (double* bits : {&sum.column_entropy, &sum.delta_entropy, &sum.column_changes, &sum.upper_changes, &sum.busy}) {
+  for (double* bits : {&sum.column_entropy, &sum.delta_entropy, &sum.column_changes, &sum.column_runs, &sum.busy}) {
     *bits /= 8 * static_cast<double>(measured);
   }
+  for (double& bits : sum.by_column) bits /= 8 * static_cast<double>(measured);
   sum.entropy = sampled_entropy(all, n * measured) / 8;
   for (size_t start = 0; start < n; start += run) changed[start] = 1;
   sum.flat = static_cast<double>(std::count(changed, changed + n, 0)) / neighbours;

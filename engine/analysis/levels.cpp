@@ -161,9 +161,20 @@ Levels measure(const Sample& sample, std::optional<uint64_t> fill) {
   Levels levels;
   levels.low_zeros = any == 0 ? 0 : std::countr_zero(any);
   levels.sampled = count;
+  std::array<uint16_t, 65> gaps_by_length{};
+  size_t total_length = 0;
   for (size_t i = 1; i < count; ++i) {
-    const uint64_t gap = static_cast<uint64_t>(keys[i]) - static_cast<uint64_t>(keys[i - 1]);
-    levels.gap_bits += (static_cast<double>(std::bit_width(gap)) - 0.5) / static_cast<double>(count - 1);
+    const size_t length = std::bit_width(static_cast<uint64_t>(keys[i]) - static_cast<uint64_t>(keys[i - 1]));
+    ++gaps_by_length[length];
+    total_length += length;
+  }
+  if (count > 1) {
+    levels.mean_gap_bits = static_cast<double>(total_length) / static_cast<double>(count - 1) - 0.5;
+    // The last place of a float changes with its size, so there the very smallest gap says too little.
+    size_t length = 0;
+    for (size_t seen = 0; seen <= (plane.kind == codecs::Kind::floating ? count / 8 : 0);)
+      seen += gaps_by_length[++length];
+    levels.small_gap_bits = length == 1 ? 0 : static_cast<double>(length) - 0.5;
   }
   if constexpr (sizeof(T) >= 4) {
     using F = std::conditional_t<sizeof(T) == 4, float, double>;

@@ -3,93 +3,128 @@
 #include <cmath>
 
 #include "codecs/scratch.h"
-#include "engine/analysis/sample.h"
+#include "codecs/simd/kernels.h"
 
 namespace hcompress::engine {
 namespace {
 
-constexpr size_t kLongestWindow = 8;  // words of 8 bytes
-constexpr double kBitsBeyondChance = 40;
-constexpr uint64_t kMultiplier = 0x9E3779B97F4A7C15;
+constexpr size_t kWindow = 64;  // bytes of a sequence
+constexpr size_t kReach = 16;   // values that are read beyond an anchor
+constexpr uint32_t kNowhere = UINT32_MAX;
 
-uint64_t mix(uint64_t hash, uint64_t word) { return (std::rotl(hash, 23) ^ word ^ word >> 32) * kMultiplier; }
+uint64_t mix(uint64_t hash, uint64_t word) { return (std::rotl(hash, 23) ^ word ^ word >> 32) * 0x9E3779B97F4A7C15; }
 
-// Estimates how many distinct keys the whole has, from how many the sample has once and twice (Chao and Lin, 2012).
-double novelty(std::span<const uint32_t> keys, double sampled_share) {
-  if (keys.size() < 8) return 1;
-  // A slot holds 14 bits of its key and a count up to 3. A newcomer evicts, which loses few pairs in so sparse a table.
-  const int bits = std::min(16, static_cast<int>(std::bit_width(keys.size())) + 2);
-  codecs::Scratch memory(sizeof(uint16_t) << bits);
-  auto* const slots = memory.as<uint16_t>();
-  std::fill_n(slots, size_t{1} << bits, 0);
-  uint64_t tally = 0;  // four counters of 16 bits: how many keys came for the first, second, third or a later time
-  for (const uint32_t key : keys) {
-    uint16_t& slot = slots[key >> (32 - bits)];
-    const unsigned print = key & 0xFFFCU;
-    const unsigned difference = slot ^ print;
-    const unsigned before = difference & (0U - static_cast<unsigned>(difference < 4));
-    slot = static_cast<uint16_t>(print | std::min(before + 1, 3U));
-    tally += uint64_t{1} << (16 * before);
+// Where each key was last seen. A newcomer evicts, which loses little in so sparse a table.
+class LastSeen {
+ public:
+  explicit LastSeen(size_t keys)
+      : bits_(static_cast<int>(std::bit_width(keys)) + 2), memory_(sizeof(uint64_t) << bits_) {
+    std::ranges::fill(memory_.bytes(), 0xFF);
   }
-  const auto reached = [tally](int count) { return static_cast<double>(tally >> (16 * (count - 1)) & 0xFFFF); };
-  const double once = std::max(0.0, reached(1) - reached(2));
-  const double twice = std::max(0.0, reached(2) - reached(3));
-  const double unseen =
-      once * once * (1 - sampled_share) / std::max(1e-9, 2 * twice * (1 - sampled_share) + once * sampled_share);
-  return std::min(1.0, (reached(1) + unseen) * sampled_share / static_cast<double>(keys.size()));
+
+  uint32_t exchange(uint64_t hash, uint32_t place) {
+    const uint64_t print = hash >> 16 << 32;
+    const uint64_t before = std::exchange(memory_.as<uint64_t>()[hash >> (64 - bits_)], print | place) ^ print;
+    return static_cast<uint32_t>(std::min<uint64_t>(before, kNowhere));
+  }
+
+ private:
+  int bits_;
+  codecs::Scratch memory_;
+};
+
+// Chance alone keeps the number of anchors near `expected`. Where it is far off, a common thing was or was not taken.
+double novelty(size_t novel, size_t anchors, double expected) {
+  const double chance = 3 * std::sqrt(expected) + 1;
+  const double places = std::clamp(static_cast<double>(anchors), expected - chance, expected + chance);
+  return places < 1 ? 1 : std::min(1.0, (static_cast<double>(novel) + 0.5) / places);
 }
 
-uint64_t upper_halves(size_t width) {
-  if (width == 8) return 0xFFFFFFFF00000000;
-  if (width == 4) return 0xFFFF0000FFFF0000;
-  return width == 2 ? 0xFF00FF00FF00FF00 : ~uint64_t{0};
+template <typename T>
+void measure_values(const uint8_t* data, size_t count, std::span<const uint32_t> anchors,
+                    std::span<const uint32_t> axes, double expected, Repetition& result) {
+  const auto at = [data](size_t i) { return load<T>(data + i * sizeof(T)); };
+  LastSeen seen(anchors.size());
+  size_t repeats = 0;
+  size_t checked = 0;
+  size_t in_order = 0;
+  for (const uint32_t place : anchors) {
+    const size_t before = seen.exchange(mix(0, at(place)), place);
+    if (before == kNowhere || repeats++ % 8 != 0) continue;
+    // Three steps of the copy, so that neighbours which are merely alike do not count.
+    const auto continues = [&](size_t step) {
+      return before + 3 * step < count && at(before + step) == at(place + 1) &&
+             at(before + 2 * step) == at(place + 2) && at(before + 3 * step) == at(place + 3);
+    };
+    ++checked;
+    in_order += std::ranges::any_of(
+        axes, [&](size_t lag) { return continues(lag) || (before >= 3 * lag && continues(0 - lag)); });
+  }
+  result.value_novelty = novelty(anchors.size() - repeats, anchors.size(), expected);
+  result.in_order = static_cast<double>(in_order) / static_cast<double>(checked + 1);
+}
+
+void measure_sequences(const uint8_t* data, size_t width, uint64_t key_mask, std::span<const uint32_t> anchors,
+                       double expected, Repetition& result) {
+  LastSeen seen(anchors.size());
+  LastSeen shapes(anchors.size());
+  size_t shape_repeats = 0;
+  size_t repeats = 0;
+  std::array<size_t, 8> column_repeats{};
+  for (const uint32_t place : anchors) {
+    const uint8_t* const window = data + place * width;
+    uint64_t hash = 0;
+    uint64_t shape = 0;
+    // Two words of 4 bytes each lose the first one, give or take a borrow.
+    const uint64_t first =
+        (width == 8 ? load<uint64_t>(window) : load<uint32_t>(window) * uint64_t{0x100000001}) & key_mask;
+    for (size_t at = 0; at < kWindow; at += 8) {
+      const uint64_t word = load<uint64_t>(window + at) & key_mask;
+      hash = std::rotl(hash, 11) + word;
+      shape = std::rotl(shape, 11) + (word - first);
+    }
+    shape_repeats += shapes.exchange(mix(0, shape), place) != kNowhere ? 1 : 0;
+    const size_t before = seen.exchange(mix(0, hash), place);
+    if (before == kNowhere) continue;
+    uint64_t differing = 0;
+    for (size_t at = 0; at < kWindow; at += 8)
+      differing |= load<uint64_t>(window + at) ^ load<uint64_t>(data + before * width + at);
+    if (width == 4) differing |= std::rotl(differing, 32);
+    repeats += differing == 0 ? 1 : 0;
+    for (size_t c = 0; c < column_repeats.size(); ++c) column_repeats[c] += (differing >> (8 * c) & 0xFF) == 0 ? 1 : 0;
+  }
+  result.shape_novelty = novelty(anchors.size() - shape_repeats, anchors.size(), expected);
+  result.sequence_novelty = novelty(anchors.size() - repeats, anchors.size(), expected);
+  for (size_t c = 0; c < column_repeats.size(); ++c) {
+    result.column_novelty[c] = novelty(anchors.size() - column_repeats[c], anchors.size(), expected);
+  }
 }
 
 }  // namespace
 
-Repetition measure_repetition(const codecs::Plane& plane, double bits_per_value) {
-  const size_t width = plane.width;
-  const size_t reach = 2 + 8 * kLongestWindow / width;
+Repetition measure_repetition(const codecs::Plane& plane, std::span<const uint32_t> axes) {
   Repetition result{.distinct = static_cast<double>(plane.count)};
-  if (plane.count < 4 * reach) return result;
-  const size_t places = plane.count - reach;
-  const size_t taken =
-      std::min({places, static_cast<size_t>(4 * std::sqrt(static_cast<double>(places))), size_t{4096}});
+  // Other widths are read as words of 4 bytes, which finds the sequences that repeat at such distances.
+  const size_t width = plane.width == 8 && plane.is_number() ? 8 : 4;
+  if (plane.size() / width < 4 * kReach) return result;
+  const size_t count = (plane.size() / width - kReach) / 8 * 8;
 
-  const double values_wanted = std::max(2.0, kBitsBeyondChance / std::max(bits_per_value, 0.01));
-  const auto words =
-      static_cast<size_t>(std::min<double>(kLongestWindow, std::ceil(values_wanted * static_cast<double>(width) / 8)));
-  const size_t upper_words = std::min(kLongestWindow, 2 * words);
-  const uint64_t value_mask = width >= 8 ? ~uint64_t{0} : (uint64_t{1} << (8 * width)) - 1;
-  const uint64_t upper_mask = upper_halves(width);
+  const bool floats = plane.is_wide_float();
+  codecs::simd::AnchorSearch search{width, floats && width == 8, floats && width == 4 ? 0xFFFFFF00 : ~0U};
+  search.rarity = std::max(3, static_cast<int>(std::bit_width(count)) * 2 / 3 - 4);
+  search.most = 2 * (count >> search.rarity) + 16;
+  codecs::Scratch memory(2 * (search.most + 8) * sizeof(uint32_t));
+  codecs::simd::Anchors anchors{memory.as<uint32_t>(), memory.as<uint32_t>() + search.most + 8};
+  codecs::simd::find_anchors(search, plane.data, count, anchors);
 
-  codecs::Scratch memory(3 * taken * sizeof(uint32_t));
-  auto* const values = memory.as<uint32_t>();
-  uint32_t* const sequences = values + taken;
-  uint32_t* const uppers = sequences + taken;
-  for (size_t i = 0; i < taken; ++i) values[i] = static_cast<uint32_t>(scattered(i, taken, places));
-  size_t kept = 0;
-  for (size_t i = 0; i < taken; ++i) {
-    __builtin_prefetch(plane.data + values[std::min(i + 16, taken - 1)] * width);
-    const uint8_t* const at = plane.data + values[i] * width;
-    uint64_t sequence = 0;
-    uint64_t upper = 0;
-    for (size_t w = 0; w < words; ++w) sequence = mix(sequence, load<uint64_t>(at + 8 * w));
-    for (size_t w = 0; w < upper_words; ++w) upper = mix(upper, load<uint64_t>(at + 8 * w) & upper_mask);
-    const uint64_t value = load<uint64_t>(at) & value_mask;
-    values[kept] = static_cast<uint32_t>((width > 8 ? sequence : mix(0, value)) >> 32);
-    sequences[kept] = static_cast<uint32_t>(sequence >> 32);
-    uppers[kept] = static_cast<uint32_t>(upper >> 32);
-    const bool flat =
-        width > 8 ? std::memcmp(at, at + width, width) == 0 : (load<uint64_t>(at + width) & value_mask) == value;
-    kept += flat ? 0 : 1;
-  }
-
-  const double share = static_cast<double>(taken) / static_cast<double>(places);
-  result.value_novelty = novelty({values, kept}, share);
-  result.sequence_novelty = novelty({sequences, kept}, share);
-  result.upper_novelty = std::min(result.sequence_novelty, novelty({uppers, kept}, share));
-  result.distinct = std::max(2.0, result.value_novelty * static_cast<double>(kept) / share);
+  const double expected = static_cast<double>(anchors.changes) / static_cast<double>(size_t{1} << search.rarity);
+  const uint64_t key_mask = !floats ? ~uint64_t{0} : width == 8 ? 0xFFFFFFFF00000000 : 0xFFFFFF00FFFFFF00;
+  measure_sequences(plane.data, width, key_mask, {anchors.of_sequences, anchors.sequences}, expected, result);
+  if (plane.width != width) return result;
+  (width == 4 ? measure_values<uint32_t> : measure_values<uint64_t>)(plane.data, count,
+                                                                     {anchors.of_values, anchors.values}, axes,
+                                                                     expected, result);
+  result.distinct = std::max(2.0, result.value_novelty * static_cast<double>(anchors.changes));
   return result;
 }
 

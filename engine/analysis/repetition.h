@@ -1,20 +1,26 @@
-// How much of a plane occurs more than once, however far apart. By the birthday paradox, a sample of a few times the
-// square root of its length shows that.
+// How much of a plane occurs more than once, however far apart. A sample of places cannot tell, so this takes one quick
+// pass over the values and keeps those whose hash is rare: all the copies of a value are then kept, or none.
 #pragma once
+
+#include <array>
+#include <span>
 
 #include "codecs/plane.h"
 
 namespace hcompress::engine {
 
-// A novelty is the number of distinct things over the number of places, leaving out runs of one value.
+// A novelty is the share of the places where a thing occurs for the first time, leaving out runs of one value.
 struct Repetition {
-  double distinct = 0;          // values in the plane
-  double value_novelty = 1;     // of single values
-  double sequence_novelty = 1;  // of sequences too long to recur by chance
-  double upper_novelty = 1;     // of the more significant half of each value in such sequences
+  double distinct = 0;  // values in the plane; a rough figure below a thousand, and unknown for widths under 4
+  double value_novelty = 1;
+  double in_order = 0;  // share of the repeated values whose neighbour is repeated with them, along any axis
+  // Of sequences too long to recur by chance: whole, and in each byte column. Mirror images in a simulation often
+  // differ in their last bits.
+  double sequence_novelty = 1;
+  std::array<double, 8> column_novelty{1, 1, 1, 1, 1, 1, 1, 1};
+  double shape_novelty = 1;  // of the steps within such sequences, as in a mesh's connectivity
 };
 
-// `bits_per_value` is what a value is thought to be worth, and sets the length of the sequences.
-Repetition measure_repetition(const codecs::Plane& plane, double bits_per_value);
+Repetition measure_repetition(const codecs::Plane& plane, std::span<const uint32_t> axes);
 
 }  // namespace hcompress::engine

@@ -14,6 +14,17 @@ constexpr double kLeastGainBits = 0.03;
 
 bool beats(double bits, double best) { return bits < best * (1 - kLeastGain) - kLeastGainBits; }
 
+// Not std::minmax_element, which branches.
+std::pair<uint8_t, uint8_t> extremes(std::span<const uint8_t> bins) {
+  uint8_t least = 255;
+  uint8_t most = 0;
+  for (const uint8_t bin : bins) {
+    least = std::min(least, bin);
+    most = std::max(most, bin);
+  }
+  return {least, most};
+}
+
 }  // namespace
 
 ResidualProbe::ResidualProbe(const Sample& sample, const Mapping& mapping)
@@ -26,6 +37,15 @@ ResidualProbe::ResidualProbe(const Sample& sample, const Mapping& mapping)
   const codecs::Plane values = sample.values();
   present_bits_.resize((values.count + 7) / 8);
   present_ = simd::mark_present(values.width, values.data, values.count, *mapping.fill, present_bits_.data());
+  // The encoder reaches across a gap. Here a present value from nearby in the sample stands in for what it finds there.
+  stand_ins_.resize(size_);
+  with_unsigned(values.width, [&]<typename T>(T) {
+    T last = load<T>(values.data);
+    for (size_t at = 0; at < size_; at += sizeof(T)) {
+      store(stand_ins_.data() + at, last);
+      if (load<T>(values.data + at) != static_cast<T>(*mapping.fill)) last = load<T>(values.data + at);
+    }
+  });
 }
 
 // Returns where in `mapped_` the values `lag` before the sampled ones are.
@@ -35,14 +55,14 @@ size_t ResidualProbe::mapped(size_t lag) {
   mapped_lags_.push_back(lag);
   const codecs::Plane values = sample_.values();
   uint8_t* const out = mapped_.buffer().extend(size_);
-  sample_.copy_earlier(lag, out);
-  if (mapping_.fill) {
-    // In the place of an absent neighbour stands the value itself, which drops that term from the prediction.
-    with_unsigned(values.width, [out, own = values.data, size = size_, fill = *mapping_.fill]<typename T>(T) {
+  // The encoder predicts the first values from zeros, which must not pass for absent here.
+  sample_.copy_earlier(lag, mapping_.fill == 0 ? 1 : 0, out);
+  if (mapping_.fill && lag > 0) {
+    with_unsigned(values.width, [out, others = stand_ins_.data(), size = size_, fill = *mapping_.fill]<typename T>(T) {
       for (size_t at = 0; at < size; at += sizeof(T)) {
         const T neighbour = load<T>(out + at);
         const T absent = T{0} - static_cast<T>(neighbour == static_cast<T>(fill));
-        store<T>(out + at, neighbour ^ ((neighbour ^ load<T>(own + at)) & absent));
+        store<T>(out + at, neighbour ^ ((neighbour ^ load<T>(others + at)) & absent));
       }
     });
   }
@@ -85,23 +105,34 @@ ResidualCost ResidualProbe::price(const codecs::MutablePlane& residuals) const {
   constexpr size_t kRun = 16;
   uint8_t* const bins = residuals.data + size_;
   simd::find_bins(residuals.width, residuals.data, n, bins);
+  // The coder has a table for each level of roughness, so a bin is also counted as a distance below its run's largest.
   codecs::Histogram counts{};
+  codecs::Histogram distances{};
   size_t packed = 0;
   size_t largest = 0;
+  size_t coded = 0;
+  size_t extra = 0;
   for (size_t start = 0; start < n; start += kRun) {
-    const size_t length = std::min(kRun, n - start);
-    uint8_t most = 0;
-    for (size_t i = start; i < start + length; ++i) {
-      ++counts[bins[i]];
-      most = std::max(most, bins[i]);
+    const std::span run(bins + start, std::min(kRun, n - start));
+    const auto [least, most] = extremes(run);
+    packed += run.size() * (most < 4 ? std::bit_width(most) : most / 4 + 2);
+    if (least == most) {
+      extra += run.size() * simd::extra_bits_of(most);
+      continue;
     }
-    packed += length * (most < 4 ? std::bit_width(most) : most / 4 + 2);
+    for (const uint8_t bin : run) {
+      ++counts[bin];
+      ++distances[most - bin];
+    }
+    coded += run.size();
     largest = std::max<size_t>(largest, most);
   }
-  size_t extra = 0;
   for (size_t bin = 8; bin <= largest; ++bin) extra += counts[bin] * simd::extra_bits_of(bin);
-  const auto per_value = [n](size_t bits) { return static_cast<double>(bits) / static_cast<double>(n); };
-  return {sampled_entropy(std::span(counts).first(largest + 1), n) + per_value(extra), per_value(packed)};
+  const auto per_value = [n](size_t total) { return static_cast<double>(total) / static_cast<double>(n); };
+  if (coded == 0) return {per_value(extra), per_value(packed)};
+  const double bin_bits = std::min(sampled_entropy(std::span(counts).first(largest + 1), coded),
+                                   sampled_entropy(std::span(distances).first(largest + 1), coded) + 0.1);
+  return {bin_bits * per_value(coded) + per_value(extra), per_value(packed)};
 }
 
 ResidualCost ResidualProbe::cost(const codecs::Lags& lags) { return price(residuals(lags)); }

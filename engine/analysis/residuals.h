@@ -47,6 +47,7 @@ class ResidualProbe {
   size_t size_;
   std::vector<uint8_t> present_bits_;
   size_t present_;
+  Buffer stand_ins_;
   std::vector<size_t> mapped_lags_;  // the samples so far mapped, which follow each other in `mapped_`
   codecs::Scratch mapped_;
   codecs::Scratch work_;

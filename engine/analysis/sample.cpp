@@ -30,17 +30,17 @@ Sample::Sample(const codecs::Plane& plane)
   for (size_t run = 0; run < starts_.size(); ++run)
     starts_[run] = scattered(run, starts_.size(), whole_runs) * run_length_;
   values_.resize(starts_.size() * run_length_ * plane.width);
-  copy_earlier(0, values_.data());
+  copy_earlier(0, 0, values_.data());
 }
 
-void Sample::copy_earlier(size_t lag, uint8_t* out) const {
+void Sample::copy_earlier(size_t lag, uint8_t padding, uint8_t* out) const {
   const size_t run_size = run_length_ * plane_.width;
   for (const size_t start : starts_) {
     if (start >= lag) {
       std::memcpy(out, plane_.data + (start - lag) * plane_.width, run_size);
     } else {
       const size_t missing = std::min(run_length_, lag - start) * plane_.width;
-      std::memset(out, 0, missing);
+      std::memset(out, padding, missing);
       std::memcpy(out + missing, plane_.data, run_size - missing);
     }
     out += run_size;

@@ -27,8 +27,8 @@ class Sample {
   size_t run_length() const { return run_length_; }
   // The runs, one after the other.
   codecs::Plane values() const { return {plane_, values_.data(), starts_.size() * run_length_}; }
-  // The same for the values `lag` places earlier, with zeros before the plane's start.
-  void copy_earlier(size_t lag, uint8_t* out) const;
+  // The same for the values `lag` places earlier, with `padding` bytes before the plane's start.
+  void copy_earlier(size_t lag, uint8_t padding, uint8_t* out) const;
 
  private:
   codecs::Plane plane_;

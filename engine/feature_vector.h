@@ -9,15 +9,15 @@ namespace hcompress::engine {
 // Sizes are shares of the raw size, and logarithms are to base 2.
 inline constexpr auto kFeatureNames = std::to_array<std::string_view>({
     "one",
-    "log_size",  // the analyzer's own estimate of the result, for a codec that finds no distant matches
+    "log_size",  // the analyzer's own estimate of the result
     "size",
-    "log_sequences",  // what is left once repeated sequences are free
-    "log_upper",      // and of that, once their repeated high-order bytes are
-    "log_values",     // what is left once a repeated value costs only its number
-    "log_changing",   // values that differ from the one before
-    "busy",           // bytes that pass through the entropy coder
-    "per_byte",       // values
-    "smallness",      // how much fixed costs weigh
+    "log_matched",   // what that estimate credits to repeated sequences
+    "log_novel",     // values that occur for the first time, where that matters
+    "unseen",        // near 1 where the estimate rests on too few of the sample's values
+    "log_changing",  // values that differ from the one before
+    "busy",          // bytes that pass through the entropy coder
+    "per_byte",      // values
+    "smallness",     // how much fixed costs weigh
     "lags",
     "distinct",   // values, as a share of all
     "opaque",     // 1 unless the values are numbers

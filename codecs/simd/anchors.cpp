@@ -1,0 +1,75 @@
+// The analyzer's one pass over all the values.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "codecs/simd/anchors.cpp"
+#include <hwy/foreach_target.h>
+
+#include <array>
+
+#include "codecs/simd/common-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace hcompress::codecs::simd::HWY_NAMESPACE {
+namespace {
+
+using Tag = hn::CappedTag<uint32_t, 8>;
+
+template <size_t kWidth>
+HWY_INLINE hn::Vec<Tag> words_at(const uint8_t* words, size_t i) {
+  const Tag d;
+  if constexpr (kWidth == 4) return get(d, words, i);
+#if HWY_TARGET == HWY_SCALAR
+  return get(d, words, 2 * i);
+#else
+  return hn::ConcatEven(d, get(d, words, 2 * i + hn::Lanes(d)), get(d, words, 2 * i));
+#endif
+}
+
+template <size_t kWidth>
+void scan(const AnchorSearch search, const uint8_t* words, size_t count, Anchors& result) {
+  const Tag d;
+  const auto multiplier = hn::Set(d, 0x9E3779B1);
+  const auto rare_bits = hn::Set(d, static_cast<uint32_t>(~uint64_t{0} << (32 - search.rarity)));
+  const auto sequence_mask = hn::Set(d, search.sequence_mask);
+  Anchors found = result;
+  auto changes = hn::Zero(d);
+  auto indices = hn::Iota(d, 0);
+  for (size_t i = 0; i < count; i += hn::Lanes(d), indices = hn::Add(indices, hn::Set(d, hn::Lanes(d)))) {
+    const auto word = words_at<kWidth>(words, i);
+    const auto next = words_at<kWidth>(words, i + 1);
+    const auto same = hn::VecFromMask(d, hn::Eq(word, next));
+    changes = hn::Add(changes, same);
+    const auto take = [&](hn::Vec<Tag> key, uint32_t* list, size_t& size) HWY_ATTR {
+      // The offset keeps zero, the commonest word of all, from being taken.
+      const auto hash = hn::Mul(hn::Add(hn::Xor(key, hn::ShiftRight<15>(key)), multiplier), multiplier);
+      const size_t taken = hn::BitsFromMask(d, hn::Eq(hn::And(hn::Or(hash, same), rare_bits), hn::Zero(d)));
+      hn::StoreU(squeeze(indices, taken), d, list + size);
+      size = std::min(size + std::popcount(taken), search.most);
+    };
+    take(word, found.of_values, found.values);
+    const auto masked = hn::And(word, sequence_mask);
+    const auto far_step = hn::Sub(hn::And(words_at<kWidth>(words, i + 7), sequence_mask), masked);
+    const auto near_step = hn::Sub(hn::And(next, sequence_mask), masked);
+    take(hn::Add(hn::Add(hn::ShiftLeft<11>(far_step), far_step), hn::ShiftLeft<5>(near_step)), found.of_sequences,
+         found.sequences);
+  }
+  found.changes = static_cast<uint32_t>(count + hn::ReduceSum(d, changes));
+  result = found;
+}
+
+void scan_any(const AnchorSearch& search, const uint8_t* values, size_t count, Anchors& found) {
+  (search.width == 4 ? scan<4> : scan<8>)(search, values + (search.high_word ? 4 : 0), count, found);
+}
+
+}  // namespace
+}  // namespace hcompress::codecs::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace hcompress::codecs::simd {
+
+void find_anchors(const AnchorSearch& search, const uint8_t* values, size_t count, Anchors& found) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(scan_any)(search, values, count, found);
+}
+
+}  // namespace hcompress::codecs::simd
+#endif

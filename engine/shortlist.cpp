@@ -1,0 +1,69 @@
+#include "engine/shortlist.h"
+
+#include <cmath>
+
+#include "engine/candidates.h"
+
+namespace hcompress::engine {
+namespace {
+
+constexpr size_t kMostTrials = 5;
+// Beyond this ratio, a percent of the result is too few bytes to spend more time on.
+constexpr double kHighestPricedRatio = 64;
+
+// Candidates of one family err together, so one of them says what the others would have.
+size_t family_of(const Estimate& estimate) {
+  const Candidate& candidate = candidates()[estimate.candidate];
+  if (estimate.candidate == kNoCompression) return 2 * codecs::kTransformNames.size();
+  return 2 * static_cast<size_t>(candidate.transform) + (codecs::finds_matches(candidate.coder.codec) ? 1 : 0);
+}
+
+// How far above this candidate's predicted size the one to beat must be, for the expected saving to be `effort`. With
+// errors spread evenly within `reach`, the saving at a distance d is (d + reach)^2 / (4 reach).
+double break_even(double effort, double reach) {
+  return effort >= reach ? effort : 2 * std::sqrt(reach * effort) - reach;
+}
+
+}  // namespace
+
+double cost_of(const Estimate& estimate, const Goal& goal) {
+  return goal.weights.compress / estimate.compress_speed + goal.weights.decompress / estimate.decompress_speed +
+         goal.weights.ratio / (estimate.ratio * goal.bandwidth);
+}
+
+Goal priced_for(Goal goal, double best_ratio) {
+  if (std::exchange(goal.relative, false)) goal.bandwidth /= std::min(best_ratio, kHighestPricedRatio);
+  return goal;
+}
+
+std::vector<Trial> shortlist(std::span<const Estimate> estimates, const Goal& goal) {
+  std::array<std::pair<double, const Estimate*>, 2 * codecs::kTransformNames.size() + 1> cheapest{};
+  for (const Estimate& estimate : estimates) {
+    auto& [cost, holder] = cheapest[family_of(estimate)];
+    const double own = cost_of(estimate, goal);
+    if (holder == nullptr || own < cost) std::tie(cost, holder) = std::pair(own, &estimate);
+  }
+  const auto absent = std::ranges::remove(cheapest, nullptr, [](const auto& entry) { return entry.second; });
+  const std::span families(cheapest.begin(), absent.begin());
+  std::ranges::sort(families);
+
+  const double price = goal.weights.ratio / goal.bandwidth;
+  if (price == 0 || families.front().second->candidate == kNoCompression) return {{*families.front().second}};
+  std::vector<Trial> trials;
+  trials.reserve(families.size());
+  for (const auto& [cost, estimate] : families) {
+    if (estimate->candidate == kNoCompression) continue;
+    const double size = 1 / estimate->ratio;
+    const double handicap = goal.weights.decompress / estimate->decompress_speed / price;
+    const double effort = goal.weights.compress / estimate->compress_speed / price;
+    trials.push_back(
+        {*estimate, size + handicap + break_even(effort, size * std::min(0.9, 1.5 * estimate->spread)), handicap});
+  }
+  // Only the rivals that are likeliest to be worth it stay.
+  std::stable_sort(trials.begin() + 1, trials.end(),
+                   [](const Trial& a, const Trial& b) { return a.worth_above < b.worth_above; });
+  trials.resize(std::min(trials.size(), kMostTrials));
+  return trials;
+}
+
+}  // namespace hcompress::engine

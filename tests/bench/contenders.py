@@ -1,0 +1,138 @@
+"""hcompress and its peers behind one interface, and the timing of a round trip."""
+
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import h5py
+import hdf5plugin
+import numpy as np
+from arrays import chunks_of
+
+import hcompress
+
+PRIORITIES = ("fast", "balanced", "archive")
+
+
+@dataclass
+class Result:
+    ratio: float
+    write: float  # MB/s of raw data
+    read: float
+
+
+def _checked(array: np.ndarray, returned: bytes, stored: int, write_seconds: float, read_seconds: float) -> Result:
+    if returned != array.tobytes():
+        raise SystemExit("a contender changed the data")
+    return Result(array.nbytes / stored, array.nbytes / write_seconds / 1e6, array.nbytes / read_seconds / 1e6)
+
+
+@dataclass
+class Filter:
+    """Through h5py, into a file in memory, with no chunk cache."""
+
+    options: dict[str, Any]
+
+    def run(self, array: np.ndarray, chunks: tuple[int, ...]) -> Result | None:
+        returned = np.frombuffer(bytearray(b"\xa5" * array.nbytes), array.dtype).reshape(array.shape)
+        with h5py.File(uuid.uuid4().hex, "w", driver="core", backing_store=False, rdcc_nbytes=0) as file:
+            dataset = file.create_dataset("data", array.shape, array.dtype, chunks=chunks, **self.options)
+            start = time.perf_counter()
+            dataset.write_direct(array)
+            written = time.perf_counter()
+            dataset.read_direct(returned)
+            read = time.perf_counter()
+            if self.options.get("compression") == hcompress.FILTER_ID:
+                hcompress.describe(dataset.id.read_direct_chunk((0,) * array.ndim)[1])  # fails unless the filter ran
+            return _checked(array, returned.tobytes(), dataset.id.get_storage_size(), written - start, read - written)
+
+
+@dataclass
+class Library:
+    """Called directly on the same chunks, and so spared HDF5's overhead."""
+
+    compress: Callable[[np.ndarray], bytes]
+    decompress: Callable[[bytes], Any]
+    kinds: str = "fiu"
+
+    def run(self, array: np.ndarray, chunks: tuple[int, ...]) -> Result | None:
+        if array.dtype.kind not in self.kinds or not array.dtype.isnative or array.itemsize == 1:
+            return None
+        pieces = list(chunks_of(array, chunks))
+        start = time.perf_counter()
+        stored = [self.compress(piece) for piece in pieces]
+        written = time.perf_counter()
+        returned = [self.decompress(piece) for piece in stored]
+        read = time.perf_counter()
+        whole = np.concatenate([piece.ravel() for piece in pieces])
+        joined = b"".join(piece if isinstance(piece, bytes) else piece.tobytes() for piece in returned)
+        return _checked(whole, joined, sum(map(len, stored)), written - start, read - written)
+
+
+def ours() -> dict[str, Filter]:
+    return {f"hcompress {priority}": Filter({**hcompress.Filter(priority)}) for priority in PRIORITIES}
+
+
+def hdf5_filters() -> dict[str, Filter]:
+    shuffle = hdf5plugin.Blosc.SHUFFLE
+    return {
+        "Blosc lz4": Filter({**hdf5plugin.Blosc("lz4", 5, shuffle)}),
+        "bitshuffle + lz4": Filter({**hdf5plugin.Bitshuffle(cname="lz4")}),
+        "Blosc zstd 1": Filter({**hdf5plugin.Blosc("zstd", 1, shuffle)}),
+        "Blosc zstd 5": Filter({**hdf5plugin.Blosc("zstd", 5, shuffle)}),
+        "gzip 4": Filter({"compression": "gzip", "compression_opts": 4}),
+        "shuffle + gzip 4": Filter({"shuffle": True, "compression": "gzip", "compression_opts": 4}),
+        "shuffle + bzip2": Filter({"shuffle": True, **hdf5plugin.BZip2()}),
+        "shuffle + zstd 19": Filter({"shuffle": True, **hdf5plugin.Zstd(19)}),
+    }
+
+
+def libraries() -> dict[str, Library]:
+    import blosc2
+    import fpzip
+    import openzl.ext as openzl
+    import pcodec
+
+    def blosc2_compress(chunk: np.ndarray) -> bytes:
+        filters = [blosc2.Filter.SHUFFLE, blosc2.Filter.BYTEDELTA]
+        settings = {"filters": filters, "filters_meta": [0, chunk.itemsize], "typesize": chunk.itemsize, "nthreads": 1}
+        return blosc2.compress2(chunk, codec=blosc2.Codec.ZSTD, clevel=3, **settings)
+
+    graph = openzl.Compressor()
+    graph.select_starting_graph(openzl.graphs.Compress()(graph))
+
+    def openzl_compress(chunk: np.ndarray) -> bytes:
+        context = openzl.CCtx()
+        context.ref_compressor(graph)
+        context.set_parameter(openzl.CParam.FormatVersion, openzl.MAX_FORMAT_VERSION)
+        return context.compress([openzl.Input(openzl.Type.Numeric, chunk.ravel().view(f"u{chunk.itemsize}"))])
+
+    def fpzip_compress(chunk: np.ndarray) -> bytes:
+        return fpzip.compress(chunk.reshape(-1, *chunk.shape[-2:]))
+
+    return {
+        "Blosc2 zstd 3, bytedelta": Library(blosc2_compress, lambda data: blosc2.decompress2(data, nthreads=1)),
+        "OpenZL": Library(openzl_compress, lambda data: openzl.DCtx().decompress(data)[0].content.as_bytes()),
+        "pcodec": Library(
+            lambda chunk: pcodec.standalone.simple_compress(chunk.ravel(), pcodec.ChunkConfig()),
+            pcodec.standalone.simple_decompress,
+        ),
+        "fpzip": Library(fpzip_compress, fpzip.decompress, kinds="f"),
+    }
+
+
+def race(
+    contenders: dict[str, Filter | Library], array: np.ndarray, chunks: tuple[int, ...], rounds: int
+) -> dict[str, Result]:
+    """Each contender's best speeds. They take turns, so that a busy moment is not all one's; the slow ones run once."""
+    best: dict[str, Result] = {}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            before = best.get(name)
+            result = before if before and array.nbytes / before.write > 0.1e6 else contender.run(array, chunks)
+            if result is not None:
+                before = before or result
+                best[name] = Result(result.ratio, max(result.write, before.write), max(result.read, before.read))
+    return best
