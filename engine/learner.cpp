@@ -1,6 +1,7 @@
 #include "engine/learner.h"
 
 #include <Eigen/Core>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 #include <map>
@@ -9,7 +10,6 @@
 #include "engine/candidates.h"
 #include "engine/model_file.h"
 #include "engine/per_process.h"
-#include "engine/selector.h"
 
 namespace hcompress::engine {
 namespace {
@@ -18,10 +18,15 @@ constexpr int kFeatureCount = kFeatureNames.size();
 using Vector = Eigen::Matrix<double, kFeatureCount, 1>;
 using Matrix = Eigen::Matrix<double, kFeatureCount, kFeatureCount>;
 
-constexpr double kTrialShare = 0.01;
-constexpr double kFirstTrialCredit = 8e-3;
+constexpr double kTrialShare = 0.005;
+constexpr double kFirstTrialCredit = 16e-3;
 constexpr double kOptimism = 12;
-constexpr uint64_t kFirstTrialPause = 256;  // slabs
+// More outcomes on one kind of data say nothing new about the ratio on others.
+constexpr uint32_t kOutcomesOfAKind = 2;
+// From this many slabs of a kind on, candidates that were not tried on it get the benefit of more doubt.
+constexpr uint64_t kFirstSearch = 8;
+constexpr double kUntriedSpread = 0.15;
+constexpr uint64_t kFirstTrialPause = 4096;  // slabs
 
 // Variances, of logarithms to base 2.
 struct Doubt {
@@ -31,24 +36,28 @@ struct Doubt {
   double drift;  // the share of the first doubt that returns with each outcome, so that learning never stops
 };
 
-// A wrong ratio comes from the kind of data, and a wrong speed mostly from the machine.
-constexpr Doubt kRatioDoubt{0.01, 0.01, 0.002, 0.02};
+// A wrong ratio comes mostly from the kind of data, and a wrong speed from the machine.
+constexpr Doubt kRatioDoubt{0.002, 0.002, 0.1, 0.001};
 constexpr Doubt kSpeedDoubt{4, 0.02, 0.05, 0.005};
+
+double error_of(const Features& coefficients, const Features& features, double measured) {
+  return measured > 0 ? std::log2(measured) - dot(coefficients, features) : 0;
+}
 
 // Recursive least squares, as a Kalman filter over the coefficients.
 class Regression {
  public:
   explicit Regression(const Doubt& doubt) : doubt_(doubt), covariance_(first_variances().asDiagonal()) {}
 
-  // How far each coefficient should move for an error of 1 at these features.
-  Vector gain(const Features& features) {
+  void learn(Features& coefficients, const Features& features, double measured) {
+    if (measured <= 0) return;
     const Eigen::Map<const Vector> x(features.data());
     const Vector leverage = covariance_.lazyProduct(x);
     const double variance = x.dot(leverage) + doubt_.measurement;
     const Vector root = leverage / std::sqrt(variance);
     covariance_ = (1 - doubt_.drift) * (covariance_ - root.lazyProduct(root.transpose()));
     covariance_.diagonal() += doubt_.drift * first_variances();
-    return leverage / variance;
+    Eigen::Map<Vector>(coefficients.data()) += error_of(coefficients, features, measured) / variance * leverage;
   }
 
  private:
@@ -62,16 +71,9 @@ class Regression {
   Matrix covariance_;
 };
 
-double error_of(const Features& coefficients, const Features& features, double measured) {
-  return measured > 0 ? std::log2(measured) - dot(coefficients, features) : 0;
-}
-
-void move(Features& coefficients, const Vector& step) { Eigen::Map<Vector>(coefficients.data()) += step; }
-
 bool is_surprise(const CandidateModel& model, const Outcome& outcome) {
-  const auto& [features, measured] = outcome;
-  return std::abs(error_of(model.log_ratio, features, measured.ratio)) > 0.1 ||
-         std::abs(error_of(model.log_compress_speed, features, measured.compress_speed)) > 1 ||
+  const auto& [features, measured, kind] = outcome;
+  return std::abs(error_of(model.log_compress_speed, features, measured.compress_speed)) > 1 ||
          std::abs(error_of(model.log_decompress_speed, features, measured.decompress_speed)) > 1;
 }
 
@@ -109,20 +111,11 @@ class SharedLearners {
 
 struct Learner::Belief {
   void learn(const Outcome& outcome, CandidateModel& model) {
-    const auto& [features, measured] = outcome;
+    const auto& [features, measured, kind] = outcome;
     learned = true;
-    if (measured.ratio > 0) {
-      const Vector gain = ratio.gain(features);
-      const double error = error_of(model.log_ratio, features, measured.ratio);
-      move(model.log_ratio, error * gain);
-      // Most of this error has just been corrected.
-      move(model.log_spread, error_of(model.log_spread, features, 0.005 + std::abs(error) / 2) * gain);
-    }
-    const auto learn_speed = [&](Regression& regression, Features& coefficients, double speed) {
-      if (speed > 0) move(coefficients, error_of(coefficients, features, speed) * regression.gain(features));
-    };
-    learn_speed(compress_speed, model.log_compress_speed, measured.compress_speed);
-    learn_speed(decompress_speed, model.log_decompress_speed, measured.decompress_speed);
+    ratio.learn(model.log_ratio, features, measured.ratio);
+    compress_speed.learn(model.log_compress_speed, features, measured.compress_speed);
+    decompress_speed.learn(model.log_decompress_speed, features, measured.decompress_speed);
   }
 
   Regression ratio{kRatioDoubt};
@@ -147,9 +140,33 @@ std::shared_ptr<const Model> Learner::model() const {
   return model_;
 }
 
+Forecast Learner::forecast(const SlabPlan& plan) {
+  Forecast forecast{plan.estimates(*model())};
+  const std::optional<Features> signature = plan.features(kPlainestCandidate);
+  if (!signature) return forecast;
+
+  const std::scoped_lock lock(mutex_);
+  forecast.kind = kinds_.classify(*signature);
+  const DataKind& kind = *kinds_.find(forecast.kind);
+  if (kind.slabs() >= kFirstSearch && std::has_single_bit(kind.slabs())) forecast.horizon = kind.slabs();
+  for (Estimate& estimate : forecast.estimates) {
+    if (estimate.candidate == kNoCompression) continue;
+    if (kind.outcomes(estimate.candidate) > 0) {
+      if (const auto features = plan.features(estimate.candidate)) kind.correct(estimate, *features);
+    } else if (forecast.horizon > 1) {
+      estimate.spread = std::max(estimate.spread, kUntriedSpread);
+    }
+  }
+  return forecast;
+}
+
 void Learner::record(const Outcome& outcome) {
   const std::scoped_lock lock(mutex_);
   pending_.push_back(outcome);
+  if (DataKind* kind = kinds_.find(outcome.kind); kind != nullptr && outcome.measured.ratio > 0) {
+    kind->learn(outcome.measured.candidate, outcome.features, outcome.measured.ratio);
+    if (kind->outcomes(outcome.measured.candidate) > kOutcomesOfAKind) pending_.back().measured.ratio = 0;
+  }
   if (pending_.size() >= interval_ || is_surprise(model_->by_candidate.at(outcome.measured.candidate), outcome))
     update();
 }
@@ -193,9 +210,12 @@ std::optional<size_t> Learner::next_trial(std::span<const Estimate> estimates, c
   return trial;
 }
 
-void Learner::pay_for_trial(double seconds) {
+void Learner::finish_trial(const std::optional<Outcome>& outcome, double seconds) {
   const std::scoped_lock lock(mutex_);
   trial_credit_ -= seconds;
+  if (!outcome || !is_surprise(model_->by_candidate.at(outcome->measured.candidate), *outcome)) return;
+  pending_.push_back(*outcome);
+  update();
 }
 
 }  // namespace hcompress::engine

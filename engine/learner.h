@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "config/config.h"
+#include "engine/kinds.h"
 #include "engine/model.h"
-#include "engine/options.h"
+#include "engine/selector.h"
 
 namespace hcompress::engine {
 
@@ -17,6 +18,14 @@ namespace hcompress::engine {
 struct Outcome {
   Features features{};
   Estimate measured{0, 0};
+  uint64_t kind = 0;  // from the slab's Forecast
+};
+
+struct Forecast {
+  std::vector<Estimate> estimates;
+  uint64_t kind = 0;
+  // How many slabs would gain from finding a better candidate now. Above 1 only at doubling intervals.
+  uint64_t horizon = 1;
 };
 
 // Any thread may call any member, but a forked child must make its own.
@@ -31,16 +40,19 @@ class Learner {
   static Learner& shared(const config::Learning& settings);
 
   std::shared_ptr<const Model> model() const;
-  // The model follows after `interval` outcomes, and at once after one that it had badly wrong.
+  // The model's estimates, corrected by the outcomes on slabs of the same kind. To be called once for each slab.
+  Forecast forecast(const SlabPlan& plan);
+  // The model follows after `interval` outcomes, and at once after a speed that it had badly wrong.
   void record(const Outcome& outcome);
   // Copies the candidates that have had an outcome into `other`. Returns whether there were any.
   bool merge_into(Model& other);
 
   // A candidate that is believed to be slow is never chosen, and so never corrected. To be called after each slab, with
-  // the time that it took: a hundredth of that is saved up for timing candidates that would win if they were much
-  // faster than believed. Returns the one to time now, if any; its time is then owed to pay_for_trial.
+  // the time that it took: a small share of that is saved up for timing candidates that would win if they were much
+  // faster than believed. Returns the one to time now, if any; finish_trial must follow.
   std::optional<size_t> next_trial(std::span<const Estimate> estimates, const Goal& goal, double seconds);
-  void pay_for_trial(double seconds);
+  // A trial's sample is small, so only a speed that is far from the model's counts.
+  void finish_trial(const std::optional<Outcome>& outcome, double seconds);
 
  private:
   struct Belief;
@@ -51,6 +63,7 @@ class Learner {
   mutable std::mutex mutex_;
   std::shared_ptr<const Model> model_;
   std::vector<Belief> beliefs_;  // for each candidate
+  DataKinds kinds_;
   std::vector<Outcome> pending_;
   uint64_t slabs_ = 0;
   double trial_credit_;  // seconds

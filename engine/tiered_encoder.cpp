@@ -1,8 +1,10 @@
 #include "engine/tiered_encoder.h"
 
+#include <cmath>
 #include <numeric>
 
 #include "codecs/scratch.h"
+#include "config/log.h"
 #include "engine/candidates.h"
 #include "engine/per_process.h"
 #include "engine/selector.h"
@@ -45,7 +47,28 @@ std::optional<Outcome> time_candidate(ByteView sample, const codecs::Layout& lay
     reader.decode(reader.subtasks().front(), decoded.bytes());
     best.decompress_speed = std::max(best.decompress_speed, sample.size() / watch.lap());
   }
+  config::log_debug("trial of ", candidates()[candidate].name, ": compresses ", best.compress_speed / 1e6,
+                    " MB/s, decompresses ", best.decompress_speed / 1e6, " MB/s");
   return Outcome{*features, best};
+}
+
+// The candidate that would save most over the slabs to come if its ratio were two spreads better than expected, where
+// a tenth of that saving pays for encoding this slab with it.
+std::optional<Estimate> worth_finding_out(const Forecast& forecast, const Estimate& favourite, const Goal& goal) {
+  if (forecast.horizon == 1 || goal.weights.ratio == 0) return std::nullopt;
+  std::optional<Estimate> best;
+  double most = 0;
+  for (const Estimate& estimate : forecast.estimates) {
+    if (estimate.candidate == favourite.candidate) continue;
+    Estimate hoped = estimate;
+    hoped.ratio *= std::exp2(2 * estimate.spread);
+    const double saving = forecast.horizon * (cost_of(favourite, goal) - cost_of(hoped, goal));
+    const double worth = saving / 10 - goal.weights.compress / estimate.compress_speed;
+    if (worth <= most) continue;
+    best = estimate;
+    most = worth;
+  }
+  return best;
 }
 
 }  // namespace
@@ -85,7 +108,8 @@ class TieredEncoder::Job {
       : encoder_(encoder),
         slab_(slab),
         plan_(encoder.chunk_.subspan(slab.offset, slab.length), encoder.layout_, encoder.options_),
-        estimates_(plan_.estimates(*encoder.learner_.model())) {
+        forecast_(encoder.learns_ ? encoder.learner_.forecast(plan_)
+                                  : Forecast{plan_.estimates(*encoder.learner_.model())}) {
     seconds_.analysis = watch_.lap();
   }
 
@@ -94,21 +118,19 @@ class TieredEncoder::Job {
     if (options.bandwidth) levels.back().bandwidth = *options.bandwidth;
     const size_t unit = std::lcm(kPlacementUnit, encoder_.layout_.element_size());
     Goal goal{options.goal().weights};
-    const Placement placement = place_in_tiers_first({slab_.length, unit, estimates_, goal.weights}, levels);
+    const Placement placement = place_in_tiers_first({slab_.length, unit, forecast_.estimates, goal.weights}, levels);
 
     double storing_seconds = 0;
     size_t offset = slab_.offset;
     for (const Piece& piece : placement.pieces) {
       goal.bandwidth = 1 / (1 / levels[piece.level].bandwidth + levels[piece.level].price);
-      // Rivals are for the usual case, where the room left did not force the choice.
-      std::vector<Trial> tried = shortlist(estimates_, goal);
-      if (placement.pieces.size() > 1 || tried.front().estimate.candidate != piece.estimate.candidate)
-        tried = {{piece.estimate}};
+      const std::vector<Trial> trials =
+          piece.length == slab_.length ? with_rivals(piece.estimate, goal) : std::vector<Trial>{{piece.estimate}};
       seconds_.placement += watch_.lap();
 
       codecs::Scratch stored;
-      const size_t candidate = encode_best({offset, piece.length}, tried, stored.buffer());
-      sink({stored.bytes(), piece.length, piece.level, name_of(candidate)});
+      const Estimate best = encode_best({offset, piece.length}, trials, stored.buffer());
+      sink({stored.bytes(), piece.length, piece.level, name_of(best.candidate), best.ratio});
       storing_seconds += watch_.lap();
       offset += piece.length;
     }
@@ -117,17 +139,30 @@ class TieredEncoder::Job {
   }
 
  private:
-  size_t encode_best(codecs::Slab part, const std::vector<Trial>& trials, Buffer& stored) {
+  std::vector<Trial> with_rivals(const Estimate& placed, const Goal& goal) const {
+    std::vector<Trial> trials = shortlist(forecast_.estimates, goal);
+    // Then it was the room left that forced the choice.
+    if (trials.front().estimate.candidate != placed.candidate) return {{placed}};
+    if (const std::optional<Estimate> hope = worth_finding_out(forecast_, placed, goal)) {
+      std::erase_if(trials, [&](const Trial& trial) { return trial.estimate.candidate == hope->candidate; });
+      trials.push_back(
+          {*hope, 0, goal.weights.decompress / hope->decompress_speed * goal.bandwidth / goal.weights.ratio});
+    }
+    return trials;
+  }
+
+  // Returns the estimate of the candidate that it kept.
+  Estimate encode_best(codecs::Slab part, const std::vector<Trial>& trials, Buffer& stored) {
     if (part.offset == 0) stored.append(encoder_.writer_.preamble());
     const size_t start = stored.size();
-    size_t best = trials.front().estimate.candidate;
-    double best_score = 1 / encode(part, trials.front().estimate, stored).ratio + trials.front().handicap;
+    Estimate best = trials.front().estimate;
+    double best_score = 1 / encode(part, best.candidate, stored) + trials.front().handicap;
     for (const Trial& rival : std::span(trials).subspan(1)) {
       if (best_score <= rival.worth_above) continue;
       codecs::Scratch other;
-      const double score = 1 / encode(part, rival.estimate, other.buffer()).ratio + rival.handicap;
+      const double score = 1 / encode(part, rival.estimate.candidate, other.buffer()) + rival.handicap;
       if (score >= best_score) continue;
-      best = rival.estimate.candidate;
+      best = rival.estimate;
       best_score = score;
       stored.resize(start);
       stored.append(other.bytes());
@@ -135,32 +170,32 @@ class TieredEncoder::Job {
     return best;
   }
 
-  // Returns the estimate with the real ratio.
-  Estimate encode(codecs::Slab part, Estimate estimate, Buffer& out) {
+  // Returns the ratio.
+  double encode(codecs::Slab part, size_t candidate, Buffer& out) {
     const size_t start = out.size();
-    encoder_.writer_.encode(part, plan_.recipe(estimate.candidate), out);
+    encoder_.writer_.encode(part, plan_.recipe(candidate), out);
     const double seconds = watch_.lap();
     seconds_.encoding += seconds;
-    estimate.ratio = static_cast<double>(part.length) / static_cast<double>(out.size() - start);
+    const double ratio = static_cast<double>(part.length) / static_cast<double>(out.size() - start);
 
     // The features describe the whole slab.
-    if (!encoder_.learns_ || part.length != slab_.length) return estimate;
-    if (const std::optional<Features> features = plan_.features(estimate.candidate)) {
-      encoder_.learner_.record({*features, {estimate.candidate, std::max(1.0, estimate.ratio), part.length / seconds}});
+    if (!encoder_.learns_ || part.length != slab_.length) return ratio;
+    if (const std::optional<Features> features = plan_.features(candidate)) {
+      encoder_.learner_.record({*features, {candidate, std::max(1.0, ratio), part.length / seconds}, forecast_.kind});
     }
     seconds_.feedback += watch_.lap();
-    return estimate;
+    return ratio;
   }
 
   void explore(const Goal& goal, double slab_seconds) {
-    if (const std::optional<size_t> candidate = encoder_.learner_.next_trial(estimates_, goal, slab_seconds)) {
+    if (const std::optional<size_t> candidate = encoder_.learner_.next_trial(forecast_.estimates, goal, slab_seconds)) {
       const size_t element = encoder_.layout_.element_size();
       const size_t length = std::min(slab_.length, std::max<size_t>(1, kTrialSize / element) * element);
       const size_t offset = slab_.offset + (slab_.length - length) / 2 / element * element;
       const ByteView sample = encoder_.chunk_.subspan(offset, length);
-      if (const auto outcome = time_candidate(sample, encoder_.layout_, *candidate)) encoder_.learner_.record(*outcome);
+      const std::optional<Outcome> outcome = time_candidate(sample, encoder_.layout_, *candidate);
       const double seconds = watch_.lap();
-      encoder_.learner_.pay_for_trial(seconds);
+      encoder_.learner_.finish_trial(outcome, seconds);
       seconds_.feedback += seconds;
     }
   }
@@ -177,7 +212,7 @@ class TieredEncoder::Job {
   const TieredEncoder& encoder_;
   codecs::Slab slab_;
   SlabPlan plan_;
-  std::vector<Estimate> estimates_;
+  Forecast forecast_;
   EngineSeconds seconds_;
 };
 

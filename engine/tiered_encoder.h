@@ -26,6 +26,7 @@ struct EncodedPiece {
   size_t raw_size = 0;
   size_t level = 0;
   std::string candidate;
+  double expected_ratio = 1;
 };
 
 // While set, these replace the weights of everything that the process stages.

@@ -91,6 +91,11 @@ bool Directory::claim(ScratchFile& file, uint64_t least, uint64_t most) {
   return granted > 0;
 }
 
+void Directory::give_back(uint64_t bytes) {
+  claimed_ -= std::min(claimed_, bytes);
+  free_space_ += std::min(bytes, kNoLimit - free_space_);
+}
+
 void Directory::survey() {
   make();
   const Clock::time_point start = Clock::now();

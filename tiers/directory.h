@@ -49,7 +49,8 @@ class Directory {
   std::unique_ptr<ScratchFile> new_file();
   // Grows the file by at least `least` bytes, and up to `most`, if the capacity allows.
   bool claim(ScratchFile& file, uint64_t least, uint64_t most);
-  // To be called when a file has shrunk or gone.
+  // To be called when a file of this process has shrunk or gone.
+  void give_back(uint64_t bytes);
   void forget_survey() { next_survey_ = {}; }
 
   // Files that outlive their process. They are told apart from those of other users, and count against the capacity.

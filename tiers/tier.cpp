@@ -118,12 +118,13 @@ std::optional<Block> Tier::allocate(size_t size) {
 void Tier::free(Segment& segment, uint64_t offset, size_t size) try {
   const std::scoped_lock lock(mutex_);
   segment.free(offset, size);
+  const uint64_t idle_end = segment.file().size() - segment.end();
   if (segment.used() == 0) {
     segments_.remove_if([&](const Segment& other) { return &other == &segment; });
-    directory_.forget_survey();
-  } else if (segment.file().size() - segment.end() > 2 * growth_step_) {
+    directory_.give_back(idle_end);
+  } else if (idle_end > 2 * growth_step_) {
     segment.file().resize(segment.end());
-    directory_.forget_survey();
+    directory_.give_back(idle_end);
   }
 } catch (const std::system_error& error) {
   fail(error);

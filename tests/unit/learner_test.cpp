@@ -8,7 +8,7 @@
 
 #include "engine/candidates.h"
 #include "engine/model_file.h"
-#include "engine/selector.h"
+#include "engine/tiered_encoder.h"
 #include "tests/unit/scratch.h"
 
 using namespace hcompress;
@@ -54,7 +54,7 @@ size_t choice_of(const Model& model, const Goal& goal) {
 TEST_CASE("feedback finds how the ratio depends on the features", "[learner]") {
   Learner learner(ladder(), 4);
   std::mt19937 random(1);
-  for (int i = 0; i < 100; ++i) {
+  for (int i = 0; i < 2000; ++i) {
     const double log_size = -4 * (random() / 0x1p32);
     learner.record({features_at(log_size), {kFirst, std::exp2(0.2 - 0.9 * log_size)}});
   }
@@ -65,6 +65,44 @@ TEST_CASE("feedback finds how the ratio depends on the features", "[learner]") {
   CHECK(learner.model()->by_candidate[kFirst].log_compress_speed == ladder().by_candidate[kFirst].log_compress_speed);
 }
 
+TEST_CASE("what a candidate did on one kind of data is remembered for that kind alone", "[learner]") {
+  DataKinds kinds;
+  const uint64_t first = kinds.classify(features_at(-1));
+  kinds.find(first)->learn(kFirst, features_at(-1), 3);
+  CHECK(kinds.find(kinds.classify(features_at(-5)))->outcomes(kFirst) == 0);
+  REQUIRE(kinds.classify(features_at(-1.5)) == first);
+  Estimate estimate{kFirst};
+  kinds.find(first)->correct(estimate, features_at(-1.5));
+  CHECK_THAT(estimate.ratio, WithinRel(3 * std::sqrt(2.0), 1e-9));
+
+  for (int other = 2; other < 100; ++other) kinds.classify(features_at(-5 * other));
+  CHECK(kinds.find(first) == nullptr);
+}
+
+TEST_CASE("a candidate whose ratio is underrated is found on a long run of like chunks", "[learner]") {
+  std::vector<uint8_t> bytes(64 << 10);
+  std::mt19937 random(1);
+  for (uint8_t& byte : bytes) byte = 'a' + random() % 4;
+  // Its only rival is no compression, and the model is sure that it gains nothing.
+  Model model{std::vector<CandidateModel>(candidates().size())};
+  for (const size_t c : {kNoCompression, kFirst}) {
+    model.by_candidate[c].log_compress_speed[feature("one")] = c == kFirst ? 27 : 33;
+    model.by_candidate[c].log_decompress_speed[feature("one")] = 33;
+  }
+  for (CandidateModel& one : model.by_candidate) one.log_spread[feature("one")] = -8;
+  Learner learner(model, 16);
+  const codecs::Layout layout;
+  std::vector<size_t> sizes;
+  const TieredEncoder encoder(bytes, layout, {}, learner, true);
+  for (int i = 0; i < 40; ++i) {
+    encoder.encode(
+        {0, bytes.size()}, [] { return std::vector<Level>{{1e7}}; },
+        [&](const EncodedPiece& piece) { sizes.push_back(piece.stored.size()); });
+  }
+  CHECK(sizes.front() > bytes.size());
+  CHECK(sizes.back() < bytes.size() / 2);
+}
+
 TEST_CASE("the model follows every n outcomes", "[learner]") {
   Learner learner(ladder(), 3);
   const auto first = learner.model();
@@ -73,7 +111,7 @@ TEST_CASE("the model follows every n outcomes", "[learner]") {
   learner.record(nearly_right);
   CHECK(learner.model() == first);
   learner.record(nearly_right);
-  CHECK(learner.model()->predict(kFirst, features_at(-1)).ratio > 1.54);
+  CHECK(learner.model()->predict(kFirst, features_at(-1)).ratio > 1.5001);
 }
 
 // On a simulated clock; `./run bench engine` does the same with real codecs.
@@ -101,13 +139,12 @@ TEST_CASE("choices recover from a speed that is wrong tenfold, for little time i
     working += kSlab / real.compress_speed;
     if (const auto trial = learner.next_trial(estimates_of(*model), goal, kSlab / real.compress_speed)) {
       real = truth.predict(*trial, features_at(-1));
-      learner.record({features_at(-1), real});
       const double seconds = kSlab / 16 * (1 / real.compress_speed + 1 / real.decompress_speed);
-      learner.pay_for_trial(seconds);
+      learner.finish_trial(Outcome{features_at(-1), real}, seconds);
       trying += seconds;
     }
   }
-  CHECK(trying < 0.015 * working);
+  CHECK(trying < 0.01 * working + 0.02);
 }
 
 TEST_CASE("saving keeps what other processes learned about other candidates", "[learner]") {

@@ -1,0 +1,67 @@
+#include "engine/kinds.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/candidates.h"
+
+namespace hcompress::engine {
+namespace {
+
+constexpr size_t kMostKinds = 64;
+constexpr double kReach = 1;
+constexpr double kFirstSpread = 0.03;
+// An error that says the data has changed, although it looks the same.
+constexpr double kChange = 0.25;
+
+double squared_distance(const Features& first, const Features& second) {
+  double sum = 0;
+  for (size_t i = 0; i < first.size(); ++i) sum += (first[i] - second[i]) * (first[i] - second[i]);
+  return sum;
+}
+
+}  // namespace
+
+DataKind::DataKind() : lessons_(candidates().size()) {}
+
+void DataKind::learn(size_t candidate, const Features& features, double ratio) {
+  const double beyond_analyzer = std::log2(ratio) + features[feature("log_size")];
+  Lesson lesson = lessons_[candidate];
+  if (lesson.outcomes++ == 0) {
+    lesson = {1, beyond_analyzer, kFirstSpread};
+  } else {
+    const double error = beyond_analyzer - lesson.beyond_analyzer;
+    if (std::abs(error) > std::max(kChange, 3 * lesson.spread)) std::ranges::fill(lessons_, Lesson{});
+    lesson.beyond_analyzer += error / 2;
+    lesson.spread += (1.25 * std::abs(error) - lesson.spread) / 2;
+  }
+  lessons_[candidate] = lesson;
+}
+
+void DataKind::correct(Estimate& estimate, const Features& features) const {
+  const Lesson& lesson = lessons_[estimate.candidate];
+  estimate.ratio = std::max(1.0, std::exp2(lesson.beyond_analyzer - features[feature("log_size")]));
+  estimate.spread = lesson.spread;
+}
+
+uint64_t DataKinds::classify(const Features& signature) {
+  const auto distance = [&](const DataKind& kind) { return squared_distance(kind.signature_, signature); };
+  auto kind = std::ranges::min_element(kinds_, {}, distance);
+  ++slabs_;
+  if (kind == kinds_.end() || distance(*kind) > kReach * kReach) {
+    if (kinds_.size() == kMostKinds) kinds_.erase(std::ranges::min_element(kinds_, {}, &DataKind::last_use_));
+    kind = kinds_.emplace(kinds_.end());
+    kind->id_ = slabs_;
+  }
+  kind->signature_ = signature;
+  kind->last_use_ = slabs_;
+  ++kind->slabs_;
+  return kind->id_;
+}
+
+DataKind* DataKinds::find(uint64_t number) {
+  const auto kind = std::ranges::find(kinds_, number, &DataKind::id_);
+  return kind == kinds_.end() ? nullptr : &*kind;
+}
+
+}  // namespace hcompress::engine
