@@ -115,17 +115,28 @@ class Stager::State {
       for (const char* name : {"destination", "spill"}) report_.tiers.emplace_back().name = name;
     }
 
-    // In the first tier from the piece's own on that takes it, or else in memory.
-    Staged::Part store(const EncodedPiece& piece) {
+    // A piece may be larger than predicted, or another writer quicker. What its own tier cannot take goes on down, and
+    // in the end stays in memory.
+    void store(EncodedPiece piece, Staged& staged) {
       for (size_t level = piece.level; level < hierarchy.tiers().size(); ++level) {
         if (level > piece.level && hierarchy.levels()[level].free == 0) continue;
-        if (std::optional<tiers::Block> block = write(*hierarchy.tiers()[level], level, piece))
-          return {std::move(*block)};
+        tiers::Tier& tier = *hierarchy.tiers()[level];
+        if (std::optional<tiers::Block> block = write(tier, level, piece)) return staged.append({std::move(*block)});
+
+        const uint64_t fitting = tier.status().free / kPlacementUnit * kPlacementUnit;
+        if (fitting == 0 || fitting >= piece.stored.size()) continue;
+        const EncodedPiece head{piece.stored.first(fitting), piece.raw_size * fitting / piece.stored.size(), level,
+                                piece.candidate};
+        if (std::optional<tiers::Block> block = write(tier, level, head)) {
+          staged.append({std::move(*block)});
+          piece.stored = piece.stored.subspan(fitting);
+          piece.raw_size -= head.raw_size;
+        }
       }
       Buffer overflow;
       overflow.append(piece.stored);
       count(hierarchy.tiers().size(), piece, 0);
-      return {std::move(overflow)};
+      staged.append({std::move(overflow)});
     }
 
     std::optional<tiers::Block> write(tiers::Tier& tier, size_t row, const EncodedPiece& piece) {
@@ -196,19 +207,19 @@ Stager::~Stager() {
 Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options& options) {
   State::Local& local = state_->local();
   const TieredEncoder encoder(chunk, layout, options, local.learner, state_->config.learning.enabled);
-  std::vector<std::vector<Staged::Part>> parts(encoder.slabs().size());
-  std::vector<EngineSeconds> seconds(parts.size());
-  parallel_for(parts.size(), [&](size_t i) {
+  std::vector<Staged> slabs(encoder.slabs().size());
+  std::vector<EngineSeconds> seconds(slabs.size());
+  parallel_for(slabs.size(), [&](size_t i) {
     seconds[i] = encoder.encode(
         encoder.slabs()[i], [&] { return local.hierarchy.levels(); },
-        [&](const EncodedPiece& piece) { parts[i].push_back(local.store(piece)); });
+        [&](const EncodedPiece& piece) { local.store(piece, slabs[i]); });
   });
 
   Staged staged;
   EngineSeconds total;
-  for (size_t i = 0; i < parts.size(); ++i) {
+  for (size_t i = 0; i < slabs.size(); ++i) {
     total += seconds[i];
-    for (Staged::Part& part : parts[i]) staged.append(std::move(part));
+    for (Staged::Part& part : slabs[i].parts_) staged.append(std::move(part));
   }
   local.count_chunk(chunk.size(), staged.size(), total);
   return staged;
@@ -227,7 +238,7 @@ Staged Stager::stage_bytes(ByteView bytes) {
   const Estimate as_it_is;
   for (const Piece& piece :
        place_in_tiers_first({bytes.size(), kPlacementUnit, {&as_it_is, 1}, {0, 0, 1}}, levels).pieces) {
-    staged.append(local.store({bytes.subspan(staged.size(), piece.length), piece.length, piece.level, ""}));
+    local.store({bytes.subspan(staged.size(), piece.length), piece.length, piece.level, ""}, staged);
   }
   return staged;
 }

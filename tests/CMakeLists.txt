@@ -7,6 +7,11 @@ target_link_libraries(unit_tests PRIVATE hcompress Catch2::Catch2WithMain)
 target_compile_options(unit_tests PRIVATE -O0)
 add_test(NAME unit COMMAND unit_tests)
 
+find_package(nlohmann_json 3 REQUIRED)
+add_executable(engine_bench bench/engine_bench.cpp)
+target_link_libraries(engine_bench PRIVATE hcompress nlohmann_json::nlohmann_json)
+target_compile_options(engine_bench PRIVATE -O1)
+
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/connector/CMakeLists.txt)
   add_subdirectory(connector)
 endif()

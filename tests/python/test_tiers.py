@@ -144,7 +144,7 @@ def test_many_processes_save_the_model_and_a_damaged_one_costs_a_warning(config,
     model.write_text('{"version": 1, "candi')
     config.write_text(config.read_text() + "learning: {model: model.json}\n")
     monkeypatch.setenv("HCOMPRESS_LOG", "warning")
-    job = "hcompress.put('{}', np.random.default_rng(0).normal(size=100_000).cumsum())"
+    job = "hcompress.put('{}', np.random.default_rng(0).normal(size=10_000).cumsum())"
     warnings = "".join([finish(process) for process in [python(job.format(i)) for i in range(4)]])
     assert "using the built-in model instead" in warnings
     assert sorted(path.name for path in config.parent.glob("model*")) == ["model.json", "model.json.damaged"]

@@ -112,6 +112,16 @@ TEST_CASE_METHOD(StagerFixture, "full tiers overflow, and the overflow can be sp
   CHECK(scratch.files().empty());
 }
 
+TEST_CASE_METHOD(StagerFixture, "a piece that turns out too large still fills its tier", "[stager]") {
+  // Headers make it just larger than the tier.
+  options.codec = "none";
+  Stager stager = open();
+  const Buffer chunk = signal_of(200 * kKiB);
+  const Staged staged = stager.stage(chunk, integers(), options);
+  CHECK(stager.report().tiers[0].stored_bytes == 200 * kKiB);
+  CHECK(holds(staged, chunk));
+}
+
 TEST_CASE_METHOD(StagerFixture, "a failing tier is passed over", "[stager]") {
   storage.before = [](std::string_view operation, const std::string& path) {
     if (operation == "write" && path.find("/ram/") != path.npos) FaultyStorage::fail();
