@@ -15,6 +15,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(HCOMPRESS_PLUGIN_DIR hcompress/plugins)
 include(GNUInstallDirs)
+# A site's libraries often live in modules that a job does not load.
+option(CMAKE_INSTALL_RPATH_USE_LINK_PATH "Keep the dependencies' directories in what is installed" ON)
 
 # A fused multiply-add rounds differently, and would make the stored bytes depend on the CPU.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
@@ -41,6 +43,8 @@ file(CONFIGURE OUTPUT ${exports} CONTENT [[
 ]])
 target_link_options(hcompress PRIVATE LINKER:--version-script=${exports})
 set_property(TARGET hcompress APPEND PROPERTY LINK_DEPENDS ${exports})
+set_target_properties(hcompress PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS hcompress LIBRARY)
 
 foreach(layer config codecs tiers engine filter vol examples)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
