@@ -1,0 +1,127 @@
+#include "vol/conversion.h"
+
+#include <algorithm>
+#include <map>
+
+namespace hcompress::vol {
+namespace {
+
+constexpr const char* kInspect = "inspect a type";
+constexpr const char* kTransform = "apply the data transform";
+
+H5T_class_t class_of(hid_t type) { return check(h5().H5Tget_class(type), kInspect); }
+
+Id base_of(hid_t type) { return {h5().H5Tget_super(type), kInspect}; }
+
+std::map<std::string, Id> members_of(hid_t compound) {
+  std::map<std::string, Id> members;
+  for (int member = check(h5().H5Tget_nmembers(compound), kInspect); member-- > 0;) {
+    const std::unique_ptr<char, decltype(Hdf5::H5free_memory)> name(h5().H5Tget_member_name(compound, member),
+                                                                    h5().H5free_memory);
+    if (!name) throw_error(kInspect);
+    members.emplace(name.get(), Id(h5().H5Tget_member_type(compound, member), kInspect));
+  }
+  return members;
+}
+
+bool has_every_member(hid_t source, hid_t destination) {
+  const H5T_class_t kind = class_of(destination);
+  if (class_of(source) != kind) return true;
+  if (kind == H5T_ARRAY) return has_every_member(base_of(source), base_of(destination));
+  if (kind != H5T_COMPOUND) return true;
+  const auto given = members_of(source);
+  return std::ranges::all_of(members_of(destination), [&](const auto& member) {
+    const auto found = given.find(member.first);
+    return found != given.end() && has_every_member(found->second, member.second);
+  });
+}
+
+std::string data_transform(hid_t transfer) {
+  if (transfer == h5().default_transfer()) return {};
+  const ExpectedErrors fails_without_one;
+  const ssize_t length = h5().H5Pget_data_transform(transfer, nullptr, 0);
+  if (length <= 0) return {};
+  std::string expression(length, '\0');
+  check(h5().H5Pget_data_transform(transfer, expression.data(), length + 1), kTransform);
+  return expression;
+}
+
+Id file_in_memory() {
+  const Id access(h5().H5Pcreate(*h5().H5P_CLS_FILE_ACCESS_ID_g), kTransform);
+  const Id native(h5().H5VLget_connector_id_by_value(H5_VOL_NATIVE), kTransform);
+  check(h5().H5Pset_vol(access, native, nullptr), kTransform);
+  check(h5().H5Pset_fapl_core(access, size_t{1} << 20, false), kTransform);
+  // HDF5 would first read a file of this name, so it is one that cannot exist.
+  return {h5().H5Fcreate("/dev/null/hcompress", kTruncate, H5P_DEFAULT, access), kTransform};
+}
+
+}  // namespace
+
+bool is_self_contained(hid_t type) {
+  switch (class_of(type)) {
+    case H5T_VLEN:
+    case H5T_REFERENCE:
+      return false;
+    case H5T_STRING:
+      return check(h5().H5Tis_variable_str(type), kInspect) == 0;
+    case H5T_ARRAY:
+      return is_self_contained(base_of(type));
+    case H5T_COMPOUND:
+      return std::ranges::all_of(members_of(type), [](const auto& member) { return is_self_contained(member.second); });
+    default:
+      return true;
+  }
+}
+
+Conversion::Conversion(hid_t file_type, hid_t memory_type, hid_t transfer)
+    : file_type_(file_type),
+      memory_type_(memory_type),
+      transfer_(transfer),
+      memory_size_(h5().H5Tget_size(memory_type)) {
+  if (memory_size_ == 0) throw_error("use the memory type");
+  const std::string expression = data_transform(transfer);
+  is_identity_ = expression.empty() && check(h5().H5Tequal(file_type, memory_type), kInspect) > 0;
+  writes_in_part_ = !is_identity_ && !has_every_member(memory_type, file_type);
+  reads_in_part_ = !is_identity_ && check(h5().H5Tdetect_class(memory_type, H5T_COMPOUND), kInspect) > 0;
+  if (expression.empty()) return;
+  transforming_transfer_ = Id(h5().H5Pcreate(*h5().H5P_CLS_DATASET_XFER_ID_g), kTransform);
+  check(h5().H5Pset_data_transform(transforming_transfer_, expression.c_str()), kTransform);
+  scratch_file_ = file_in_memory();
+}
+
+Buffer Conversion::to_file(Buffer values, Buffer background) {
+  return convert(std::move(values), std::move(background), {memory_type_, memory_size_, transforming_transfer_},
+                 {file_type_, h5().H5Tget_size(file_type_), H5P_DEFAULT});
+}
+
+Buffer Conversion::to_memory(Buffer values, Buffer background) {
+  return convert(std::move(values), std::move(background), {file_type_, h5().H5Tget_size(file_type_), H5P_DEFAULT},
+                 {memory_type_, memory_size_, transforming_transfer_});
+}
+
+Buffer Conversion::convert(Buffer values, Buffer background, const Side& from, const Side& to) {
+  const size_t count = values.size() / from.size;
+  const size_t room = count * std::max(from.size, to.size);
+  values.resize(room);
+  if (scratch_file_.valid()) {
+    transform(values, count, from, to);
+  } else {
+    const size_t missing = room - background.size();
+    std::memset(background.extend(missing), 0, missing);
+    check(h5().H5Tconvert(from.type, to.type, count, values.data(), background.data(), transfer_),
+          "convert between the memory type and the dataset's");
+  }
+  values.resize(count * to.size);
+  return values;
+}
+
+// HDF5 evaluates a transform only on the way into or out of a dataset.
+void Conversion::transform(Buffer& values, size_t count, const Side& from, const Side& to) {
+  const hsize_t size = count;
+  const Id space(h5().H5Screate_simple(1, &size, nullptr), kTransform);
+  const Id dataset(h5().H5Dcreate_anon(scratch_file_, file_type_, space, H5P_DEFAULT, H5P_DEFAULT), kTransform);
+  check(h5().H5Dwrite(dataset, from.type, H5S_ALL, H5S_ALL, from.transfer, values.data()), kTransform);
+  check(h5().H5Dread(dataset, to.type, H5S_ALL, H5S_ALL, to.transfer, values.data()), kTransform);
+}
+
+}  // namespace hcompress::vol

@@ -1,0 +1,50 @@
+// Between a dataset's type and the caller's, exactly as HDF5 converts, data transform included.
+#pragma once
+
+#include <string>
+
+#include "codecs/bytes.h"
+#include "vol/hdf5.h"
+
+namespace hcompress::vol {
+
+// False if the elements point to data elsewhere, as variable-length data and references do.
+bool is_self_contained(hid_t type);
+
+class Conversion {
+ public:
+  // The identifiers must outlive this.
+  Conversion(hid_t file_type, hid_t memory_type, hid_t transfer);
+
+  bool is_identity() const { return is_identity_; }
+  size_t memory_size() const { return memory_size_; }
+  // Whether some members of a compound, or its padding, keep what the destination had.
+  bool writes_in_part() const { return writes_in_part_; }
+  bool reads_in_part() const { return reads_in_part_; }
+
+  // `background` has the same elements at the destination, for the members that the source lacks; empty for zeros.
+  Buffer to_file(Buffer values, Buffer background);
+  Buffer to_memory(Buffer values, Buffer background);
+
+ private:
+  struct Side {
+    hid_t type;
+    size_t size;
+    hid_t transfer;
+  };
+
+  Buffer convert(Buffer values, Buffer background, const Side& from, const Side& to);
+  void transform(Buffer& values, size_t count, const Side& from, const Side& to);
+
+  hid_t file_type_;
+  hid_t memory_type_;
+  hid_t transfer_;
+  size_t memory_size_;
+  bool is_identity_;
+  bool writes_in_part_;
+  bool reads_in_part_;
+  Id transforming_transfer_;
+  Id scratch_file_;
+};
+
+}  // namespace hcompress::vol

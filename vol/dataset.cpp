@@ -1,0 +1,128 @@
+#include "vol/dataset.h"
+
+#include <algorithm>
+
+#include "codecs/errors.h"
+#include "config/log.h"
+#include "engine/compress.h"
+#include "vol/selection.h"
+
+namespace hcompress::vol {
+namespace {
+
+constexpr const char* kAction = "read a dataset's properties";
+constexpr size_t kLeastCacheBytes = size_t{64} << 20;
+
+std::vector<uint8_t> fill_element(hid_t properties, hid_t type, size_t size) {
+  H5D_fill_value_t status{};
+  H5D_fill_time_t time{};
+  check(h5().H5Pfill_value_defined(properties, &status), kAction);
+  check(h5().H5Pget_fill_time(properties, &time), kAction);
+  if (status != H5D_FILL_VALUE_USER_DEFINED || time == H5D_FILL_TIME_NEVER) return {};
+  std::vector<uint8_t> fill(size);
+  check(h5().H5Pget_fill_value(properties, type, fill.data()), kAction);
+  return fill;
+}
+
+size_t cache_limit(void* handle) {
+  size_t asked = 0;
+  check(h5().H5Pget_chunk_cache(dataset_access_properties(handle), nullptr, &asked, nullptr), kAction);
+  return std::max(asked, kLeastCacheBytes);
+}
+
+}  // namespace
+
+void PendingChunk::replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp) {
+  *this = {};
+  whole = std::move(chunk);
+  whole_stamp = newest_stamp = stamp;
+}
+
+PendingChunk* Dataset::find_pending(const Coords& origin) {
+  const auto found = pending.find(origin);
+  return found == pending.end() ? nullptr : &found->second;
+}
+
+std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
+  if (check(h5().H5Pget_nfilters(properties), kAction) == 0) return nullptr;
+  const Id type = dataset_type(handle);
+  const OwnFilter filter = find_own_filter(properties, type);
+  if (!filter.parameters) {
+    if (config::log_enabled(config::LogLevel::info)) {
+      config::log_info(object_path(handle, H5I_DATASET), " passes through: ", filter.obstacle);
+    }
+    return nullptr;
+  }
+
+  auto dataset = std::make_shared<Dataset>();
+  dataset->key = object_info(handle, H5I_DATASET).key;
+  dataset->options = filter.parameters->options;
+  dataset->layout = filter.parameters->layout;
+  dataset->disguise = Disguise::from_flags(filter.parameters->connector_flags);
+  dataset->cache_limit = cache_limit(handle);
+
+  Geometry& geometry = dataset->geometry;
+  Extent extent = extent_of(dataset_space(handle));
+  geometry.dims = std::move(extent.dims);
+  geometry.max_dims = std::move(extent.max_dims);
+  geometry.chunk = chunk_of(properties);
+  geometry.element_size = h5().H5Tget_size(type);
+  geometry.fill = fill_element(properties, type, geometry.element_size);
+  if (geometry.chunk.size() != geometry.dims.size() || !fits_in_chunk(geometry.chunk, geometry.element_size))
+    return nullptr;
+  // A program without the connector may have copied the flags to a dataset that can grow.
+  if (geometry.dims != geometry.max_dims) dataset->disguise.was_contiguous = false;
+  return dataset;
+}
+
+ChunkSource::ChunkSource(const Geometry& geometry, PendingChunk* pending) : geometry_(&geometry) {
+  if (pending == nullptr) return;
+  if (pending->whole) staged_ = &pending->whole->get();
+  staged_stamp_ = pending->whole_stamp;
+  parked_ = pending->parked;
+  if (!pending->pieces.bytes().empty()) logs_.push_back(pending->pieces.bytes());
+}
+
+void ChunkSource::add_file(void* handle, const Coords& origin) {
+  if (staged_ == nullptr) stored_ = read_chunk(handle, origin);
+}
+
+const engine::Staged* ChunkSource::finished() const { return has_pieces() ? nullptr : staged_; }
+
+void ChunkSource::parse_logs() {
+  const auto parse = [&](ByteView log) {
+    parse_pieces(log, geometry_->element_size, geometry_->chunk_elements(), pieces_);
+  };
+  for (const engine::Staged& log : std::exchange(parked_, {})) parse(unparked_.emplace_back(log.read()));
+  for (const ByteView log : std::exchange(logs_, {})) parse(log);
+}
+
+size_t ChunkSource::elements_in_pieces() {
+  parse_logs();
+  ElementMask written(geometry_->chunk_elements());
+  written.set(pieces_, true);
+  return written.count();
+}
+
+void ChunkSource::assemble(MutableBytes elements) {
+  if (staged_ != nullptr) {
+    engine::decompress(staged_->read(), elements);
+  } else if (stored_.bytes.empty()) {
+    geometry_->fill_bytes(elements);
+  } else if (stored_.filtered) {
+    engine::decompress(stored_.bytes, elements);
+  } else {
+    codecs::require_intact(stored_.bytes.size() == elements.size(), "it is stored unfiltered, with a wrong size");
+    std::memcpy(elements.data(), stored_.bytes.data(), elements.size());
+  }
+  parse_logs();
+  apply_pieces(pieces_, staged_stamp_, geometry_->element_size, elements);
+}
+
+Buffer ChunkSource::assemble() {
+  Buffer elements(geometry_->chunk_bytes());
+  assemble(elements);
+  return elements;
+}
+
+}  // namespace hcompress::vol

@@ -1,0 +1,131 @@
+// Making, opening, resizing and closing datasets.
+#include <algorithm>
+
+#include "vol/callbacks.h"
+#include "vol/drain.h"
+
+namespace hcompress::vol {
+namespace {
+
+std::string path_of_new(void* parent, H5I_type_t type, const char* name) {
+  if (name != nullptr && name[0] == '/') return name;
+  std::string path = object_path(parent, type);
+  if (!path.ends_with('/')) path += '/';
+  return path + (name == nullptr ? "(no name yet)" : name);
+}
+
+Writers writers_of(const File& file) {
+  if (!file.ranks) return Writers::one;
+  return file.ranks->atomic ? Writers::several_atomically : Writers::several;
+}
+
+bool is_plain(hid_t properties) {
+  return h5().H5Pget_nfilters(properties) == 0 && h5().H5Pget_layout(properties) != H5D_VIRTUAL;
+}
+
+herr_t resize(void* handle, const std::shared_ptr<Dataset>& dataset, H5VL_dataset_specific_args_t* arguments,
+              hid_t transfer, void** request) {
+  if (dataset->disguise.was_contiguous) throw std::invalid_argument("dataset has contiguous storage");
+  Session& session = Session::current();
+  Geometry& geometry = dataset->geometry;
+  const std::span extent(arguments->args.set_extent.size, geometry.dims.size());
+  const bool is_allowed = std::ranges::equal(extent, geometry.max_dims, std::less_equal{});
+  if (is_allowed && !std::ranges::equal(extent, geometry.dims, std::greater_equal{})) {
+    session.cache.erase(dataset->key);
+    File* file = session.staging_file(*dataset);
+    if (file != nullptr && file->ranks) {
+      shrink_with_ranks({handle, dataset, *file}, Coords(extent.begin(), extent.end()));
+      return 0;
+    }
+    settle(*dataset);
+  }
+  const herr_t result = h5().native().dataset_cls.specific(handle, arguments, transfer, request);
+  if (result >= 0) std::ranges::copy(extent, geometry.dims.begin());
+  return result;
+}
+
+// Its place in the file is about to be free for other objects.
+void discard(Dataset& dataset) {
+  Session& session = Session::current();
+  session.cache.erase(dataset.key);
+  File* file = session.staging_file(dataset);
+  if (file == nullptr) return;
+  dataset.pending.clear();
+  file->dirty.erase(dataset.key.token);
+  if (file->ranks) drain(*file);  // so that the ranks' list of writes forgets it too
+}
+
+}  // namespace
+
+void adopt_dataset(void* handle, hid_t transfer) {
+  // Now, because under MPI describing it reads metadata, which a later independent call may not.
+  try {
+    Session::current().handle(handle);
+  } catch (...) {
+    h5().native().dataset_cls.close(handle, transfer, nullptr);
+    throw;
+  }
+}
+
+void* dataset_create(void* object, const H5VL_loc_params_t* location, const char* name, hid_t link_creation, hid_t type,
+                     hid_t space, hid_t creation, hid_t access, hid_t transfer, void** request) {
+  Session& session = Session::current();
+  if (name == nullptr) expect_unlinked(object, location->obj_type);
+  const File* file = session.find_file(file_number(object, location->obj_type));
+  Id changed;
+  if (file != nullptr && file->writable && !file->passes_through) {
+    const auto path = [&] { return path_of_new(object, location->obj_type, name); };
+    changed =
+        properties_to_store({type, space, creation, name != nullptr, std::ref(path)}, file->config, writers_of(*file));
+  }
+
+  void* handle = h5().native().dataset_cls.create(object, location, name, link_creation, type, space,
+                                                  changed.valid() ? changed : creation, access, transfer, request);
+  if (handle == nullptr) {
+    changed.close_keeping_errors();
+  } else if (!changed.valid() && is_plain(creation)) {
+    session.add_plain_handle(handle);
+  } else {
+    adopt_dataset(handle, transfer);
+  }
+  return handle;
+}
+
+void* dataset_open(void* object, const H5VL_loc_params_t* location, const char* name, hid_t access, hid_t transfer,
+                   void** request) {
+  void* handle = h5().native().dataset_cls.open(object, location, name, access, transfer, request);
+  if (handle != nullptr) adopt_dataset(handle, transfer);
+  return handle;
+}
+
+herr_t dataset_specific(void* handle, H5VL_dataset_specific_args_t* arguments, hid_t transfer, void** request) {
+  Session& session = Session::current();
+  // A copy, since refreshing closes the handle.
+  const Session::Handle known = session.handle(handle);
+  if (known.is_virtual) drain_unshared_files();
+  if (known.dataset) {
+    if (arguments->op_type == H5VL_DATASET_SET_EXTENT)
+      return resize(handle, known.dataset, arguments, transfer, request);
+    File* file = session.staging_file(*known.dataset);
+    if (file == nullptr || !file->ranks) {
+      settle(*known.dataset);
+    } else if (arguments->op_type == H5VL_DATASET_FLUSH) {
+      drain(*file);
+    }
+    if (arguments->op_type == H5VL_DATASET_REFRESH) session.cache.erase(known.dataset->key);
+  }
+  return h5().native().dataset_cls.specific(handle, arguments, transfer, request);
+}
+
+herr_t dataset_close(void* handle, hid_t transfer, void** request) {
+  Session& session = Session::current();
+  const Session::Handle* known = session.known_handle(handle);
+  if (known != nullptr && known->dataset && known->dataset->handles.size() == 1 &&
+      closing_deletes(handle, H5I_DATASET)) {
+    discard(*known->dataset);
+  }
+  session.remove_handle(handle);
+  return h5().native().dataset_cls.close(handle, transfer, request);
+}
+
+}  // namespace hcompress::vol

@@ -1,0 +1,253 @@
+// Every rank learns what all have staged and gives each chunk the same owner, who merges the others' pieces into it and
+// writes it. All of them index all the chunks.
+#include <algorithm>
+#include <tuple>
+
+#include "vol/drain.h"
+#include "vol/message.h"
+#include "vol/pipeline.h"
+
+namespace hcompress::vol {
+namespace {
+
+// What a rank holds in memory during one round. The same on every rank.
+constexpr uint64_t kRoundBytes = uint64_t{64} << 20;
+
+struct Contribution {
+  int32_t rank;
+  uint32_t has_whole;
+  Stamp whole_stamp;
+  Stamp newest_stamp;
+  uint64_t piece_bytes;
+};
+
+struct AnnouncedDataset {
+  uint64_t raw_size = 0;  // of a chunk
+  std::map<Coords, std::vector<Contribution>> chunks;
+};
+
+struct Assignment {
+  const Coords* origin;
+  int owner;
+  Stamp newest_stamp;
+  std::vector<int> senders;
+};
+
+using Round = std::vector<Assignment>;
+
+std::map<Token, AnnouncedDataset> announce(const File& file) {
+  Communicator& ranks = *file.ranks->communicator;
+  Buffer own;
+  ranks.agree([&] {
+    for (const auto& [token, dataset] : file.dirty) {
+      put(own, token);
+      put<uint64_t>(own, dataset->geometry.chunk_bytes());
+      put<uint64_t>(own, dataset->pending.size());
+      for (const auto& [origin, chunk] : dataset->pending) {
+        put_coords(own, origin);
+        put(own, Contribution{ranks.rank(), chunk.whole ? 1U : 0U, chunk.whole_stamp, chunk.newest_stamp,
+                              chunk.piece_bytes()});
+      }
+    }
+  });
+
+  std::map<Token, AnnouncedDataset> datasets;
+  for (const Buffer& message : ranks.all_gather(own)) {
+    for (MessageReader reader(message); !reader.done();) {
+      AnnouncedDataset& dataset = datasets[reader.get<Token>()];
+      dataset.raw_size = reader.get<uint64_t>();
+      for (auto count = reader.get<uint64_t>(); count > 0; --count) {
+        std::vector<Contribution>& contributions = dataset.chunks[reader.get_coords()];
+        contributions.push_back(reader.get<Contribution>());
+      }
+    }
+  }
+  return datasets;
+}
+
+std::vector<Round> plan_rounds(const AnnouncedDataset& dataset, int rank_count) {
+  std::vector<Round> rounds;
+  std::vector<uint64_t> load(rank_count);
+  for (const auto& [origin, contributions] : dataset.chunks) {
+    // The newest whole version replaces all before it. Without one, the most data stays where it is, and among equals
+    // the work is spread.
+    const Contribution& owner = *std::ranges::max_element(contributions, {}, [&](const Contribution& one) {
+      return std::tuple(one.has_whole, one.whole_stamp, one.piece_bytes, ~load[one.rank]);
+    });
+    Assignment assignment{&origin, owner.rank, owner.newest_stamp, {}};
+    std::vector<std::pair<int, uint64_t>> costs{{owner.rank, dataset.raw_size}};
+    for (const Contribution& other : contributions) {
+      if (&other == &owner || other.piece_bytes == 0 || other.newest_stamp < owner.whole_stamp) continue;
+      assignment.senders.push_back(other.rank);
+      assignment.newest_stamp = std::max(assignment.newest_stamp, other.newest_stamp);
+      costs.front().second += other.piece_bytes;
+      costs.emplace_back(other.rank, other.piece_bytes);
+    }
+
+    uint64_t round = 0;
+    for (const auto& [rank, cost] : costs) round = std::max(round, load[rank] / kRoundBytes);
+    for (const auto& [rank, cost] : costs) load[rank] = std::max(load[rank], round * kRoundBytes) + cost;
+    if (round >= rounds.size()) rounds.resize(round + 1);
+    rounds[round].push_back(std::move(assignment));
+  }
+  std::erase_if(rounds, [](const Round& round) { return round.empty(); });
+  return rounds;
+}
+
+class DatasetDrain {
+ public:
+  DatasetDrain(File& file, const Token& token, size_t raw_size)
+      : file_(file), ranks_(*file.ranks->communicator), raw_size_(raw_size) {
+    const auto dirty = file.dirty.find(token);
+    if (dirty != file.dirty.end()) dataset_ = dirty->second.get();
+    // Also where the program has it open, so that the ranks read the same metadata.
+    ranks_.agree([&] { opened_.emplace(file.handles.front(), token); });
+  }
+
+  void run(const Round& round) {
+    const std::vector<Buffer> received = send_pieces_to_owners(round);
+    Buffer own_sizes;
+    ranks_.agree([&] {
+      merge(round, received);
+      for (const Assignment& chunk : round) {
+        if (is_own(chunk)) put<uint64_t>(own_sizes, pending(chunk).whole->get().size());
+      }
+    });
+    const std::vector<Buffer> sizes = ranks_.all_gather(own_sizes);
+    // Reserving can write metadata collectively, and ROMIO then rewrites the gaps between: nobody fills meanwhile.
+    std::vector<haddr_t> addresses;
+    ranks_.agree([&] { addresses = reserve(round, sizes); });
+    ranks_.agree([&] { fill(round, addresses); });
+    if (dataset_ == nullptr) return;
+    for (const Assignment& chunk : round) dataset_->pending.erase(*chunk.origin);
+  }
+
+  void close() {
+    ranks_.agree([&] { opened_->close(); });
+  }
+
+ private:
+  bool is_own(const Assignment& chunk) const { return chunk.owner == ranks_.rank(); }
+  PendingChunk& pending(const Assignment& chunk) { return dataset_->pending.at(*chunk.origin); }
+
+  std::vector<Buffer> send_pieces_to_owners(const Round& round) {
+    if (std::ranges::all_of(round, [](const Assignment& chunk) { return chunk.senders.empty(); })) return {};
+    std::vector<Buffer> messages(ranks_.size());
+    ranks_.agree([&] {
+      for (const Assignment& chunk : round) {
+        if (std::ranges::count(chunk.senders, ranks_.rank()) == 0) continue;
+        const PendingChunk& own = pending(chunk);
+        Buffer& message = messages[chunk.owner];
+        put<uint64_t>(message, own.piece_bytes());
+        for (const engine::Staged& log : own.parked) log.read({message.extend(log.size()), log.size()});
+        message.append(own.pieces.bytes());
+      }
+    });
+    return ranks_.exchange(messages);
+  }
+
+  // The result is staged before the old chunk is freed, so that a failed drain can be repeated.
+  void merge(const Round& round, const std::vector<Buffer>& received) {
+    std::vector<MessageReader> messages(received.begin(), received.end());
+    Pipeline pipeline;
+    for (const Assignment& chunk : round) {
+      if (!is_own(chunk)) continue;
+      const auto source = std::make_shared<ChunkSource>(dataset_->geometry, &pending(chunk));
+      for (const int sender : chunk.senders) source->add_log(messages[sender].get_bytes());
+      if (source->finished() != nullptr) continue;
+      source->add_file(opened_->get(), *chunk.origin);
+      const auto merged = std::make_shared<engine::Staged>();
+      pipeline.add(
+          raw_size_,
+          [this, source, merged] {
+            *merged = file_.staging->stager().stage(source->assemble(), dataset_->layout, dataset_->options);
+          },
+          [this, &chunk, merged] {
+            pending(chunk).replace(std::make_shared<StagedChunk>(std::move(*merged)), chunk.newest_stamp);
+          });
+    }
+    pipeline.finish();
+  }
+
+  std::vector<haddr_t> reserve(const Round& round, const std::vector<Buffer>& sizes) {
+    std::vector<MessageReader> size_of(sizes.begin(), sizes.end());
+    std::vector<haddr_t> addresses;
+    Buffer never_read;
+    for (const Assignment& chunk : round) {
+      never_read.resize(size_of[chunk.owner].get<uint64_t>());
+      const auto address = file_.space.reserve(opened_->get(), *chunk.origin, never_read, raw_size_);
+      if (!address) throw std::runtime_error("this HDF5 does not let the connector reserve room for a chunk");
+      addresses.push_back(*address);
+    }
+    return addresses;
+  }
+
+  void fill(const Round& round, const std::vector<haddr_t>& addresses) {
+    Pipeline pipeline;
+    for (size_t index = 0; index < round.size(); ++index) {
+      if (!is_own(round[index])) continue;
+      const engine::Staged& staged = pending(round[index]).whole->get();
+      const auto stored = std::make_shared<Buffer>();
+      pipeline.add(
+          staged.size(), [&staged, stored] { *stored = staged.read(); },
+          [this, address = addresses[index], stored] { file_.space.fill(address, *stored); });
+    }
+    pipeline.finish();
+  }
+
+  File& file_;
+  Communicator& ranks_;
+  size_t raw_size_;
+  Dataset* dataset_ = nullptr;  // if this rank has written to it
+  std::optional<OpenedDataset> opened_;
+};
+
+}  // namespace
+
+void drain_with_ranks(File& file) {
+  for (const auto& [token, dataset] : announce(file)) {
+    Session::current().cache.erase({file.number, token});
+    DatasetDrain drain(file, token, dataset.raw_size);
+    for (const Round& round : plan_rounds(dataset, file.ranks->communicator->size())) drain.run(round);
+    drain.close();
+    file.dirty.erase(token);
+  }
+  file.ranks->log.clear();
+}
+
+// HDF5 would have every rank rewrite each chunk that the new border cuts, while others still read it. So those chunks
+// are staged, deleted with the rest, and written anew.
+void shrink_with_ranks(const Access& access, const Coords& extent) {
+  File& file = access.file;
+  Dataset& dataset = *access.dataset;
+  const Geometry& geometry = dataset.geometry;
+  Communicator& ranks = *file.ranks->communicator;
+  drain(file);
+
+  const std::vector<Coords> cut = geometry.chunks_cut_by(extent);
+  std::map<Coords, PendingChunk> kept;
+  ranks.agree([&] {
+    for (size_t index = ranks.rank(); index < cut.size(); index += ranks.size()) {
+      ChunkSource source(geometry, nullptr);
+      source.add_file(access.handle, cut[index]);
+      Buffer elements = source.assemble();
+      geometry.fill_outside(cut[index], extent, elements);
+      engine::Staged staged = file.staging->stager().stage(elements, dataset.layout, dataset.options);
+      if (staged.overflow() > 0) file.staging->stager().spill(staged);
+      kept[cut[index]].replace(std::make_shared<StagedChunk>(std::move(staged)), 0);
+    }
+  });
+
+  Coords whole_chunks = geometry.dims;
+  for (size_t axis = 0; axis < extent.size(); ++axis) {
+    if (extent[axis] < geometry.dims[axis]) whole_chunks[axis] = extent[axis] - extent[axis] % geometry.chunk[axis];
+  }
+  ranks.agree([&] { set_extent(access.handle, whole_chunks); });
+  ranks.agree([&] { set_extent(access.handle, extent); });
+  dataset.geometry.dims = extent;
+  dataset.pending = std::move(kept);
+  file.dirty.emplace(dataset.key.token, access.dataset);
+  drain(file);
+}
+
+}  // namespace hcompress::vol

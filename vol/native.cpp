@@ -1,0 +1,168 @@
+#include "vol/native.h"
+
+#include <stdexcept>
+
+#include "config/log.h"
+
+namespace hcompress::vol {
+namespace {
+
+template <typename Size>
+struct ChunkWriteArguments {
+  const hsize_t* offset;
+  uint32_t filter_mask;
+  Size size;
+  const void* buffer;
+};
+
+H5VL_loc_params_t self(H5I_type_t type) { return {.obj_type = type, .type = H5VL_OBJECT_BY_SELF, .loc_data = {}}; }
+
+void object_get(void* object, H5I_type_t type, H5VL_object_get_args_t arguments) {
+  const H5VL_loc_params_t location = self(type);
+  check(h5().native().object_cls.get(object, &location, &arguments, h5().default_transfer(), nullptr),
+        "identify an object");
+}
+
+void file_get(void* object, H5VL_file_get_args_t arguments) {
+  check(h5().native().file_cls.get(object, &arguments, h5().default_transfer(), nullptr), "identify a file");
+}
+
+Id dataset_get(void* dataset, H5VL_dataset_get_t what) {
+  H5VL_dataset_get_args_t arguments{.op_type = what, .args = {}};
+  check(h5().native().dataset_cls.get(dataset, &arguments, h5().default_transfer(), nullptr), "describe a dataset");
+  // Each of these answers is a struct of one identifier.
+  return {load<hid_t>(&arguments.args), "describe a dataset"};
+}
+
+herr_t dataset_optional(void* dataset, int operation, void* arguments) {
+  H5VL_optional_args_t request{.op_type = operation, .args = arguments};
+  const FreshContext context;
+  return h5().native().dataset_cls.optional(dataset, &request, h5().default_transfer(), nullptr);
+}
+
+template <typename Size>
+herr_t write_chunk_as(void* dataset, const Coords& origin, ByteView bytes) {
+  ChunkWriteArguments<Size> arguments{origin.data(), 0, static_cast<Size>(bytes.size()), bytes.data()};
+  return dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_WRITE, &arguments);
+}
+
+template <typename Size>
+ChunkWrite chunk_write_as(const void* arguments) {
+  const auto write = load<ChunkWriteArguments<Size>>(arguments);
+  return {write.offset, write.filter_mask, {static_cast<const uint8_t*>(write.buffer), write.size}};
+}
+
+// The calls that report a missing chunk without failing search the whole index.
+size_t stored_size(void* dataset, const Coords& origin) {
+  hsize_t size = 0;
+  H5VL_native_dataset_get_chunk_storage_size_t arguments{.offset = origin.data(), .size = &size};
+  if (dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE, &arguments) >= 0) return size;
+  const std::string cause = take_error();
+  if (cause.find("not allocated") != std::string::npos) return 0;
+  throw std::runtime_error("cannot look up a chunk: " + cause);
+}
+
+}  // namespace
+
+FileNumber file_number(void* object, H5I_type_t type) {
+  if (type != H5I_FILE) return object_info(object, type).key.file;
+  FileNumber number = 0;
+  file_get(object, {.op_type = H5VL_FILE_GET_FILENO, .args = {.get_fileno = {&number}}});
+  return number;
+}
+
+ObjectInfo object_info(void* object, H5I_type_t type) {
+  H5O_info2_t info{};
+  object_get(object, type, {.op_type = H5VL_OBJECT_GET_INFO, .args = {.get_info = {H5O_INFO_BASIC, &info}}});
+  return {.key = {info.fileno, load<Token>(&info.token)}, .links = info.rc};
+}
+
+std::string object_path(void* object, H5I_type_t type) {
+  size_t length = 0;
+  object_get(object, type, {.op_type = H5VL_OBJECT_GET_NAME, .args = {.get_name = {0, nullptr, &length}}});
+  std::string path(length, '\0');
+  object_get(object, type, {.op_type = H5VL_OBJECT_GET_NAME, .args = {.get_name = {length + 1, path.data(), &length}}});
+  return path;
+}
+
+std::string file_name(void* object, H5I_type_t type) {
+  size_t length = 0;
+  file_get(object, {.op_type = H5VL_FILE_GET_NAME, .args = {.get_name = {type, 0, nullptr, &length}}});
+  std::string name(length, '\0');
+  file_get(object, {.op_type = H5VL_FILE_GET_NAME, .args = {.get_name = {type, length + 1, name.data(), &length}}});
+  return name;
+}
+
+unsigned file_intent(void* file) {
+  unsigned flags = 0;
+  file_get(file, {.op_type = H5VL_FILE_GET_INTENT, .args = {.get_intent = {&flags}}});
+  return flags;
+}
+
+Id dataset_properties(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_DCPL); }
+
+Id dataset_access_properties(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_DAPL); }
+
+Id dataset_space(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_SPACE); }
+
+Id dataset_type(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_TYPE); }
+
+bool has_contiguous_storage(void* dataset) {
+  haddr_t address = HADDR_UNDEF;
+  haddr_t* arguments = &address;
+  check(dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_OFFSET, &arguments), "describe a dataset");
+  return address != HADDR_UNDEF;
+}
+
+void set_extent(void* dataset, const Coords& dims) {
+  H5VL_dataset_specific_args_t arguments{.op_type = H5VL_DATASET_SET_EXTENT, .args = {.set_extent = {dims.data()}}};
+  check(h5().native().dataset_cls.specific(dataset, &arguments, h5().default_transfer(), nullptr), "resize a dataset");
+}
+
+ChunkWrite chunk_write_from(const void* arguments) {
+  return h5().is_version_2() ? chunk_write_as<size_t>(arguments) : chunk_write_as<uint32_t>(arguments);
+}
+
+StoredChunk read_chunk(void* dataset, const Coords& origin) {
+  size_t size = stored_size(dataset, origin);
+  StoredChunk chunk{.bytes = Buffer(size)};
+  if (size == 0) return chunk;
+  ChunkReadArguments arguments{origin.data(), 0, chunk.bytes.data(), &size};
+  check(dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_READ, &arguments), "read a chunk");
+  chunk.filtered = (arguments.filter_mask & 1) == 0;
+  return chunk;
+}
+
+void write_chunk(void* dataset, const Coords& origin, ByteView bytes) {
+  check(h5().is_version_2() ? write_chunk_as<size_t>(dataset, origin, bytes)
+                            : write_chunk_as<uint32_t>(dataset, origin, bytes),
+        "write a chunk to the file");
+}
+
+OpenedDataset::OpenedDataset(void* file, const Token& token) {
+  auto address = load<H5O_token_t>(token.data());
+  const H5VL_loc_params_t location{
+      .obj_type = H5I_FILE, .type = H5VL_OBJECT_BY_TOKEN, .loc_data = {.loc_by_token = {&address}}};
+  H5I_type_t type = H5I_BADID;
+  const FreshContext context;
+  dataset_ = h5().native().object_cls.open(file, &location, &type, h5().default_transfer(), nullptr);
+  if (dataset_ == nullptr) throw_error("open a dataset to drain it");
+  if (type != H5I_DATASET) throw std::logic_error("data is staged for an object that is no dataset");
+}
+
+OpenedDataset::~OpenedDataset() {
+  try {
+    close();
+  } catch (const std::exception& error) {
+    config::log_warning(error.what());
+  }
+}
+
+void OpenedDataset::close() {
+  if (dataset_ == nullptr) return;
+  const FreshContext context;
+  check(h5().native().dataset_cls.close(std::exchange(dataset_, nullptr), h5().default_transfer(), nullptr),
+        "close a drained dataset");
+}
+
+}  // namespace hcompress::vol

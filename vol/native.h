@@ -1,0 +1,73 @@
+// The connector's own calls on native objects. All throw with HDF5's reason.
+#pragma once
+
+#include <string>
+
+#include "vol/geometry.h"
+#include "vol/hdf5.h"
+#include "vol/identity.h"
+
+namespace hcompress::vol {
+
+static_assert(sizeof(Token) == sizeof(H5O_token_t));
+
+struct ObjectInfo {
+  ObjectKey key;
+  unsigned links = 0;
+};
+
+FileNumber file_number(void* object, H5I_type_t type);
+ObjectInfo object_info(void* object, H5I_type_t type);
+std::string object_path(void* object, H5I_type_t type);  // empty where it has none
+std::string file_name(void* object, H5I_type_t type);
+unsigned file_intent(void* file);
+
+Id dataset_properties(void* dataset);
+Id dataset_access_properties(void* dataset);
+Id dataset_space(void* dataset);
+Id dataset_type(void* dataset);
+bool has_contiguous_storage(void* dataset);
+void set_extent(void* dataset, const Coords& dims);
+
+// The arguments of H5Dread_chunk and H5Dwrite_chunk, whose layout depends on the host's version and not on the
+// headers'.
+struct ChunkReadArguments {
+  const hsize_t* offset;
+  uint32_t filter_mask;
+  void* buffer;
+  size_t* buffer_size;  // from 2.0
+};
+
+struct ChunkWrite {
+  const hsize_t* offset;
+  uint32_t filter_mask;
+  ByteView bytes;
+};
+
+ChunkWrite chunk_write_from(const void* arguments);
+
+struct StoredChunk {
+  Buffer bytes;  // empty if the file has no such chunk
+  bool filtered = true;
+};
+
+StoredChunk read_chunk(void* dataset, const Coords& origin);
+void write_chunk(void* dataset, const Coords& origin, ByteView bytes);
+
+// A handle of the connector's own, which the program never sees.
+class OpenedDataset {
+ public:
+  OpenedDataset(void* file, const Token& token);
+  OpenedDataset(const OpenedDataset&) = delete;
+  OpenedDataset& operator=(const OpenedDataset&) = delete;
+  ~OpenedDataset();
+
+  void* get() const { return dataset_; }
+  // Closing can write, so only a path that is already failing leaves it to the destructor.
+  void close();
+
+ private:
+  void* dataset_ = nullptr;
+};
+
+}  // namespace hcompress::vol

@@ -1,0 +1,107 @@
+#include "vol/pipeline.h"
+#include "vol/transfer.h"
+
+namespace hcompress::vol {
+namespace {
+
+// One chunk of a read: either it is in the cache, or this knows how to put it together.
+class Fetch {
+ public:
+  Fetch(const Access& access, const ChunkPlan& plan) : dataset_(*access.dataset), plan_(plan) {
+    std::vector<Piece> of_others;
+    if (access.file.ranks)
+      of_others = access.file.ranks->log.values_of_others(dataset_.key.token, dataset_.geometry, plan);
+    // The cache follows this rank's writes alone.
+    is_cacheable_ = of_others.empty();
+    if (is_cacheable_) cached_ = Session::current().cache.find(dataset_.key, plan.origin);
+    if (cached_ != nullptr) return;
+    source_.emplace(dataset_.geometry, dataset_.find_pending(plan.origin));
+    source_->add_file(access.handle, plan.origin);
+    source_->add_pieces(of_others);
+  }
+
+  bool is_cached() const { return cached_ != nullptr; }
+  void decode_into(MutableBytes elements) { source_->assemble(elements); }
+
+  // Any thread may call it.
+  const uint8_t* elements() {
+    if (cached_ != nullptr) return cached_->data();
+    if (decoded_.empty()) decoded_ = source_->assemble();
+    return decoded_.data();
+  }
+
+  // A chunk that was read in part is likely to be asked for again.
+  void keep_if_partly_read() {
+    if (!is_cacheable_ || decoded_.empty() || plan_.elements >= dataset_.geometry.usable_elements(plan_.origin)) return;
+    Session::current().cache.insert(dataset_.key, plan_.origin, std::move(decoded_), dataset_.cache_limit);
+  }
+
+ private:
+  Dataset& dataset_;
+  const ChunkPlan& plan_;
+  bool is_cacheable_ = false;
+  const Buffer* cached_ = nullptr;
+  std::optional<ChunkSource> source_;
+  Buffer decoded_;
+};
+
+void copy_out(Fetch& fetch, const ChunkPlan& plan, const Geometry& geometry, uint8_t* memory) {
+  const size_t size = geometry.element_size;
+  if (!fetch.is_cached() && plan.is_one_span() && plan.elements == geometry.chunk_elements()) {
+    fetch.decode_into({memory + plan.copies[0].memory_offset * size, plan.elements * size});
+    return;
+  }
+  const uint8_t* elements = fetch.elements();
+  plan.for_each_span(
+      size, [&](size_t from, size_t to, size_t, size_t length) { std::memcpy(memory + to, elements + from, length); });
+}
+
+void convert_out(Fetch& fetch, const ChunkPlan& plan, const Geometry& geometry, Conversion& conversion,
+                 uint8_t* memory) {
+  const size_t size = conversion.memory_size();
+  Buffer background = conversion.reads_in_part() ? plan.pack_from_memory(memory, size) : Buffer();
+  const Buffer values =
+      conversion.to_memory(plan.pack_from_chunk(fetch.elements(), geometry.element_size), std::move(background));
+  plan.unpack_to_memory(values.data(), memory, size);
+}
+
+}  // namespace
+
+void read_selection(const Access& access, const Selection& selection, Conversion& conversion, void* memory) {
+  const Geometry& geometry = access.dataset->geometry;
+  auto* out = static_cast<uint8_t*>(memory);
+  if (access.file.ranks) access.file.ranks->log.catch_up();
+
+  Pipeline pipeline;
+  for (const ChunkPlan& plan : selection.chunks) {
+    const auto fetch = std::make_shared<Fetch>(access, plan);
+    const auto work = [&, fetch] {
+      if (conversion.is_identity()) {
+        copy_out(*fetch, plan, geometry, out);
+      } else {
+        fetch->elements();
+      }
+    };
+    const auto then = [&, fetch] {
+      if (!conversion.is_identity()) convert_out(*fetch, plan, geometry, conversion, out);
+      fetch->keep_if_partly_read();
+    };
+    if (fetch->is_cached()) {
+      work();
+      then();
+    } else {
+      pipeline.add(geometry.chunk_bytes(), work, then);
+    }
+  }
+  pipeline.finish();
+}
+
+Buffer read_packed(const Access& access, const ChunkPlan& plan) {
+  if (access.file.ranks) access.file.ranks->log.catch_up();
+  Fetch fetch(access, plan);
+  Buffer values = plan.pack_from_chunk(fetch.elements(), access.dataset->geometry.element_size);
+  fetch.keep_if_partly_read();
+  return values;
+}
+
+}  // namespace hcompress::vol

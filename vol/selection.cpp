@@ -1,0 +1,116 @@
+#include "vol/selection.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+namespace hcompress::vol {
+namespace {
+
+constexpr const char* kAction = "read a selection";
+constexpr const char* kOutOfBounds = "selection + offset not within extent";
+
+// The selected elements as spans of row-major positions, in the order that pairs them with the other selection's.
+class Spans {
+ public:
+  // Without a dataspace, `whole` elements from the start.
+  Spans(hid_t space, uint64_t whole) : elements_(whole) {
+    if (space != H5S_ALL && space != H5S_BLOCK) {
+      type_ = check(h5().H5Sget_select_type(space), kAction);
+      elements_ = check(h5().H5Sget_select_npoints(space), kAction);
+      if (type_ != H5S_SEL_ALL && elements_ > 0) {
+        if (check(h5().H5Sselect_valid(space), kAction) == 0) throw std::invalid_argument(kOutOfBounds);
+        iterator_ = Id(h5().H5Ssel_iter_create(space, 1, H5S_SEL_ITER_SHARE_WITH_DATASPACE), kAction);
+        return;
+      }
+    }
+    offsets_[0] = 0;
+    lengths_[0] = elements_;
+    count_ = 1;
+  }
+
+  uint64_t elements() const { return elements_; }
+  bool are_points() const { return type_ == H5S_SEL_POINTS; }
+
+  // What is left of the current span.
+  std::pair<uint64_t, uint64_t> front() {
+    if (next_ == count_) {
+      size_t listed = 0;
+      check(h5().H5Ssel_iter_get_seq_list(iterator_, kBatch, SIZE_MAX, &count_, &listed, offsets_.data(),
+                                          lengths_.data()),
+            kAction);
+      if (count_ == 0) throw std::runtime_error("a selection has fewer elements than it claims");
+      next_ = 0;
+    }
+    return {offsets_[next_], lengths_[next_]};
+  }
+
+  void skip(uint64_t length) {
+    offsets_[next_] += length;
+    lengths_[next_] -= length;
+    if (lengths_[next_] == 0) ++next_;
+  }
+
+ private:
+  static constexpr size_t kBatch = 512;
+
+  H5S_sel_type type_ = H5S_SEL_ALL;
+  uint64_t elements_;
+  Id iterator_;
+  std::array<hsize_t, kBatch> offsets_;
+  std::array<size_t, kBatch> lengths_;
+  size_t count_ = 0;
+  size_t next_ = 0;
+};
+
+// A program may select in a dataspace that it took before the dataset was resized.
+Coords shape_of_file_space(const Geometry& geometry, hid_t file_space) {
+  Coords dims = extent_of(file_space).dims;
+  if (dims == geometry.dims) return dims;
+  if (dims.size() != geometry.dims.size())
+    throw std::invalid_argument("the file dataspace has another rank than the dataset");
+  Coords first(dims.size());
+  Coords last(dims.size());
+  check(h5().H5Sget_select_bounds(file_space, first.data(), last.data()), kAction);
+  if (!std::ranges::equal(last, geometry.dims, std::less{})) throw std::invalid_argument(kOutOfBounds);
+  return dims;
+}
+
+}  // namespace
+
+Extent extent_of(hid_t space) {
+  std::array<hsize_t, H5S_MAX_RANK> dims;
+  std::array<hsize_t, H5S_MAX_RANK> max_dims;
+  const int rank = check(h5().H5Sget_simple_extent_dims(space, dims.data(), max_dims.data()), "read a dataspace");
+  return {{dims.begin(), dims.begin() + rank}, {max_dims.begin(), max_dims.begin() + rank}};
+}
+
+Selection select_chunks(const Geometry& geometry, bool as_contiguous, hid_t memory_space, hid_t file_space) {
+  if (file_space == H5S_BLOCK || memory_space == H5S_PLIST) {
+    throw std::invalid_argument("H5S_BLOCK is only for the memory dataspace, and H5S_PLIST only for the file's");
+  }
+  const uint64_t size = product(geometry.dims);
+  Spans file(file_space, size);
+  Spans memory(memory_space == H5S_ALL ? file_space : memory_space, file.elements());
+  if (file.elements() != memory.elements()) {
+    throw std::invalid_argument("src and dest dataspaces have different number of elements selected");
+  }
+  if (file.elements() == 0) return {};
+  if (size == 0) throw std::invalid_argument(kOutOfBounds);
+
+  const bool by_position = as_contiguous || file_space == H5S_ALL;
+  ChunkCutter cutter(by_position ? geometry.dims : shape_of_file_space(geometry, file_space), geometry.chunk);
+  for (uint64_t left = file.elements(); left > 0;) {
+    const auto [offset, file_length] = file.front();
+    const auto [memory_offset, memory_length] = memory.front();
+    const uint64_t length = std::min(file_length, memory_length);
+    if (by_position && offset + length > size) throw std::invalid_argument(kOutOfBounds);
+    cutter.add(offset, memory_offset, length);
+    file.skip(length);
+    memory.skip(length);
+    left -= length;
+  }
+  return {cutter.finish(), file.are_points()};
+}
+
+}  // namespace hcompress::vol

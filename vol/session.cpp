@@ -1,0 +1,90 @@
+#include "vol/session.h"
+
+#include <mutex>
+
+#include "config/log.h"
+
+namespace hcompress::vol {
+
+void File::pass_through(const std::string& reason) {
+  passes_through = true;
+  config::log_info(name, " passes through: ", reason);
+}
+
+Session& Session::current() {
+  thread_local const Hdf5* library = nullptr;
+  thread_local Session* session = nullptr;
+  if (library != &h5()) [[unlikely]] {
+    // Never destroyed: HDF5 closes what is still open after the static destructors have run.
+    static auto& mutex = *new std::mutex;
+    static auto& sessions = *new std::map<const Hdf5*, Session>;
+    const std::lock_guard lock(mutex);
+    session = &sessions[&h5()];
+    library = &h5();
+  }
+  return *session;
+}
+
+File* Session::find_file(FileNumber number) {
+  const auto found = files.find(number);
+  return found == files.end() ? nullptr : &found->second;
+}
+
+File* Session::staging_file(const Dataset& dataset) {
+  File* file = find_file(dataset.key.file);
+  return file == nullptr || file->passes_through ? nullptr : file;
+}
+
+const Session::Handle* Session::known_handle(void* dataset) const {
+  const auto found = handles_.find(dataset);
+  return found == handles_.end() ? nullptr : &found->second;
+}
+
+const Session::Handle& Session::handle(void* dataset) {
+  if (const Handle* known = known_handle(dataset)) return *known;
+  Handle added;
+  if (!has_contiguous_storage(dataset)) {
+    const Id properties = dataset_properties(dataset);
+    added.is_virtual = check(h5().H5Pget_layout(properties), "read a dataset's layout") == H5D_VIRTUAL;
+    if (auto described = describe_dataset(dataset, properties)) {
+      added.dataset = share(std::move(described));
+      added.dataset->handles.push_back(dataset);
+    }
+  }
+  return handles_[dataset] = std::move(added);
+}
+
+std::shared_ptr<Dataset> Session::share(std::shared_ptr<Dataset> described) {
+  std::shared_ptr<Dataset>& open = open_datasets_[described->key];
+  if (File* file = open ? nullptr : find_file(described->key.file)) {
+    const auto dirty = file->dirty.find(described->key.token);
+    if (dirty != file->dirty.end()) open = dirty->second;
+  }
+  if (!open) return open = std::move(described);
+  open->geometry.dims = described->geometry.dims;
+  open->cache_limit = described->cache_limit;
+  return open;
+}
+
+void Session::remove_handle(void* dataset) noexcept {
+  const auto removed = handles_.extract(dataset);
+  if (removed.empty() || !removed.mapped().dataset) return;
+  Dataset& state = *removed.mapped().dataset;
+  std::erase(state.handles, dataset);
+  if (state.handles.empty()) open_datasets_.erase(state.key);
+}
+
+void Session::remove_file(FileNumber number) noexcept {
+  const auto removed = files.extract(number);
+  if (removed.empty()) return;
+  for (const auto& [token, dataset] : removed.mapped().dirty) dataset->pending.clear();
+  in_flight.forget(*removed.mapped().staging);
+  cache.clear();
+}
+
+void Session::clear() noexcept {
+  while (!files.empty()) remove_file(files.begin()->first);
+  *this = {};
+}
+
+}  // namespace hcompress::vol

@@ -1,0 +1,107 @@
+#include "vol/staged_chunk.h"
+
+#include <unistd.h>
+
+#include <atomic>
+
+#include "config/log.h"
+#include "engine/worker_pool.h"
+#include "vol/pipeline.h"
+
+namespace hcompress::vol {
+namespace {
+
+// Enough to make a drain worth starting.
+constexpr size_t kOverflowLimit = size_t{4} << 20;
+constexpr size_t kJobOverhead = 1024;
+
+}  // namespace
+
+void Staging::count_overflow(const std::shared_ptr<StagedChunk>& chunk) {
+  const size_t overflow = chunk->get().overflow();
+  if (overflow == 0) return;
+  overflowed_.push_back(chunk);
+  overflow_ += overflow + kJobOverhead;
+}
+
+bool Staging::is_overflowing() const { return overflow_ >= kOverflowLimit; }
+
+void Staging::spill_overflow() {
+  for (const auto& held : overflowed_) {
+    if (const auto chunk = held.lock()) stager_.spill(chunk->get());
+  }
+  forget_overflow();
+}
+
+void Staging::forget_overflow() {
+  overflowed_.clear();
+  overflow_ = 0;
+}
+
+struct StagedChunk::Job {
+  engine::Staged run() const { return staging->stager().stage(raw, layout, options); }
+
+  std::shared_ptr<Staging> staging;
+  Buffer raw;
+  codecs::Layout layout;
+  engine::Options options;
+  pid_t process = getpid();
+  std::future<void> ended;
+  engine::Staged result;
+  std::atomic<bool> succeeded = false;
+};
+
+StagedChunk::StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const codecs::Layout& layout,
+                         const engine::Options& options)
+    : job_(std::make_shared<Job>()) {
+  job_->staging = std::move(staging);
+  job_->raw = std::move(raw);
+  job_->layout = layout;
+  job_->options = options;
+  job_->ended = engine::submit([held = job_]() mutable {
+    // The future keeps this task, and the job keeps the future.
+    const std::shared_ptr<Job> job = std::move(held);
+    job->result = job->run();
+    job->succeeded = true;
+  });
+}
+
+bool StagedChunk::is_ready() const { return !job_ || job_->succeeded; }
+
+engine::Staged& StagedChunk::get() {
+  if (!job_) return staged_;
+  if (job_->process == getpid()) job_->ended.wait();
+  staged_ = job_->succeeded ? std::move(job_->result) : job_->run();
+  job_.reset();
+  return staged_;
+}
+
+std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& staging, Buffer raw,
+                                             const codecs::Layout& layout, const engine::Options& options) {
+  const size_t bytes = raw.size() + kJobOverhead;
+  while (!entries_.empty() && (entries_.front().chunk->is_ready() || bytes_ + bytes > in_flight_limit())) {
+    const Entry oldest = std::move(entries_.front());
+    entries_.pop_front();
+    bytes_ -= oldest.bytes;
+    oldest.chunk->get();
+    if (oldest.chunk.use_count() > 1) oldest.staging->count_overflow(oldest.chunk);
+  }
+  entries_.push_back({std::make_shared<StagedChunk>(staging, std::move(raw), layout, options), staging, bytes});
+  bytes_ += bytes;
+  return entries_.back().chunk;
+}
+
+void InFlight::forget(const Staging& staging) noexcept {
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (entry.staging.get() != &staging) return false;
+    try {
+      entry.chunk->get();
+    } catch (const std::exception& error) {
+      config::log_warning("cannot compress a chunk that is no longer needed: ", error.what());
+    }
+    bytes_ -= entry.bytes;
+    return true;
+  });
+}
+
+}  // namespace hcompress::vol

@@ -1,0 +1,71 @@
+// Whole chunks in the tiers, or on their way there.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "engine/stager.h"
+
+namespace hcompress::vol {
+
+class StagedChunk;
+
+// One file's way into the tiers.
+class Staging {
+ public:
+  Staging(const config::Config& config, const std::string& file, int rank) : stager_(config, file, rank) {}
+
+  engine::Stager& stager() { return stager_; }
+
+  // Takes note if a finished chunk is held in memory because no tier had room.
+  void count_overflow(const std::shared_ptr<StagedChunk>& chunk);
+  bool is_overflowing() const;
+  void spill_overflow();
+  void forget_overflow();
+
+ private:
+  engine::Stager stager_;
+  std::vector<std::weak_ptr<StagedChunk>> overflowed_;
+  size_t overflow_ = 0;
+};
+
+class StagedChunk {
+ public:
+  explicit StagedChunk(engine::Staged staged) : staged_(std::move(staged)) {}
+  // Starts compressing on a worker.
+  StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const codecs::Layout& layout,
+              const engine::Options& options);
+
+  bool is_ready() const;
+  // Waits. The raw bytes are kept until this has succeeded: where the worker failed, or was left behind by a fork, this
+  // does its work.
+  engine::Staged& get();
+
+ private:
+  struct Job;
+  std::shared_ptr<Job> job_;
+  engine::Staged staged_;
+};
+
+// Bounds the memory of the chunks that writes have left for the workers.
+class InFlight {
+ public:
+  // Waits for room first.
+  std::shared_ptr<StagedChunk> start(const std::shared_ptr<Staging>& staging, Buffer raw, const codecs::Layout& layout,
+                                     const engine::Options& options);
+  // Waits for one file's chunks, the ones that later writes replaced included.
+  void forget(const Staging& staging) noexcept;
+
+ private:
+  struct Entry {
+    std::shared_ptr<StagedChunk> chunk;
+    std::shared_ptr<Staging> staging;
+    size_t bytes;
+  };
+
+  std::deque<Entry> entries_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace hcompress::vol
