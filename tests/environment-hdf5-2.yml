@@ -5,3 +5,7 @@ channels:
 dependencies:
   - hdf5=2.2.0=mpi_openmpi*
   - openmpi
+  - libnetcdf=*=mpi_openmpi*
+  - python=3.12
+  - h5py=3.16
+  - pytest

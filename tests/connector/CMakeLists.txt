@@ -1,0 +1,12 @@
+if(TARGET hcompress_connector_core)
+  target_sources(unit_tests PRIVATE core_test.cpp)
+  target_link_libraries(unit_tests PRIVATE hcompress_connector_core)
+endif()
+
+if(TARGET hcompress_parallel_program)
+  foreach(program random_operations serial_cases mpi_cases)
+    add_executable(${program} ${program}.cpp)
+    target_link_libraries(${program} PRIVATE hcompress_parallel_program)
+    target_compile_options(${program} PRIVATE -O1)
+  endforeach()
+endif()

@@ -1,0 +1,240 @@
+// mpi_cases [CASE...], on two ranks or more. Works in the current directory.
+#include <sys/resource.h>
+
+#include <array>
+#include <csignal>
+#include <random>
+
+#include "cases.h"
+
+namespace {
+
+using namespace support;
+
+constexpr hsize_t kShare = 100003;  // so that neighbours share a chunk
+int rank = 0;
+int ranks = 0;
+
+Id create_shared(const std::string& name) { return create_file(name, file_access(MPI_COMM_WORLD)); }
+Id open_shared(const std::string& name) { return H5Fopen(name.c_str(), H5F_ACC_RDWR, file_access(MPI_COMM_WORLD)); }
+
+void write_share(hid_t dataset, bool collective, int32_t first = 0) {
+  write(dataset, ramp(kShare, first + rank * kShare), rank * kShare, transfer(collective));
+}
+
+void require_stored(const std::string& file, const char* name, const Values& expected) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  REQUIRE(stored(file, name) == expected);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+Values noise(size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  Values values(count);
+  for (int32_t& value : values) value = static_cast<int32_t>(random());
+  return values;
+}
+
+void one_rank_selects_nothing() {
+  {
+    const Id file = create_shared("nothing.h5");
+    const Id dataset = create_dataset(file, "x", (ranks - 1) * kShare);
+    if (rank < ranks - 1) {
+      write_share(dataset, true);
+    } else {
+      const Id none = H5Dget_space(dataset);
+      OK(H5Sselect_none(none));
+      OK(H5Dwrite(dataset, H5T_NATIVE_INT32, none, none, transfer(true), nullptr));
+    }
+  }
+  require_stored("nothing.h5", "x", ramp((ranks - 1) * kShare));
+}
+
+void independent_write_with_conversion() {
+  {
+    const Id file = create_shared("convert.h5");
+    const Id dataset = create_dataset(file, "x", ranks * kShare, 30000, true);
+    const Values narrow = ramp(kShare, rank * kShare);
+    const std::vector<int64_t> wide(narrow.begin(), narrow.end());
+    OK(H5Dwrite(dataset, H5T_NATIVE_INT64, H5S_BLOCK, range_of(dataset, rank * kShare, kShare), H5P_DEFAULT,
+                wide.data()));
+  }
+  require_stored("convert.h5", "x", ramp(ranks * kShare));
+}
+
+// Plain HDF5 allows this, since writing changes no metadata.
+void each_rank_opens_its_own_dataset() {
+  {
+    const Id file = create_shared("own.h5");
+    for (int each = 0; each < ranks; ++each)
+      create_dataset(file, std::to_string(each).c_str(), kShare, each % 2 * 9000, each % 2 == 1);
+    Id dataset = H5Dopen2(file, std::to_string(rank).c_str(), H5P_DEFAULT);
+    write(dataset, ramp(kShare, rank));
+    if (rank == 0) dataset.close();
+    OK(H5Fflush(file, H5F_SCOPE_LOCAL));
+  }
+  for (int each = 0; each < ranks; ++each) require_stored("own.h5", std::to_string(each).c_str(), ramp(kShare, each));
+}
+
+void sub_communicators_and_private_files() {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+  int size = 0;
+  MPI_Comm_size(half, &size);
+  const std::string half_name = "half" + std::to_string(rank % 2) + ".h5";
+  const std::string own_name = "rank" + std::to_string(rank) + ".h5";
+  {
+    const Id all = create_shared("all.h5"), some = create_file(half_name, file_access(half));
+    const Id own = create_file(own_name, file_access(rank % 2 == 0 ? MPI_COMM_SELF : MPI_COMM_NULL));
+    MPI_Comm_free(&half);
+    write_share(create_dataset(all, "x", ranks * kShare), false);
+    write(create_dataset(some, "x", size * kShare), ramp(kShare, rank / 2 * kShare), rank / 2 * kShare, transfer(true));
+    write(create_dataset(own, "x", kShare), ramp(kShare, rank));
+    if (rank % 2 == 0) OK(H5Fflush(some, H5F_SCOPE_LOCAL));
+  }
+  require_stored("all.h5", "x", ramp(ranks * kShare));
+  require_stored(half_name, "x", ramp(size * kShare));
+  require_stored(own_name, "x", ramp(kShare, rank));
+}
+
+void reopening_to_append() {
+  create_dataset(create_shared("append.h5"), "x", 0, 30000);
+  for (hsize_t step = 0; step < 3; ++step) {
+    const Id file = open_shared("append.h5");
+    const Id dataset = H5Dopen2(file, "x", H5P_DEFAULT);
+    const hsize_t size = (step + 1) * ranks * kShare;
+    const hsize_t first = (step * ranks + rank) * kShare;
+    OK(H5Dset_extent(dataset, &size));
+    write(dataset, ramp(kShare, first), first, transfer(step == 1));
+  }
+  require_stored("append.h5", "x", ramp(3 * kShare * ranks));
+}
+
+void reading_what_others_wrote() {
+  const Id file = create_shared("others.h5");
+  const Id dataset = create_dataset(file, "x", ranks * kShare);
+  write_share(dataset, false);
+  MPI_Barrier(MPI_COMM_WORLD);
+  Values values(ranks * kShare);
+  REQUIRE(H5Dread(dataset, H5T_NATIVE_INT32, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0 &&
+          error_mentions("H5Fflush"));
+  REQUIRE(read_all(dataset, transfer(true)) == ramp(ranks * kShare));
+  MPI_Barrier(MPI_COMM_WORLD);
+
+  write_share(dataset, false, 1);
+  OK(H5Fflush(file, H5F_SCOPE_LOCAL));
+  REQUIRE(read_all(dataset) == ramp(ranks * kShare, 1));
+
+  OK(H5Fset_mpi_atomicity(file, true));
+  MPI_Barrier(MPI_COMM_WORLD);
+  write_share(dataset, false, 2);
+  MPI_Barrier(MPI_COMM_WORLD);
+  REQUIRE(read_all(dataset) == ramp(ranks * kShare, 2));
+}
+
+void several_datasets_in_one_call() {
+  {
+    const Id file = create_shared("multi.h5");
+    const Id large = create_dataset(file, "large", ranks * kShare), small = create_dataset(file, "small", ranks);
+    const Id large_part = range_of(large, rank * kShare, kShare), small_part = range_of(small, rank, 1);
+    std::array<hid_t, 2> datasets{large, small}, types{H5T_NATIVE_INT32, H5T_NATIVE_INT32};
+    std::array<hid_t, 2> memory{H5S_BLOCK, H5S_BLOCK}, parts{large_part, small_part};
+    const Values values = ramp(kShare, rank * kShare);
+    std::array<const void*, 2> from{values.data(), &rank};
+    OK(H5Dwrite_multi(2, datasets.data(), types.data(), memory.data(), parts.data(), transfer(true), from.data()));
+    MPI_Barrier(MPI_COMM_WORLD);
+    REQUIRE(read_all(small, transfer(true)) == ramp(ranks));
+  }
+  require_stored("multi.h5", "large", ramp(ranks * kShare));
+}
+
+void one_rank_makes_a_bad_collective_write() {
+  {
+    const Id file = create_shared("bad.h5");
+    const Id dataset = create_dataset(file, "x", ranks * kShare);
+    const Id part = range_of(dataset, rank * kShare + (rank == ranks - 1 ? 1 : 0), kShare);
+    const Id collective = transfer(true);
+    REQUIRE(H5Dwrite(dataset, H5T_NATIVE_INT32, H5S_BLOCK, part, collective, Values(kShare).data()) < 0);
+    REQUIRE(error_mentions("on rank " + std::to_string(ranks - 1) + ": selection"));
+    write_share(dataset, true);
+  }
+  require_stored("bad.h5", "x", ramp(ranks * kShare));
+}
+
+void one_rank_cannot_write_to_the_destination() {
+  const Values values = noise(ranks * kShare * 4, 1);
+  {
+    const Id file = create_shared("full.h5");
+    const Id dataset = create_dataset(file, "x", values.size(), 30000);
+    const auto share = values.begin() + rank * kShare * 4;
+    write(dataset, Values(share, share + kShare * 4), rank * kShare * 4);
+    rlimit usual{};
+    getrlimit(RLIMIT_FSIZE, &usual);
+    const rlimit small{.rlim_cur = kShare, .rlim_max = usual.rlim_max};
+    std::signal(SIGXFSZ, SIG_IGN);
+    if (rank == 1) setrlimit(RLIMIT_FSIZE, &small);
+    const bool is_refused = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 && error_mentions("on rank 1");
+    setrlimit(RLIMIT_FSIZE, &usual);
+    REQUIRE(is_refused);
+  }
+  require_stored("full.h5", "x", values);
+}
+
+// More than the tiers, a round of the drain or the memory for pieces can hold.
+void large_writes() {
+  constexpr hsize_t kLarge = 18000001;
+  const auto require_share = [&](const char* name, hid_t share, const Values& expected) {
+    const Id file = H5Fopen("large.h5", H5F_ACC_RDONLY, without_connector());
+    Values values(kLarge);
+    OK(H5Dread(Id(H5Dopen2(file, name, H5P_DEFAULT)), H5T_NATIVE_INT32, H5S_BLOCK, share, H5P_DEFAULT, values.data()));
+    REQUIRE(values == expected);
+  };
+  const Values values = noise(kLarge, rank);
+  const Id block = simple_space({ranks * kLarge}), stripes = simple_space({ranks * kLarge});
+  const hsize_t first = rank * kLarge, offset = rank, stride = ranks;
+  OK(H5Sselect_hyperslab(block, H5S_SELECT_SET, &first, nullptr, &kLarge, nullptr));
+  OK(H5Sselect_hyperslab(stripes, H5S_SELECT_SET, &offset, &stride, &kLarge, nullptr));
+  {
+    const Id file = create_shared("large.h5");
+    const auto write_to = [&](const char* name, hid_t share, bool collective) {
+      OK(H5Dwrite(create_dataset(file, name, ranks * kLarge), H5T_NATIVE_INT32, H5S_BLOCK, share, transfer(collective),
+                  values.data()));
+    };
+    write_to("collective", block, true);
+    write_to("independent", block, false);
+    write_to("interleaved", stripes, false);
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  require_share("collective", block, values);
+  require_share("independent", block, values);
+  require_share("interleaved", stripes, values);
+}
+
+void finalize_without_closing() {
+  const hid_t file = OK(H5Fcreate("open.h5", H5F_ACC_TRUNC, H5P_DEFAULT, file_access(MPI_COMM_WORLD)));
+  write_share(create_dataset(file, "x", ranks * kShare), false);
+}
+
+void one_rank_has_a_bad_configuration() {
+  const Id access = file_access(MPI_COMM_WORLD);
+  if (rank == 1) setenv("HCOMPRESS_CONFIG", "absent.yaml", 1);
+  REQUIRE(H5Fcreate("never.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access) < 0 && error_mentions("absent.yaml"));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  OK(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
+  run_cases(
+      argv + 1,
+      {CASE(one_rank_selects_nothing), CASE(independent_write_with_conversion), CASE(each_rank_opens_its_own_dataset),
+       CASE(sub_communicators_and_private_files), CASE(reopening_to_append), CASE(reading_what_others_wrote),
+       CASE(several_datasets_in_one_call), CASE(one_rank_makes_a_bad_collective_write)},
+      {CASE(one_rank_cannot_write_to_the_destination), CASE(large_writes), CASE(finalize_without_closing),
+       CASE(one_rank_has_a_bad_configuration)});
+  MPI_Finalize();
+  return 0;
+}

@@ -1,0 +1,94 @@
+import sys
+import textwrap
+
+import h5py
+import numpy as np
+import pytest
+from connector_support import FILTER, filters_of, run, stored
+from numpy.testing import assert_array_equal
+
+IO_LAYERS = pytest.mark.parametrize("io", ["ompio", "^ompio"], ids=["OMPIO", "ROMIO"])
+SHARE = 100003
+
+
+@IO_LAYERS
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_cases(connector, hdf5, io, ranks):
+    connector.run(*hdf5.on_ranks(ranks, "mpi_cases"), env={"OMPI_MCA_io": io})
+
+
+@IO_LAYERS
+def test_an_error_on_one_rank_reaches_all(connector, hdf5_1, io):
+    cases = ["one_rank_cannot_write_to_the_destination", "one_rank_has_a_bad_configuration"]
+    connector.run(*hdf5_1.on_ranks(3, "mpi_cases"), *cases, env={"OMPI_MCA_io": io})
+
+
+def test_writes_far_larger_than_the_tiers(connector, hdf5_1):
+    connector.configure(ram="4MiB", disk="8MiB", priority="fast")
+    connector.run(*hdf5_1.on_ranks(2, "mpi_cases"), "large_writes")
+    assert connector.bytes_taken("spill") > 0
+
+
+def test_a_program_that_finalizes_without_closing(connector, hdf5, tmp_path):
+    connector.run(*hdf5.on_ranks(3, "mpi_cases"), "finalize_without_closing")
+    assert_array_equal(stored(tmp_path / "open.h5"), np.arange(3 * SHARE))
+
+
+@pytest.mark.parametrize(("writers", "readers", "mode"), [(1, 2, []), (2, 3, []), (3, 2, ["--independent"])])
+def test_vpic_io_then_bdcats_io(connector, hdf5_1, tmp_path, writers, readers, mode):
+    path = tmp_path / "particles.h5"
+    connector.run(*hdf5_1.on_ranks(writers, "vpic_io"), path, "--particles", 300001, *mode)
+    assert sorted(report["rank"] for report in connector.reports()) == list(range(writers))
+    assert path.stat().st_size < 0.75 * writers * 300001 * 32 * 2
+    with h5py.File(path) as file:
+        assert [filters_of(dataset) for step in file.values() for dataset in step.values()] == [[FILTER]] * 16
+        assert not np.array_equal(file["Timestep_0/px"], file["Timestep_1/px"])
+    assert "read and checked" in connector.run(*hdf5_1.on_ranks(readers, "bdcats_io"), path, *mode).stdout
+    assert "read and checked" in run([*hdf5_1.on_ranks(readers, "bdcats_io"), path]).stdout
+
+
+def test_bdcats_io_finds_one_wrong_value(hdf5_1, path):
+    run([*hdf5_1.on_ranks(2, "vpic_io"), path, "--particles", 1000])
+    with h5py.File(path, "r+") as file:
+        file["Timestep_1/id2"][1999] += 1
+    result = run([*hdf5_1.on_ranks(2, "bdcats_io"), path], check=False)
+    assert result.returncode != 0
+    assert "Timestep_1/id2 is wrong at particle 1999" in result.stderr
+
+
+@pytest.mark.skipif(not h5py.get_config().mpi, reason="h5py is not parallel")
+def test_parallel_h5py_with_tiers_that_no_other_rank_touches(connector, tmp_path):
+    script = """
+        import os, h5py, numpy as np
+        from mpi4py import MPI
+        rank = MPI.COMM_WORLD.rank
+        values = np.arange(1200 * 999.0).reshape(1200, 999)
+
+        def tiers_in_use():
+            targets = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
+            return {os.path.basename(os.path.dirname(target)) for target in targets if "/tiers/" in target}
+
+        with h5py.File("x.h5", "w", driver="mpio", comm=MPI.COMM_WORLD) as file:
+            assert file.driver == "mpio"
+            rows, columns = (file.create_dataset(name, values.shape, "f8") for name in ("rows", "columns"))
+            mine = np.s_[400 * rank : 400 * (rank + 1)]
+            rows[mine] = values[mine]
+            with columns.collective:
+                columns[:, rank::3] = values[:, rank::3]
+            assert np.array_equal(rows[mine], values[mine])
+            assert tiers_in_use() == {f"ram{rank}"}
+            file.flush()
+            assert tiers_in_use() <= {f"ram{rank}"}
+            assert np.array_equal(rows, values) and np.array_equal(columns, values)
+        """
+    connector.run("mpirun", "-n", 3, sys.executable, "-m", "mpi4py", "-c", textwrap.dedent(script))
+    for name in ("rows", "columns"):
+        assert_array_equal(stored(tmp_path / "x.h5", name).ravel(), np.arange(1200 * 999.0))
+
+
+@IO_LAYERS
+def test_parallel_netcdf_restarts_with_independent_access(connector, hdf5_2, tmp_path, io):
+    connector.run(*hdf5_2.on_ranks(3, "netcdf_restart", "-lnetcdf"), env={"OMPI_MCA_io": io})
+    cells = np.arange(3 * 50001)
+    assert_array_equal(stored(tmp_path / "restart.nc", "fixed"), cells + 1)
+    assert_array_equal(stored(tmp_path / "restart.nc", "record"), [cells, cells + 1])
