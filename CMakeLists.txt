@@ -47,9 +47,7 @@ set_target_properties(hcompress PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS hcompress LIBRARY)
 
 foreach(layer config codecs tiers engine filter vol examples)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
-    add_subdirectory(${layer})
-  endif()
+  add_subdirectory(${layer})
 endforeach()
 
 if(HCOMPRESS_TESTS)

@@ -2,7 +2,11 @@ find_package(yaml-cpp REQUIRED)
 
 target_sources(hcompress PRIVATE config.cpp default_tiers.cpp log.cpp paths.cpp schema.cpp units.cpp words.cpp)
 # The target gained its namespace in yaml-cpp 0.8.
-target_link_libraries(hcompress PRIVATE $<IF:$<TARGET_EXISTS:yaml-cpp::yaml-cpp>,yaml-cpp::yaml-cpp,yaml-cpp>)
+if(TARGET yaml-cpp::yaml-cpp)
+  target_link_libraries(hcompress PRIVATE yaml-cpp::yaml-cpp)
+else()
+  target_link_libraries(hcompress PRIVATE yaml-cpp)
+endif()
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS built_in_model.json)
 file(READ built_in_model.json built_in_model)

@@ -12,6 +12,4 @@ add_executable(engine_bench bench/engine_bench.cpp)
 target_link_libraries(engine_bench PRIVATE hcompress nlohmann_json::nlohmann_json)
 target_compile_options(engine_bench PRIVATE -O1)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/connector/CMakeLists.txt)
-  add_subdirectory(connector)
-endif()
+add_subdirectory(connector)
