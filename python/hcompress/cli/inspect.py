@@ -83,7 +83,7 @@ def _why_left_alone(dataset: h5py.Dataset, report: DatasetReport, config: Path |
             properties.get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
         ),
     }
-    otherwise = "it was written without the connector, or under another configuration"
+    otherwise = "it was written without the connector, under other settings, or named too late for their patterns"
     return next((obstacle for obstacle, holds in obstacles.items() if holds), otherwise)
 
 
