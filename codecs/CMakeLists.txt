@@ -16,3 +16,8 @@ target_link_libraries(hcompress PRIVATE
 target_compile_definitions(hcompress PRIVATE HWY_COMPILE_ALL_ATTAINABLE
   "HWY_DISABLED_TARGETS=((HWY_AVX2-1)|HWY_SSSE3|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)")
 target_compile_options(hcompress PRIVATE -fno-math-errno)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(hcompress PRIVATE checksum_avx2.c)
+  set_source_files_properties(checksum_avx2.c TARGET_DIRECTORY hcompress PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()

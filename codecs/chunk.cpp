@@ -1,7 +1,6 @@
 #include "codecs/chunk.h"
 
-#include <xxhash.h>
-
+#include "codecs/checksum.h"
 #include "codecs/exact_math.h"
 #include "codecs/payload.h"
 #include "codecs/wire.h"
@@ -26,10 +25,7 @@ static_assert(sizeof(Header) == 16);
 
 using Checksum = uint32_t;
 
-Checksum checksum(ByteView preamble, ByteView bytes) {
-  return static_cast<Checksum>(
-      XXH3_64bits_withSeed(bytes.data(), bytes.size(), XXH3_64bits(preamble.data(), preamble.size())));
-}
+Checksum checksum(ByteView preamble, ByteView bytes) { return static_cast<Checksum>(xxh3(bytes, xxh3(preamble, 0))); }
 
 void check_size(size_t size) {
   if (size > kMaxChunkSize) {

@@ -5,10 +5,12 @@
 namespace hcompress::codecs {
 namespace {
 
+constexpr double kUnit = 1.0 / (1 << 16);
 constexpr auto kSmallCounts = [] {
-  std::array<float, 2049> table{};
+  std::array<uint32_t, 2049> table{};
   for (size_t count = 1; count < table.size(); ++count) {
-    table[count] = static_cast<float>(static_cast<double>(count) * portable_log2(static_cast<double>(count)));
+    table[count] =
+        static_cast<uint32_t>(static_cast<double>(count) * portable_log2(static_cast<double>(count)) / kUnit);
   }
   return table;
 }();
@@ -16,26 +18,32 @@ constexpr auto kSmallCounts = [] {
 }  // namespace
 
 double count_log2(uint64_t count) {
-  if (count < kSmallCounts.size()) return kSmallCounts[count];
+  if (count < kSmallCounts.size()) return kSmallCounts[count] * kUnit;
   return static_cast<double>(count) * portable_log2(static_cast<double>(count));
 }
 
-double entropy_bits(std::span<const uint32_t> counts) {
-  // Four sums, so that the additions overlap.
-  std::array<double, 4> sums{};
-  uint64_t total = 0;
-  size_t i = 0;
-  for (; i + 4 <= counts.size(); i += 4) {
-    for (size_t k = 0; k < 4; ++k) {
-      sums[k] += count_log2(counts[i + k]);
-      total += counts[i + k];
+Entropy entropy_of(std::span<const uint32_t> counts) {
+  uint32_t total = 0;
+  uint32_t symbols = 0;
+  for (const uint32_t count : counts) {
+    total += count;
+    symbols += count > 0 ? 1 : 0;
+  }
+  uint64_t small = 0;
+  double large = 0;
+  if (total < kSmallCounts.size()) {
+#pragma GCC unroll 8
+    for (const uint32_t count : counts) small += kSmallCounts[count];
+  } else {
+    for (const uint32_t count : counts) {
+      if (count < kSmallCounts.size()) {
+        small += kSmallCounts[count];
+      } else {
+        large += count_log2(count);
+      }
     }
   }
-  for (; i < counts.size(); ++i) {
-    sums[0] += count_log2(counts[i]);
-    total += counts[i];
-  }
-  return std::max(0.0, count_log2(total) - (sums[0] + sums[1] + sums[2] + sums[3]));
+  return {std::max(0.0, count_log2(total) - large - static_cast<double>(small) * kUnit), symbols};
 }
 
 }  // namespace hcompress::codecs

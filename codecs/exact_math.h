@@ -8,21 +8,35 @@
 #include <cstdint>
 #include <span>
 
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
 namespace hcompress::codecs {
 
 // Hosts change the rounding mode, flush denormals and trap on NaN. None of that may reach our values.
 class DefaultFloatEnvironment {
  public:
+#ifdef __x86_64__
+  // Only the SSE unit does our arithmetic, and its one register is far quicker to switch than the whole environment.
+  DefaultFloatEnvironment() : saved_(_mm_getcsr()) { _mm_setcsr(_MM_MASK_MASK); }
+  ~DefaultFloatEnvironment() { _mm_setcsr(saved_); }
+#else
   DefaultFloatEnvironment() {
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
   }
+  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
+#endif
   DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
   DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
-  ~DefaultFloatEnvironment() { std::fesetenv(&saved_); }
 
  private:
+#ifdef __x86_64__
+  unsigned saved_;
+#else
   std::fenv_t saved_{};
+#endif
 };
 
 // For positive normal numbers; within 1e-7.
@@ -49,7 +63,10 @@ constexpr double portable_exp2(double x) {
 // count * log2(count), and 0 for 0.
 double count_log2(uint64_t count);
 
-// The bits that an ideal order-0 coder spends on all the symbols counted.
-double entropy_bits(std::span<const uint32_t> counts);
+struct Entropy {
+  double bits = 0;     // that an ideal order-0 coder spends on all the symbols counted
+  size_t symbols = 0;  // that occur
+};
+Entropy entropy_of(std::span<const uint32_t> counts);
 
 }  // namespace hcompress::codecs

@@ -56,6 +56,7 @@ struct Method {
   std::optional<uint64_t> fill{};    // the bits of a value to cut out before predicting
   std::optional<int> low_zeros{};    // set to shift shared low zeros out; how many nearly all values have
   std::optional<simd::Grid> grid{};  // for `step`
+  size_t distinct = 0;  // about how many values `dictionary` and `repeat` will find; it only sizes their table
 
   // For a choice among several, as shares of the plane's size. The method is tried only if the best result so far, with
   // its handicap, is above `worth_above`; and the least sum of size and handicap wins.

@@ -18,6 +18,8 @@ constexpr double kMostNovelty = 0.9;
 constexpr double kFewValues = 2000;
 // What a match costs of the bytes that it covers.
 constexpr double kMatchCost = 0.03;
+// Differences of byte columns only rival those of the numbers through a codec's long matches.
+constexpr size_t kLeastSizeForDelta = 65536;
 // Headers and tables.
 constexpr double kFixedBytes = 64;
 
@@ -77,15 +79,16 @@ void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> a
   std::optional<double> step_bits;
   if (levels_.grid) {
     ResidualProbe steps(sample, {fill, 0, levels_.grid});
-    std::tie(lags_, packing_lags_) = steps.search(axes);
-    const ResidualCost cost = both([&](const codecs::Lags& lags) { return steps.cost(lags); });
+    const ResidualCost cost = steps.search(axes, lags_, packing_lags_);
     step_ = with_mask(cost, levels_.correction_bits);
     step_bits = cost.entropy;
-  } else {
-    std::tie(lags_, packing_lags_) = probe.search(axes);
   }
-  const ResidualCost plain = both([&](const codecs::Lags& lags) { return probe.cost(lags); });
-  const ResidualCost narrowed = both([&](const codecs::Lags& lags) { return probe.narrowed_cost(lags); });
+  const ResidualCost plain = levels_.grid ? both([&](const codecs::Lags& lags) { return probe.cost(lags); })
+                                          : probe.search(axes, lags_, packing_lags_);
+  ResidualCost narrowed = plain;
+  if (const std::optional<ResidualCost> cost = probe.narrowed_cost(lags_)) {
+    narrowed = {cost->entropy, plain.packed - (plain.entropy - cost->entropy)};
+  }
   narrows_ = narrowed.entropy < plain.entropy - 0.3;
   masked_ = with_mask(narrows_ ? narrowed : plain, 0);
   narrow_ = narrowed;
@@ -145,6 +148,8 @@ bool Analysis::suits(Transform transform) const {
     case Transform::shuffle:
     case Transform::isobar:
       return type_.width > 1;
+    case Transform::delta:
+      return !type_.is_number() || size() >= kLeastSizeForDelta;
     case Transform::narrow:
       return narrows_ && !fill_;
     case Transform::masked:
@@ -158,6 +163,12 @@ bool Analysis::suits(Transform transform) const {
     default:
       return true;
   }
+}
+
+bool Analysis::is_promising(Transform transform, CodecId codec) const {
+  if (transform != Transform::none || codec == CodecId::none || !type_.is_number() || type_.width == 1) return true;
+  const double novelty = std::min({repetition_.value_novelty + 0.3, repetition_.sequence_novelty, changing() + 0.3});
+  return codecs::finds_matches(codec) && novelty < kMostNovelty;
 }
 
 Analysis::Outlook Analysis::byte_outlook(Transform transform, CodecId codec) const {
@@ -235,6 +246,7 @@ codecs::Method Analysis::method(Transform transform, const codecs::Coder& coder)
   if (transform == Transform::narrow || (narrows_ && transform != Transform::lorenzo))
     method.low_zeros = levels_.low_zeros;
   method.grid = levels_.grid;
+  method.distinct = static_cast<size_t>(repetition_.distinct);
   return method;
 }
 

@@ -8,10 +8,18 @@
 
 namespace hcompress::engine {
 
+// Under which goals the filter considers a candidate. The tiers' engine, which learns, considers all.
+enum class Use : uint8_t {
+  always,
+  archive,  // too slow unless bytes are dear
+  pinned,   // another is as good on all data seen, so only an error of prediction would choose it
+};
+
 struct Candidate {
   std::string_view name;  // models know it by this
   codecs::Transform transform;
   codecs::Coder coder;
+  Use use = Use::always;
 };
 
 inline constexpr size_t kNoCompression = 0;

@@ -17,6 +17,8 @@ constexpr size_t kMostAxes = 4;
 
 // A full search for repeats pays where a stored byte is worth this many seconds of compressing.
 constexpr double kThoroughAnalysisTime = 3e-9;
+// And the slow codecs where it is worth this many.
+constexpr double kArchiveTime = 50e-9;
 // Copying, which is all that storing a slab as it is, or filling a constant one, takes.
 constexpr double kCopySpeed = 10e9;
 
@@ -32,11 +34,14 @@ std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t
   return axes;
 }
 
+bool values_a_byte_at(const Goal& goal, double compress_seconds) {
+  return goal.weights.ratio / goal.bandwidth > compress_seconds * goal.weights.compress;
+}
+
 Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal) {
   codecs::Scratch memory;
   const codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
-  const bool thorough = goal.weights.ratio / goal.bandwidth > kThoroughAnalysisTime * goal.weights.compress;
-  return {plane, axes_of(part, layout.shape, plane.count), thorough};
+  return {plane, axes_of(part, layout.shape, plane.count), values_a_byte_at(goal, kThoroughAnalysisTime)};
 }
 
 // Not every codec is modelled with every transform. A pinned one gets the transform that its nearest relative would.
@@ -76,7 +81,10 @@ int level_for(CodecId codec, config::Priority priority) {
 }  // namespace
 
 SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& options)
-    : priority_(options.priority), codec_(options.pinned_codec()), transform_(options.pinned_transform()) {
+    : size_(slab.size()),
+      priority_(options.priority),
+      codec_(options.pinned_codec()),
+      transform_(options.pinned_transform()) {
   const codecs::DefaultFloatEnvironment environment;
   goal_ = options.goal();
   const ByteView elements = slab.first(slab.size() - slab.size() % layout.element_size());
@@ -102,18 +110,17 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout)
   double least_size = 0;
   for (const codecs::Part& part : parts) {
     const Analysis& analysis = analyses.emplace_back(analyze(part, elements, layout, goal_));
-    const auto& own = estimates.emplace_back(estimates_for(analysis, Model::built_in()));
+    const auto& own = estimates.emplace_back(estimates_for(analysis, Model::built_in(), rarest_use()));
     least_size += static_cast<double>(analysis.size()) / std::ranges::max(own, {}, &Estimate::ratio).ratio;
   }
   // A byte has one price in all the fields.
   const auto total = static_cast<double>(elements.size());
-  const Goal goal = priced_for(goal_, total / least_size);
 
   double size = 0;
   double compress_time = total / kCopySpeed;
   double decompress_time = total / kCopySpeed;
   for (size_t p = 0; p < parts.size(); ++p) {
-    const std::vector<Trial> trials = shortlist(estimates[p], goal);
+    const std::vector<Trial> trials = shortlist(estimates[p], goal_, total / least_size, analyses[p].size());
     by_part_.push_back(methods_for(&analyses[p], trials));
     const Estimate& expected = trials.front().estimate;
     const auto bytes = static_cast<double>(analyses[p].size());
@@ -125,7 +132,9 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout)
   fields_ = {kFieldsCandidate, total / size, total / compress_time, total / decompress_time, fields_.spread / size};
 }
 
-std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Model& model) const {
+Use SlabPlan::rarest_use() const { return values_a_byte_at(goal_, kArchiveTime) ? Use::archive : Use::always; }
+
+std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Model& model, Use rarest) const {
   if (analysis.is_constant()) {
     return {{kConstantCandidate, std::max(1.0, static_cast<double>(analysis.size()) / 48), kCopySpeed, kCopySpeed}};
   }
@@ -136,7 +145,9 @@ std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Mo
     const bool allowed =
         transform_ ? candidate.transform == transform_ && (!codec_ || estimates.empty())
                    : analysis.suits(candidate.transform) && (!codec_ || stands_in_for(candidate.coder, *codec_));
-    if (!allowed || !is_modelled(c) || (codec_ && c == kNoCompression)) continue;
+    if (!allowed || candidate.use > rarest || !is_modelled(c) || (codec_ && c == kNoCompression)) continue;
+    if (rarest != Use::pinned && !transform_ && !analysis.is_promising(candidate.transform, candidate.coder.codec))
+      continue;
     estimates.push_back(model.predict(c, analysis.features(candidate.transform, candidate.coder.codec)));
   }
   keep_in_order(estimates);
@@ -165,10 +176,12 @@ codecs::Recipe SlabPlan::recipe_for(std::span<const Trial> trials) const {
   return {methods_for(whole_ ? &*whole_ : nullptr, trials), by_part_};
 }
 
-std::vector<Estimate> SlabPlan::estimates(const Model& model) const {
+std::vector<Estimate> SlabPlan::estimates(const Model& model) const { return all_estimates(model, Use::pinned); }
+
+std::vector<Estimate> SlabPlan::all_estimates(const Model& model, Use rarest) const {
   const codecs::DefaultFloatEnvironment environment;
   std::vector<Estimate> estimates;
-  if (whole_) estimates = estimates_for(*whole_, model);
+  if (whole_) estimates = estimates_for(*whole_, model, rarest);
   if (!by_part_.empty()) estimates.push_back(fields_);
   if (estimates.empty() || (estimates.front().candidate != kNoCompression && !codec_ && !transform_ && whole_)) {
     estimates.insert(estimates.begin(), {kNoCompression, 1, kCopySpeed, kCopySpeed});
@@ -187,8 +200,8 @@ codecs::Recipe SlabPlan::recipe(size_t candidate) const { return recipe_for(std:
 
 codecs::Recipe SlabPlan::best_recipe() const {
   const codecs::DefaultFloatEnvironment environment;
-  const std::vector<Estimate> all = estimates(Model::built_in());
-  return recipe_for(shortlist(all, priced_for(goal_, std::ranges::max(all, {}, &Estimate::ratio).ratio)));
+  const std::vector<Estimate> all = all_estimates(Model::built_in(), rarest_use());
+  return recipe_for(shortlist(all, goal_, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_));
 }
 
 }  // namespace hcompress::engine

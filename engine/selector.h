@@ -3,6 +3,7 @@
 
 #include "codecs/chunk.h"
 #include "engine/analyzer.h"
+#include "engine/candidates.h"
 #include "engine/model.h"
 #include "engine/options.h"
 #include "engine/shortlist.h"
@@ -26,12 +27,15 @@ class SlabPlan {
   codecs::Recipe best_recipe() const;
 
  private:
-  std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model) const;
+  std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model, Use rarest) const;
+  std::vector<Estimate> all_estimates(const Model& model, Use rarest) const;
+  Use rarest_use() const;
   std::vector<codecs::Method> methods_for(const Analysis* analysis, std::span<const Trial> trials) const;
   codecs::Recipe recipe_for(std::span<const Trial> trials) const;
   void choose_for_parts(ByteView elements, const codecs::Layout& layout);
 
   Goal goal_;
+  size_t size_;
   config::Priority priority_;
   std::optional<codecs::CodecId> codec_;
   std::optional<codecs::Transform> transform_;

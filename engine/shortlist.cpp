@@ -8,8 +8,14 @@ namespace hcompress::engine {
 namespace {
 
 constexpr size_t kMostTrials = 5;
-// Beyond this ratio, a percent of the result is too few bytes to spend more time on.
+// Beyond this ratio or below this size, a percent of the result is too few bytes to spend more time on.
 constexpr double kHighestPricedRatio = 64;
+constexpr double kLeastPricedBytes = 2048;
+// The candidate that looks best is the likeliest to have been overrated, the more so the wider its spread.
+constexpr double kCaution = 0.25;
+
+// The chunk whose coding takes as long as those fixed costs.
+constexpr double kSizeOfFixedCosts = 12000;
 
 // Candidates of one family err together, so one of them says what the others would have.
 size_t family_of(const Estimate& estimate) {
@@ -31,16 +37,21 @@ double cost_of(const Estimate& estimate, const Goal& goal) {
          goal.weights.ratio / (estimate.ratio * goal.bandwidth);
 }
 
-Goal priced_for(Goal goal, double best_ratio) {
-  if (std::exchange(goal.relative, false)) goal.bandwidth /= std::min(best_ratio, kHighestPricedRatio);
-  return goal;
-}
-
-std::vector<Trial> shortlist(std::span<const Estimate> estimates, const Goal& goal) {
+std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, double best_ratio, size_t size) {
+  double thrift = 1;
+  if (goal.relative) {
+    // A small chunk's time is mostly fixed costs. A slower codec adds little to them, but a second attempt adds much.
+    const double dilution = 1 + kSizeOfFixedCosts / static_cast<double>(std::max<size_t>(size, 2048));
+    const double highest = std::clamp(static_cast<double>(size) / kLeastPricedBytes, 2.0, kHighestPricedRatio);
+    goal.bandwidth /= std::min(best_ratio, highest) * dilution;
+    thrift = dilution * dilution * dilution;
+  }
   std::array<std::pair<double, const Estimate*>, 2 * codecs::kTransformNames.size() + 1> cheapest{};
   for (const Estimate& estimate : estimates) {
     auto& [cost, holder] = cheapest[family_of(estimate)];
-    const double own = cost_of(estimate, goal);
+    Estimate cautious = estimate;
+    cautious.ratio /= 1 + kCaution * estimate.spread;
+    const double own = cost_of(cautious, goal);
     if (holder == nullptr || own < cost) std::tie(cost, holder) = std::pair(own, &estimate);
   }
   const auto absent = std::ranges::remove(cheapest, nullptr, [](const auto& entry) { return entry.second; });
@@ -53,11 +64,11 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, const Goal& go
   trials.reserve(families.size());
   for (const auto& [cost, estimate] : families) {
     if (estimate->candidate == kNoCompression) continue;
-    const double size = 1 / estimate->ratio;
+    const double share = 1 / estimate->ratio;
     const double handicap = goal.weights.decompress / estimate->decompress_speed / price;
-    const double effort = goal.weights.compress / estimate->compress_speed / price;
+    const double effort = thrift * goal.weights.compress / estimate->compress_speed / price;
     trials.push_back(
-        {*estimate, size + handicap + break_even(effort, size * std::min(0.9, 1.5 * estimate->spread)), handicap});
+        {*estimate, share + handicap + break_even(effort, share * std::min(0.9, 1.5 * estimate->spread)), handicap});
   }
   // Only the rivals that are likeliest to be worth it stay.
   std::stable_sort(trials.begin() + 1, trials.end(),

@@ -13,9 +13,6 @@ namespace hcompress::engine {
 // What the estimated result costs under the goal, in seconds for each raw byte, with sizes priced as they are.
 double cost_of(const Estimate& estimate, const Goal& goal);
 
-// The goal with a plain price for a byte, given the best ratio within reach.
-Goal priced_for(Goal goal, double best_ratio);
-
 // See codecs::Method for the two shares.
 struct Trial {
   Estimate estimate;
@@ -23,7 +20,7 @@ struct Trial {
   double handicap = 0;
 };
 
-// The cheapest first.
-std::vector<Trial> shortlist(std::span<const Estimate> estimates, const Goal& goal);
+// The cheapest first. A relative goal is priced by the best ratio within reach and the size of the data.
+std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, double best_ratio = 1, size_t size = 0);
 
 }  // namespace hcompress::engine

@@ -27,21 +27,22 @@ struct Setup {
                                 (skips ? 0x80 : 0));
   }
   static Setup unpacked(uint8_t byte) {
-    return {byte & 0xFU, kLeastPrecision + std::min(byte >> 4 & 3, 2), (byte & 0x40) != 0 ? kManyLanes : kFewLanes, byte >= 0x80};
+    return {byte & 0xFU, kLeastPrecision + std::min(byte >> 4 & 3, 2), (byte & 0x40) != 0 ? kManyLanes : kFewLanes,
+            byte >= 0x80};
   }
 };
 
-Setup choose_setup(const BlockClasses& classes, size_t size) {
+Setup choose_setup(const BlockClasses& classes, size_t size, bool hurried) {
   Setup setup{.tables = classes.histograms.size(), .skips = classes.skips};
   const int wanted = static_cast<int>(std::bit_width(size / std::max<size_t>(1, setup.tables))) - 2;
   // Several full-size tables would not fit the decoder's first-level cache.
   setup.precision = std::clamp(wanted, kLeastPrecision, setup.tables > 2 ? 11 : 12);
-  if (classes.estimated_bits > 8 * kBytesForManyLanes) setup.lanes = kManyLanes;
+  if (hurried || classes.estimated_bits > 8 * kBytesForManyLanes) setup.lanes = kManyLanes;
   return setup;
 }
 
 // Selectors are themselves such a stream, a `plain` one, which has none.
-std::optional<size_t> encode(ByteView in, MutableBytes out, bool plain) {
+std::optional<size_t> encode(ByteView in, MutableBytes out, bool plain, bool hurried) {
   const size_t blocks = in.size() / kBlock;
   const size_t tail = in.size() % kBlock;
   std::array<uint8_t, kBlock> last_block{};
@@ -51,7 +52,7 @@ std::optional<size_t> encode(ByteView in, MutableBytes out, bool plain) {
   const BlockClasses classes = classify_blocks(in, tail > 0 ? last_block.data() : nullptr, plain, selectors.data());
   if (classes.estimated_bits > 8.0 * static_cast<double>(out.size())) return std::nullopt;
 
-  const Setup setup = choose_setup(classes, in.size());
+  const Setup setup = choose_setup(classes, in.size(), hurried);
   std::vector<uint8_t> head;
   head.reserve(512);
   head.push_back(setup.packed());
@@ -59,7 +60,8 @@ std::optional<size_t> encode(ByteView in, MutableBytes out, bool plain) {
   if (setup.tables == 0) return copy_if_fits(head, out);
   if (classes.needs_selectors()) {
     Scratch coded(2 * selectors.bytes().size() + 1024);
-    const std::optional<size_t> size = encode(selectors.bytes(), coded.bytes(), true);
+    const std::optional<size_t> size =
+        encode(selectors.bytes(), coded.bytes(), true, classes.estimated_bits > 8 * 8 * kBytesForManyLanes);
     if (!size) return std::nullopt;
     append_varint(head, *size);
     head.insert(head.end(), coded.data(), coded.data() + *size);
@@ -130,7 +132,9 @@ bool decode(ByteView in, MutableBytes out, bool plain) {
          std::all_of(states.begin(), states.begin() + setup.lanes, [](uint32_t s) { return s == simd::kLowestState; });
 }
 
-std::optional<size_t> pack(ByteView in, MutableBytes out, int /*level*/) { return encode(in, out, false); }
+std::optional<size_t> pack(ByteView in, MutableBytes out, int level) {
+  return encode(in, out, false, level == kHurriedAns);
+}
 
 bool unpack(ByteView in, MutableBytes out) { return decode(in, out, false); }
 

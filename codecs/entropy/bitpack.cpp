@@ -15,6 +15,7 @@ using simd::kBlock;
 constexpr size_t kSlack = 8;
 // Fewer widths than this are not worth an ANS table.
 constexpr size_t kFewWidths = 96;
+constexpr ptrdiff_t kLargeStream = 8192;
 
 // Stored: the size of the widths, the packed blocks, the bytes after the last block, the widths, zeros up to kSlack.
 std::optional<size_t> pack(ByteView in, MutableBytes out, int /*level*/) {
@@ -24,7 +25,9 @@ std::optional<size_t> pack(ByteView in, MutableBytes out, int /*level*/) {
   Scratch packed(in.size() + kSlack);
   uint8_t* const end = simd::pack_bits(in.data(), blocks, widths.data(), packed.data());
   std::optional<size_t> coded_size;
-  if (blocks >= kFewWidths) coded_size = kAns.compress(widths.bytes(), coded_widths.bytes().first(blocks - 1), 0);
+  if (blocks >= kFewWidths)
+    coded_size = kAns.compress(widths.bytes(), coded_widths.bytes().first(blocks - 1),
+                               end - packed.data() > kLargeStream ? kHurriedAns : 0);
   const ByteView stored_widths = coded_size ? coded_widths.bytes().first(*coded_size) : widths.bytes();
 
   std::vector<uint8_t> head;

@@ -27,12 +27,14 @@ size_t rank_of(uint16_t surveyed) {
 // The commonest filling of a uniform block, as a survey result; 0 where there are too few to bother.
 uint16_t choose_skipped(std::span<const uint16_t> sums, bool only_if_all) {
   Histogram uniform{};
+  uint16_t best = 0;
+  size_t most = 0;
   for (const uint16_t sum : sums) {
-    if (sum >= simd::kUniformBlock) ++uniform[(sum - simd::kUniformBlock) / kBlock];
+    if (sum < simd::kUniformBlock || ++uniform[(sum - simd::kUniformBlock) / kBlock] <= most) continue;
+    best = sum;
+    ++most;
   }
-  const auto* const best = std::ranges::max_element(uniform);
-  if (*best == 0 || *best < (only_if_all ? sums.size() : 2 + sums.size() / 128)) return 0;
-  return static_cast<uint16_t>(simd::kUniformBlock + (best - uniform.data()) * kBlock);
+  return most >= (only_if_all ? sums.size() : 2 + sums.size() / 128) ? best : 0;
 }
 
 // Cuts the coded blocks, in order of their sums, into up to `wanted` classes of like size.
@@ -110,7 +112,10 @@ BlockClasses classify_blocks(ByteView bytes, const uint8_t* last_block, bool pla
   std::array<uint8_t, kMostTables + 1> renamed{};
   for (size_t table = 0; table < tables; ++table) {
     Class next;
-    for (const Histogram& part : counts[table]) next.add(part);
+    for (size_t s = 0; s < next.counts.size(); ++s) {
+      next.counts[s] = counts[table][0][s] + counts[table][1][s] + counts[table][2][s] + counts[table][3][s];
+      next.symbols += next.counts[s];
+    }
     if (next.symbols == 0) continue;
     next.price();
     if (!kept.empty()) {

@@ -28,16 +28,20 @@ SymbolTable::SymbolTable(const Histogram& counts, int precision) : last_(counts.
 void SymbolTable::write(std::vector<uint8_t>& out) const {
   out.push_back(static_cast<uint8_t>(first_));
   out.push_back(static_cast<uint8_t>(last_));
+  const size_t start = out.size();
+  out.resize(start + 17 * (last_ - first_ + 1) / 8 + 9);
+  size_t position = 0;
   uint64_t pending = 0;
-  int held = 0;
   uint32_t previous = 0;
   for (size_t s = first_; s <= last_; previous = roots_[s++]) {
     const uint32_t code = 1 + (roots_[s] >= previous ? 2 * (roots_[s] - previous) : 2 * (previous - roots_[s]) - 1);
     const int low = static_cast<int>(std::bit_width(code)) - 1;
-    pending |= uint64_t{(code - (1U << low)) * 2 + 1} << (held + low);
-    for (held += 2 * low + 1; held >= 8; held -= 8, pending >>= 8) out.push_back(static_cast<uint8_t>(pending));
+    pending |= uint64_t{(code - (1U << low)) * 2 + 1} << (position % 8 + low);
+    store(&out[start + position / 8], pending);
+    pending >>= (position % 8 + 2 * low + 1) / 8 * 8;
+    position += 2 * low + 1;
   }
-  if (held > 0) out.push_back(static_cast<uint8_t>(pending));
+  out.resize(start + (position + 7) / 8);
 }
 
 SymbolTable::SymbolTable(Cursor& stored) : first_(stored.byte()), last_(stored.byte()) {
@@ -67,8 +71,8 @@ SymbolTable::SymbolTable(Cursor& stored) : first_(stored.byte()), last_(stored.b
 }
 
 double SymbolTable::estimated_bits(const Histogram& counts) {
-  const auto used = std::ranges::count_if(counts, [](uint32_t count) { return count > 0; });
-  return entropy_bits(counts) + 24 + kBitsPerRoot * static_cast<double>(used);
+  const Entropy entropy = entropy_of(counts);
+  return entropy.bits + 24 + kBitsPerRoot * static_cast<double>(entropy.symbols);
 }
 
 // Every symbol gets one slot. The other slots go by how far each symbol's share exceeds that one.

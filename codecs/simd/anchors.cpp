@@ -32,25 +32,29 @@ void scan(const AnchorSearch search, const uint8_t* words, size_t count, Anchors
   const auto sequence_mask = hn::Set(d, search.sequence_mask);
   Anchors found = result;
   auto changes = hn::Zero(d);
-  auto indices = hn::Iota(d, 0);
-  for (size_t i = 0; i < count; i += hn::Lanes(d), indices = hn::Add(indices, hn::Set(d, hn::Lanes(d)))) {
+  for (size_t i = 0; i < count; i += hn::Lanes(d)) {
     const auto word = words_at<kWidth>(words, i);
     const auto next = words_at<kWidth>(words, i + 1);
     const auto same = hn::VecFromMask(d, hn::Eq(word, next));
     changes = hn::Add(changes, same);
-    const auto take = [&](hn::Vec<Tag> key, uint32_t* list, size_t& size) HWY_ATTR {
-      // The offset keeps zero, the commonest word of all, from being taken.
-      const auto hash = hn::Mul(hn::Add(hn::Xor(key, hn::ShiftRight<15>(key)), multiplier), multiplier);
-      const size_t taken = hn::BitsFromMask(d, hn::Eq(hn::And(hn::Or(hash, same), rare_bits), hn::Zero(d)));
-      hn::StoreU(squeeze(indices, taken), d, list + size);
-      size = std::min(size + std::popcount(taken), search.most);
+    // The xor keeps zero, the commonest key of all, from being taken.
+    const auto is_rare = [&](hn::Vec<Tag> key) HWY_ATTR {
+      return hn::Eq(hn::And(hn::Or(hn::Mul(hn::Xor(key, multiplier), multiplier), same), rare_bits), hn::Zero(d));
     };
-    take(word, found.of_values, found.values);
     const auto masked = hn::And(word, sequence_mask);
     const auto far_step = hn::Sub(hn::And(words_at<kWidth>(words, i + 7), sequence_mask), masked);
     const auto near_step = hn::Sub(hn::And(next, sequence_mask), masked);
-    take(hn::Add(hn::Add(hn::ShiftLeft<11>(far_step), far_step), hn::ShiftLeft<5>(near_step)), found.of_sequences,
-         found.sequences);
+    const auto value_hits = is_rare(word);
+    const auto sequence_hits = is_rare(hn::Add(far_step, hn::ShiftLeft<9>(near_step)));
+    if (hn::AllFalse(d, hn::Or(value_hits, sequence_hits))) [[likely]] {
+      continue;
+    }
+    const auto take = [&](hn::Mask<Tag> hits, uint32_t* list, size_t& size) HWY_ATTR {
+      hn::StoreU(squeeze(hn::Iota(d, i), hn::BitsFromMask(d, hits)), d, list + size);
+      size = std::min(size + hn::CountTrue(d, hits), search.most);
+    };
+    take(value_hits, found.of_values, found.values);
+    take(sequence_hits, found.of_sequences, found.sequences);
   }
   found.changes = static_cast<uint32_t>(count + hn::ReduceSum(d, changes));
   result = found;

@@ -55,6 +55,19 @@ void find_all(size_t width, const uint8_t* values, size_t count, uint8_t* bins) 
   });
 }
 
+void find_run_extremes(const uint8_t* bins, size_t count, uint8_t* extremes) {
+  for (size_t start = 0; start < count; start += kExtremesRun) {
+    uint8_t least = 255;
+    uint8_t most = 0;
+    upwards<uint8_t, kExtremesRun>(start, std::min(count, start + kExtremesRun), [&](auto d, size_t i) HWY_ATTR {
+      least = std::min(least, hn::ReduceMin(d, get(d, bins, i)));
+      most = std::max(most, hn::ReduceMax(d, get(d, bins, i)));
+    });
+    *extremes++ = least;
+    *extremes++ = most;
+  }
+}
+
 template <typename T>
 HWY_INLINE uint8_t* push_group(Stacks<T>& stacks, const uint8_t* values, uint8_t* bins, uint8_t* words) {
   const typename Stacks<T>::Tag d;
@@ -78,29 +91,43 @@ HWY_INLINE uint8_t* push_group(Stacks<T>& stacks, const uint8_t* values, uint8_t
   return words;
 }
 
-template <typename T>
-HWY_INLINE const uint8_t* pop_group(Stacks<T>& stacks, const uint8_t* bins, const uint8_t* words, uint8_t* values) {
+// Pops kGroups groups. All their masks are made first: a mask's way to a scalar register and back is long.
+template <size_t kGroups, typename T>
+HWY_INLINE const uint8_t* pop_groups(Stacks<T>& stacks, const uint8_t* bins, const uint8_t* words, uint8_t* values) {
   const typename Stacks<T>::Tag d;
   const hn::Rebind<uint8_t, decltype(d)> d8;
+  constexpr size_t kGroup = Stacks<T>::kGroup;
+  constexpr size_t kLanes = hn::MaxLanes(d);
+  constexpr size_t kVectors = kGroups * kGroup / kLanes;
+  // Within a group, words are taken from the last lane to the first.
+  const auto lane_of = [](size_t v) { return kGroup - kLanes - v * kLanes % kGroup; };
+  const auto index_of = [&](size_t v) { return v * kLanes / kGroup * kGroup + lane_of(v); };
   const auto last_bit = hn::Set(d, Stacks<T>::kBits - 1);
-#pragma GCC unroll 8
-  for (size_t done = hn::MaxLanes(d); done <= Stacks<T>::kGroup; done += hn::MaxLanes(d)) {
-    const size_t lane = Stacks<T>::kGroup - done;
-    const auto bin = hn::PromoteTo(d, hn::LoadU(d8, bins + lane));
+
+  std::array<hn::Vec<decltype(d)>, kVectors> leading;
+  std::array<hn::Vec<decltype(d)>, kVectors> remaining;
+  std::array<size_t, kVectors> refill_bits;
+#pragma GCC unroll 64
+  for (size_t v = 0; v < kVectors; ++v) {
+    const auto bin = hn::LoadU(d8, bins + index_of(v));
     // The mask only matters to damaged bins, whose shifts would otherwise be undefined.
-    const auto count = hn::And(
-        hn::ShiftRight<2>(hn::PromoteTo(d, hn::SaturatedSub(hn::LoadU(d8, bins + lane), hn::Set(d8, 4)))), last_bit);
-    const auto remaining = hn::Sub(get(d, stacks.heights.data(), lane), count);
-    const auto refills = hn::TestBit(remaining, hn::Set(d, Stacks<T>::kBits));
-    const auto height = hn::And(remaining, last_bit);
-    words -= hn::CountTrue(d, refills) * sizeof(T);
-    const auto top = get(d, stacks.tops.data(), lane);
-    const auto word = hn::IfThenElse(refills, spread(get(d, words, 0), hn::BitsFromMask(d, refills)), top);
-    const auto carried = hn::IfThenElseZero(refills, hn::Shl(hn::Add(top, top), hn::Sub(last_bit, height)));
-    const auto leading = hn::Shl(hn::Sub(bin, hn::ShiftLeft<2>(count)), count);
-    put(d, unzigzagged(hn::Or3(leading, carried, hn::Shr(word, height))), values, lane);
-    put(d, low_bits(word, height), stacks.tops.data(), lane);
-    put(d, height, stacks.heights.data(), lane);
+    const auto count = hn::And(hn::ShiftRight<2>(hn::PromoteTo(d, hn::SaturatedSub(bin, hn::Set(d8, 4)))), last_bit);
+    leading[v] = hn::Shl(hn::Sub(hn::PromoteTo(d, bin), hn::ShiftLeft<2>(count)), count);
+    remaining[v] = hn::Sub(get(d, stacks.heights.data(), lane_of(v)), count);
+    put(d, hn::And(remaining[v], last_bit), stacks.heights.data(), lane_of(v));
+    refill_bits[v] = hn::BitsFromMask(d, hn::MaskFromVec(sign_mask(remaining[v])));
+  }
+#pragma GCC unroll 64
+  for (size_t v = 0; v < kVectors; ++v) {
+    words -= std::popcount(refill_bits[v]) * sizeof(T);
+    const auto refills = hn::MaskFromVec(sign_mask(remaining[v]));
+    const auto height = hn::And(remaining[v], last_bit);
+    const auto top = get(d, stacks.tops.data(), lane_of(v));
+    const auto word = hn::IfThenElse(refills, spread(get(d, words, 0), refill_bits[v]), top);
+    const auto carried =
+        hn::IfThenElseZero(refills, hn::Shl(top, hn::And(hn::Sub(hn::Zero(d), remaining[v]), last_bit)));
+    put(d, unzigzagged(hn::Or3(leading[v], carried, hn::Shr(word, height))), values, index_of(v));
+    put(d, low_bits(word, height), stacks.tops.data(), lane_of(v));
   }
   return words;
 }
@@ -145,8 +172,12 @@ bool merge_values(const uint8_t* bins, size_t count, const uint8_t* extra, size_
   Stacks<T> stacks = first;
   const uint8_t* words = extra + word_bytes;
   size_t i = 0;
+  constexpr size_t kBatch = 4;
+  for (; i + kBatch * kGroup <= count && words - extra >= ptrdiff_t{32 * kBatch}; i += kBatch * kGroup) {
+    words = pop_groups<kBatch>(stacks, bins + i, words, values + i * sizeof(T));
+  }
   for (; i + kGroup <= count && words - extra >= 32; i += kGroup) {
-    words = pop_group(stacks, bins + i, words, values + i * sizeof(T));
+    words = pop_groups<1>(stacks, bins + i, words, values + i * sizeof(T));
   }
   if (words - extra > 32) return false;
 
@@ -156,13 +187,13 @@ bool merge_values(const uint8_t* bins, size_t count, const uint8_t* extra, size_
   std::copy(extra, words, fenced.data() + 32);
   words = begin + (words - extra);
   for (; i + kGroup <= count && words >= begin; i += kGroup) {
-    words = pop_group(stacks, bins + i, words, values + i * sizeof(T));
+    words = pop_groups<1>(stacks, bins + i, words, values + i * sizeof(T));
   }
   if (i < count && words >= begin) {
     std::array<uint8_t, kGroup> last_bins{};
     std::array<uint8_t, 32> padded{};
     std::memcpy(last_bins.data(), bins + i, count - i);
-    words = pop_group(stacks, last_bins.data(), words, padded.data());
+    words = pop_groups<1>(stacks, last_bins.data(), words, padded.data());
     std::memcpy(values + i * sizeof(T), padded.data(), (count - i) * sizeof(T));
   }
   return words == begin;
@@ -187,6 +218,10 @@ namespace hcompress::codecs::simd {
 
 void find_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bins) {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(find_all)(width, values, count, bins);
+}
+
+void find_extremes(const uint8_t* bins, size_t count, uint8_t* extremes) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(find_run_extremes)(bins, count, extremes);
 }
 
 size_t split_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bins, uint8_t* extra) {

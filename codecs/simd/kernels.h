@@ -27,11 +27,13 @@ void merge_columns(size_t width, const uint8_t* const* columns, size_t count, bo
 void reorder(size_t width, const uint8_t* in, size_t count, uint64_t flip, uint8_t* out);
 // out[i] = in[i] - in[i - lag], of the reordered values.
 void difference(size_t width, const uint8_t* in, size_t count, size_t lag, uint64_t flip, uint8_t* out);
-// The inverse of difference with no flip.
-void accumulate(size_t width, uint8_t* values, size_t count, size_t lag);
+// The inverse of difference. With `after_first`, it first undoes a difference of lag 1 that followed.
+void accumulate(size_t width, uint8_t* values, size_t count, size_t lag, uint64_t flip = 0, bool after_first = false);
 // out[i] = a[i] - b[i]
 void subtract(size_t width, const uint8_t* a, const uint8_t* b, size_t count, uint8_t* out);
 void swap_bytes(size_t width, uint8_t* values, size_t count);
+// out[i] = table[min(ids[i], last)]. The table is aligned. For a width of 4, `out` may be `ids`.
+void look_up(size_t width, const uint8_t* table, uint32_t last, const uint32_t* ids, size_t count, uint8_t* out);
 
 // Shifts out the low zero bits that the values of each block share, and notes how many.
 inline constexpr size_t kShiftBlock = 128;
@@ -44,6 +46,9 @@ inline constexpr size_t extra_bits_of(size_t bin) { return bin < 8 ? 0 : bin / 4
 inline constexpr size_t kBinSlack = 128;
 // Also takes widths 1 and 2.
 void find_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bins);
+// Notes the least and the greatest of each run of bins.
+inline constexpr size_t kExtremesRun = 16;
+void find_extremes(const uint8_t* bins, size_t count, uint8_t* extremes);
 // Returns the size of `extra`, which needs room for count * width + kBinSlack bytes.
 size_t split_bins(size_t width, const uint8_t* values, size_t count, uint8_t* bins, uint8_t* extra);
 // Returns false where `bins` and `extra` do not belong together.

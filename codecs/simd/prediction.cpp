@@ -33,30 +33,44 @@ void difference_values(size_t width, const uint8_t* in, size_t count, size_t lag
   reorder_values(width, in, unpredicted, flip, out);
 }
 
+// Sums the values that it is given, a vector at a time.
 template <typename T>
-void running_sum(uint8_t* values, size_t count) {
-  size_t i = 0;
-  T sum = 0;
+class RunningSum {
+ public:
+  HWY_INLINE RunningSum() : carry_(hn::Zero(Tag())) {}
+
+  template <typename V>
+  HWY_INLINE V operator()(V v) {
+    const hn::DFromV<V> d;
+    constexpr size_t kLanes = hn::MaxLanes(d);
+    if constexpr (kLanes == 1) {
+      carry_ = hn::Add(carry_, hn::Set(Tag(), hn::GetLane(v)));
+      return hn::Set(d, hn::GetLane(carry_));
+    } else {
 #if HWY_TARGET != HWY_SCALAR
-  const hn::Full128<T> d;
-  constexpr size_t kLanes = 16 / sizeof(T);
-  auto carry = hn::Zero(d);
-  for (; i + kLanes <= count; i += kLanes) {
-    auto v = get(d, values, i);
-    v = hn::Add(v, hn::ShiftLeftLanes<1>(d, v));
-    if constexpr (kLanes > 2) v = hn::Add(v, hn::ShiftLeftLanes<2>(d, v));
-    if constexpr (kLanes > 4) v = hn::Add(v, hn::ShiftLeftLanes<4>(d, v));
-    if constexpr (kLanes > 8) v = hn::Add(v, hn::ShiftLeftLanes<8>(d, v));
-    put(d, hn::Add(v, carry), values, i);
-    carry = hn::Add(carry, hn::Broadcast<kLanes - 1>(v));
-  }
-  sum = hn::GetLane(carry);
+      constexpr size_t kPerBlock = 16 / sizeof(T);
+      v = hn::Add(v, hn::ShiftLeftLanes<1>(d, v));
+      if constexpr (kPerBlock > 2) v = hn::Add(v, hn::ShiftLeftLanes<2>(d, v));
+      if constexpr (kPerBlock > 4) v = hn::Add(v, hn::ShiftLeftLanes<4>(d, v));
+      if constexpr (kPerBlock > 8) v = hn::Add(v, hn::ShiftLeftLanes<8>(d, v));
+      auto total = hn::Broadcast<kPerBlock - 1>(v);
+      if constexpr (kLanes > kPerBlock) {
+        const auto swapped = hn::SwapAdjacentBlocks(total);
+        v = hn::Add(v, hn::ConcatUpperLower(d, swapped, hn::Zero(d)));
+        total = hn::Add(total, swapped);
+      }
+      v = hn::Add(v, carry_);
+      carry_ = hn::Add(carry_, total);
 #endif
-  for (; i < count; ++i) {
-    sum += load<T>(values + i * sizeof(T));
-    store(values + i * sizeof(T), sum);
+      return v;
+    }
   }
-}
+
+ private:
+  using Tag = hn::ScalableTag<T>;
+  static_assert(HWY_MAX_BYTES <= 32);
+  hn::Vec<Tag> carry_;
+};
 
 // Keeps the sums in registers: a vector load of values just stored one by one would stall.
 template <typename T, size_t kLag>
@@ -73,21 +87,58 @@ size_t running_sums(uint8_t* values, size_t count) {
   return std::max(i, kLag);
 }
 
-void accumulate_values(size_t width, uint8_t* values, size_t count, size_t lag) {
+template <typename T>
+void accumulate_neighbours(uint8_t* values, size_t count, uint64_t flip, bool twice) {
+  RunningSum<T> first;
+  RunningSum<T> second;
+  upwards<T>(0, count, [&, values, flip, twice](auto d, size_t i) HWY_ATTR {
+    const auto v = get(d, values, i);
+    put(d, reordered(second(twice ? first(v) : v), flip), values, i);
+  });
+}
+
+template <typename T>
+void accumulate_rows(uint8_t* values, size_t count, size_t lag, uint64_t flip, bool after_first) {
+  RunningSum<T> first;
+  const auto own = [&, values, after_first](auto d, size_t i)
+                       HWY_ATTR { return after_first ? first(get(d, values, i)) : get(d, values, i); };
+  upwards<T>(0, std::min(lag, count),
+             [=](auto d, size_t i) HWY_ATTR { put(d, reordered(own(d, i), flip), values, i); });
+  upwards<T>(lag, count, [=](auto d, size_t i) HWY_ATTR {
+    put(d, reordered(hn::Add(own(d, i), reordered(get(d, values, i - lag), flip)), flip), values, i);
+  });
+}
+
+void accumulate_values(size_t width, uint8_t* values, size_t count, size_t lag, uint64_t flip, bool after_first) {
   with_type(width, [=]<typename T>(T) HWY_ATTR {
+    if (lag == 1) return accumulate_neighbours<T>(values, count, flip, after_first);
+    if (lag >= hn::Lanes(hn::ScalableTag<T>())) return accumulate_rows<T>(values, count, lag, flip, after_first);
+    if (after_first) accumulate_neighbours<T>(values, count, 0, false);
     const auto add = [=](auto d, size_t i)
                          HWY_ATTR { put(d, hn::Add(get(d, values, i), get(d, values, i - lag)), values, i); };
-    if (lag == 1) {
-      running_sum<T>(values, count);
-    } else if (lag == 2) {
-      upwards<T, 1>(running_sums<T, 2>(values, count), count, add);
-    } else if (lag == 3) {
-      upwards<T, 1>(running_sums<T, 3>(values, count), count, add);
-    } else if (lag >= hn::Lanes(hn::ScalableTag<T>())) {
-      upwards<T>(lag, count, add);
+    if (lag < 4) {
+      upwards<T, 1>(lag == 2 ? running_sums<T, 2>(values, count) : running_sums<T, 3>(values, count), count, add);
     } else {
       upwards<T, 4>(lag, count, add);
     }
+    if (flip != 0) reorder_values(width, values, count, flip, values);
+  });
+}
+
+void look_up_values(size_t width, const uint8_t* table, uint32_t last, const uint32_t* ids, size_t count,
+                    uint8_t* out) {
+  if (width == 4) {
+    upwards<uint32_t>(0, count, [=](auto d, size_t i) HWY_ATTR {
+      const auto indices =
+          hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::Min(hn::LoadU(d, ids + i), hn::Set(d, last)));
+      put(d, hn::GatherIndex(d, reinterpret_cast<const uint32_t*>(table), indices), out, i);
+    });
+    return;
+  }
+  with_type(width, [=]<typename T>(T) HWY_ATTR {
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; ++i)
+      store(out + i * sizeof(T), load<T>(table + size_t{std::min(ids[i], last)} * sizeof(T)));
   });
 }
 
@@ -147,8 +198,12 @@ void difference(size_t width, const uint8_t* in, size_t count, size_t lag, uint6
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(difference_values)(width, in, count, lag, flip, out);
 }
 
-void accumulate(size_t width, uint8_t* values, size_t count, size_t lag) {
-  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(accumulate_values)(width, values, count, lag);
+void accumulate(size_t width, uint8_t* values, size_t count, size_t lag, uint64_t flip, bool after_first) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(accumulate_values)(width, values, count, lag, flip, after_first);
+}
+
+void look_up(size_t width, const uint8_t* table, uint32_t last, const uint32_t* ids, size_t count, uint8_t* out) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(look_up_values)(width, table, last, ids, count, out);
 }
 
 void subtract(size_t width, const uint8_t* a, const uint8_t* b, size_t count, uint8_t* out) {

@@ -20,34 +20,32 @@ void with_value_type(size_t width, const Body& body) {
   }
 }
 
-// Numbers values in the order of their first occurrence.
+// Numbers values in the order of their first occurrence. A slot holds a number plus one, or zero; a sparse table keeps
+// most probes to one.
 template <typename T>
 class Numbering {
  public:
-  explicit Numbering(size_t most) : values_((most + 2) * sizeof(T)) { rehash(kFirstBits); }
+  Numbering(size_t most, size_t expected) : values_((most + 1) * sizeof(T)) {
+    const size_t slots = std::min(6 * std::min(most, expected), 2 * most) + 2 * kBatch;
+    rehash(static_cast<int>(std::bit_width(slots)));
+  }
 
   size_t size() const { return size_; }
 
   void number(const uint8_t* input, size_t count, uint32_t* ids) {
     T* const known = values();
     for (size_t begin = 0; begin < count; begin += kBatch) {
-      // A sparse table keeps most probes to one, and their branch predictable.
-      while ((size_ + kBatch) * (bits_ < kLargeBits ? 4 : 2) > size_t{1} << bits_)
-        rehash(bits_ + (bits_ < kLargeBits ? 2 : 1));
+      if (2 * (size_ + kBatch) > size_t{1} << bits_) rehash(bits_ + 1);
       auto* const slots = slots_.as<uint32_t>();
       const size_t last_slot = (size_t{1} << bits_) - 1;
       const int shift = 64 - bits_;
       uint32_t size = size_;
       for (size_t i = begin, end = std::min(count, begin + kBatch); i < end; ++i) {
         const T value = load<T>(input + i * sizeof(T));
-        // An empty slot names entry 0, which holds the value sought: hit or miss, the probe ends the same way.
-        known[0] = value;
+        if (i + kAhead < count) __builtin_prefetch(&slots[hash(load<T>(input + (i + kAhead) * sizeof(T))) >> shift]);
         size_t slot = hash(value) >> shift;
-        while (known[slots[slot]] != value) slot = (slot + 1) & last_slot;
-        const uint32_t is_new = slots[slot] == 0 ? 1 : 0;
-        known[size + 1] = value;
-        size += is_new;
-        slots[slot] |= size & (0 - is_new);
+        while (slots[slot] != 0 && known[slots[slot]] != value) slot = (slot + 1) & last_slot;
+        if (slots[slot] == 0) known[slots[slot] = ++size] = value;
         ids[i] = slots[slot] - 1;
       }
       size_ = size;
@@ -59,8 +57,7 @@ class Numbering {
 
  private:
   static constexpr size_t kBatch = 256;
-  static constexpr int kFirstBits = 13;
-  static constexpr int kLargeBits = 19;
+  static constexpr size_t kAhead = 16;
 
   static uint64_t hash(uint64_t value) { return (value ^ value >> 32) * 0x9E3779B97F4A7C15; }
 
@@ -84,6 +81,11 @@ class Numbering {
   uint32_t size_ = 0;
 };
 
+// values[i] = table[ids[i]]. Absent values have any ID, so one beyond the table is clamped, not refused.
+void look_up(const Plane& table, const uint32_t* ids, const MutablePlane& values) {
+  simd::look_up(values.width, table.data, static_cast<uint32_t>(table.count - 1), ids, values.count, values.data);
+}
+
 // Sorts the distinct values, as numbers of that type, into `sorted`, and turns `ids` into ranks.
 template <typename T>
 void rank_values(const ValueType& type, Numbering<T>& numbering, uint8_t* sorted, std::span<uint32_t> ids) {
@@ -101,17 +103,8 @@ void rank_values(const ValueType& type, Numbering<T>& numbering, uint8_t* sorted
   uint32_t* const rank_of_id = id_of_rank + distinct;
   numbering.number(sorted, distinct, id_of_rank);
   for (uint32_t rank = 0; rank < distinct; ++rank) rank_of_id[id_of_rank[rank]] = rank;
-  for (uint32_t& id : ids) id = rank_of_id[id];
-}
-
-// values[i] = table[ids[i]]. Absent values have any ID, so one beyond the table is clamped, not refused.
-void look_up(const Plane& table, const uint32_t* ids, const MutablePlane& values) {
-  with_value_type(values.width, [=]<typename T>(T) {
-    const auto last = static_cast<uint32_t>(table.count - 1);
-    for (size_t i = 0; i < values.count; ++i) {
-      store(values.data + i * sizeof(T), load<T>(table.data + size_t{std::min(ids[i], last)} * sizeof(T)));
-    }
-  });
+  look_up({kIdType, reinterpret_cast<const uint8_t*>(rank_of_id), distinct}, ids.data(),
+          {kIdType, reinterpret_cast<uint8_t*>(ids.data()), ids.size()});
 }
 
 size_t read_distinct(const MutablePlane& plane, StreamReader& in) {
@@ -126,7 +119,7 @@ void encode_dictionary(const Plane& plane, const Method& method, StreamWriter& o
   const Mask mask(plane, method.fill, method.coder, out);
   Scratch ids(plane.count * kIdType.width);
   with_value_type(plane.width, [&]<typename T>(T) {
-    Numbering<T> numbering(plane.count);
+    Numbering<T> numbering(plane.count, method.distinct);
     numbering.number(plane.data, plane.count, ids.as<uint32_t>());
     Scratch sorted(numbering.size() * sizeof(T));
     rank_values(plane, numbering, sorted.data(), {ids.as<uint32_t>(), plane.count});
@@ -153,7 +146,7 @@ void encode_repeat(const Plane& plane, const Method& method, StreamWriter& out) 
   auto* const ids = id_memory.as<uint32_t>();
   size_t distinct = 0;
   with_value_type(plane.width, [&]<typename T>(T) {
-    Numbering<T> numbering(plane.count);
+    Numbering<T> numbering(plane.count, method.distinct);
     numbering.number(plane.data, plane.count, ids);
     distinct = numbering.size();
     out.note(distinct);

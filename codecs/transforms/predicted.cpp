@@ -36,16 +36,26 @@ void subtract_predictions(const Plane& plane, const Prediction& prediction, uint
   close_gaps();
 }
 
-void add_predictions(const MutablePlane& plane, const Lags& lags, const Mask* mask) {
-  const uint8_t* const gaps = bits_of(mask);
-  const size_t present = gaps != nullptr ? mask->present() : plane.count;
-  auto lag = lags.rbegin();
-  for (; lag != lags.rend() && *lag == 1; ++lag) simd::accumulate(plane.width, plane.data, present, 1);
-  if (gaps != nullptr) simd::expand(plane.width, plane.data, plane.count, gaps, present);
-  for (bool gaps_are_zero = true; lag != lags.rend(); ++lag, gaps_are_zero = false) {
-    if (gaps != nullptr && !gaps_are_zero) simd::fill_gaps(plane.width, plane.data, plane.count, gaps, 0);
-    simd::accumulate(plane.width, plane.data, plane.count, *lag);
+void add_predictions(const MutablePlane& plane, Lags lags, const Mask* mask, uint64_t flip) {
+  const uint8_t* gaps = bits_of(mask);
+  bool gaps_are_open = gaps == nullptr;
+  const auto open_gaps = [&] {
+    if (!std::exchange(gaps_are_open, true))
+      return simd::expand(plane.width, plane.data, plane.count, gaps, mask->present());
+    if (gaps != nullptr) simd::fill_gaps(plane.width, plane.data, plane.count, gaps, 0);
+  };
+  // One pass undoes a lag of 1 with the lag before it, and the last pass also restores the floats' order.
+  while (!lags.empty()) {
+    const bool paired = lags.size() > 1 && lags.back() == 1 && (gaps == nullptr || lags[lags.size() - 2] == 1);
+    if (paired) lags.pop_back();
+    const size_t lag = lags.back();
+    lags.pop_back();
+    if (lag > 1) open_gaps();
+    simd::accumulate(plane.width, plane.data, gaps_are_open ? plane.count : mask->present(), lag,
+                     lags.empty() ? std::exchange(flip, 0) : 0, paired);
   }
+  if (!gaps_are_open) open_gaps();
+  simd::reorder(plane.width, plane.data, plane.count, flip, plane.data);
 }
 
 }  // namespace
@@ -97,8 +107,7 @@ void decode_predicted(const MutablePlane& plane, const Mask* mask, StreamReader&
     decode_columns(residuals, {.zigzag = true}, in);
   }
   if (shifted) simd::restore_low_zeros(plane.width, plane.data, residuals.count, shifts.data());
-  add_predictions(plane, lags, mask);
-  simd::reorder(plane.width, plane.data, plane.count, plane.flip(low_zeros), plane.data);
+  add_predictions(plane, std::move(lags), mask, plane.flip(low_zeros));
 }
 
 }  // namespace hcompress::codecs

@@ -1,10 +1,10 @@
 #include "engine/analysis/byte_statistics.h"
 
 #include "codecs/codec.h"
-#include "codecs/entropy/frequencies.h"
-#include "codecs/exact_math.h"
+
 #include "codecs/scratch.h"
 #include "codecs/simd/kernels.h"
+#include "codecs/streams.h"
 
 namespace hcompress::engine {
 namespace {
@@ -22,6 +22,14 @@ double probe(const codecs::Plane& plane) {
   codecs::Scratch packed(kStretches * length);
   const auto size = codecs::codec_of(codecs::CodecId::lz4).compress(joined.bytes(), packed.bytes(), 1);
   return static_cast<double>(size.value_or(kStretches * length)) / static_cast<double>(kStretches * length);
+}
+
+// One byte of each value, from each column in turn.
+ByteView scattered_bytes(ByteView bytes, MutableBytes out) {
+  size_t at = 0;
+  const size_t width = bytes.size() / out.size();
+  for (size_t i = 0; i < out.size(); ++i, at = at + 1 == width ? 0 : at + 1) out[i] = bytes[i * width + at];
+  return out;
 }
 
 // Up to 256 evenly spaced bytes of the column tell whether it is noise, as most columns of floats are.
@@ -45,9 +53,9 @@ ByteStatistics measure_bytes(const Sample& sample) {
   codecs::simd::split_columns(values.width, values.data, n, false, columns.data());
 
   ByteStatistics sum{0, 0, 0, 0, {}, 0, 0, 0, probe(sample.plane())};
-  codecs::Histogram all{};
-  codecs::Scratch changed_memory(n);
-  uint8_t* const changed = changed_memory.data();
+  codecs::Scratch memory(2 * n);
+  uint8_t* const changed = memory.data();
+  uint8_t* const deltas = changed + n;
   std::fill_n(changed, n, 0);
   const size_t column_step = (values.width + kMostColumns - 1) / kMostColumns | 1;
   size_t measured = 0;
@@ -56,25 +64,23 @@ ByteStatistics measure_bytes(const Sample& sample) {
     double bits = 8;
     double delta_bits = 8;
     double change_bits = 8;
-    if (looks_like_noise(column)) {
-      for (uint32_t& count : all) count += static_cast<uint32_t>((n + 128) / 256);
+    if (codecs::is_constant(column)) {
+      bits = delta_bits = change_bits = 0;
+    } else if (looks_like_noise(column)) {
       std::fill_n(changed, n, 1);
     } else {
-      codecs::Histogram counts{};
-      codecs::Histogram deltas{};
-      for (size_t start = 0; start < n; start += run) {
-        ++counts[column[start]];
-        for (size_t i = start + 1; i < start + run; ++i) {
-          const auto delta = static_cast<uint8_t>(column[i] - column[i - 1]);
-          ++counts[column[i]];
-          ++deltas[delta];
-          changed[i] |= delta;
-        }
+      codecs::simd::difference(1, column.data(), n, 1, 0, deltas);
+      // A run's first byte has none above it, and takes the second one's difference.
+      for (size_t start = 0; start + 1 < n && run > 1; start += run) deltas[start] = deltas[start + 1];
+      uint16_t unchanged = 0;
+      for (size_t i = 0; i < n; ++i) {
+        changed[i] |= deltas[i];
+        unchanged += deltas[i] == 0 ? 1 : 0;
       }
-      for (size_t s = 0; s < all.size(); ++s) all[s] += counts[s];
-      bits = sampled_entropy(counts, n);
-      delta_bits = run > 1 ? sampled_entropy(deltas, n - n / run) : bits;
-      const double changes = 1 - deltas[0] / neighbours;
+      bits = sampled_entropy(column);
+      // The Lorenzo predictor takes differences of numbers better.
+      delta_bits = values.is_number() ? bits : sampled_entropy(ByteView(deltas, n));
+      const double changes = 1 - static_cast<double>(unchanged) / static_cast<double>(n);
       change_bits = std::min(bits, changes * (bits + 8 * (1 - changes)));
     }
     sum.column_entropy += bits;
@@ -88,7 +94,7 @@ ByteStatistics measure_bytes(const Sample& sample) {
     *bits /= 8 * static_cast<double>(measured);
   }
   for (double& bits : sum.by_column) bits /= 8 * static_cast<double>(measured);
-  sum.entropy = sampled_entropy(all, n * measured) / 8;
+  sum.entropy = sampled_entropy(scattered_bytes(values.bytes(), {deltas, n})) / 8;
   for (size_t start = 0; start < n; start += run) changed[start] = 1;
   sum.flat = static_cast<double>(std::count(changed, changed + n, 0)) / neighbours;
   return sum;

@@ -127,7 +127,8 @@ void score_grids(const std::vector<Grid>& grids, const codecs::Plane& values, Le
       ++counts[bins[i]];
       extra += codecs::simd::extra_bits_of(bins[i]);
     }
-    const double bits = (codecs::entropy_bits(counts) + static_cast<double>(extra)) / static_cast<double>(values.count);
+    const double bits =
+        (codecs::entropy_of(counts).bits + static_cast<double>(extra)) / static_cast<double>(values.count);
     if (levels.grid && bits >= levels.correction_bits) continue;
     levels.grid = grid;
     levels.correction_bits = bits;

@@ -93,6 +93,9 @@ void measure_sequences(const uint8_t* data, size_t width, uint64_t key_mask, std
     repeats += differing == 0 ? 1 : 0;
     for (size_t c = 0; c < column_repeats.size(); ++c) column_repeats[c] += (differing >> (8 * c) & 0xFF) == 0 ? 1 : 0;
   }
+  // A sequence's anchor depends on three of its words, which in quiet data take few values: their number then says
+  // little, unless a short period has left next to none.
+  if (8 * static_cast<double>(anchors.size()) > expected) expected = static_cast<double>(anchors.size());
   result.shape_novelty = novelty(anchors.size() - shape_repeats, anchors.size(), expected);
   result.sequence_novelty = novelty(anchors.size() - repeats, anchors.size(), expected);
   for (size_t c = 0; c < column_repeats.size(); ++c) {
@@ -111,7 +114,7 @@ Repetition measure_repetition(const codecs::Plane& plane, std::span<const uint32
 
   const bool floats = plane.is_wide_float();
   codecs::simd::AnchorSearch search{width, floats && width == 8, floats && width == 4 ? 0xFFFFFF00 : ~0U};
-  search.rarity = std::max(3, static_cast<int>(std::bit_width(count)) * 2 / 3 - 4);
+  search.rarity = std::max(5, static_cast<int>(std::bit_width(count)) * 2 / 3 - 4);
   search.most = 2 * (count >> search.rarity) + 16;
   codecs::Scratch memory(2 * (search.most + 8) * sizeof(uint32_t));
   codecs::simd::Anchors anchors{memory.as<uint32_t>(), memory.as<uint32_t>() + search.most + 8};

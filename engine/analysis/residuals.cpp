@@ -14,17 +14,6 @@ constexpr double kLeastGainBits = 0.03;
 
 bool beats(double bits, double best) { return bits < best * (1 - kLeastGain) - kLeastGainBits; }
 
-// Not std::minmax_element, which branches.
-std::pair<uint8_t, uint8_t> extremes(std::span<const uint8_t> bins) {
-  uint8_t least = 255;
-  uint8_t most = 0;
-  for (const uint8_t bin : bins) {
-    least = std::min(least, bin);
-    most = std::max(most, bin);
-  }
-  return {least, most};
-}
-
 }  // namespace
 
 ResidualProbe::ResidualProbe(const Sample& sample, const Mapping& mapping)
@@ -102,19 +91,23 @@ codecs::MutablePlane ResidualProbe::residuals(const codecs::Lags& lags) {
 ResidualCost ResidualProbe::price(const codecs::MutablePlane& residuals) const {
   const size_t n = residuals.count;
   if (n == 0) return {};
-  constexpr size_t kRun = 16;
+  constexpr size_t kRun = simd::kExtremesRun;
   uint8_t* const bins = residuals.data + size_;
+  uint8_t* const extremes = bins + size_;
   simd::find_bins(residuals.width, residuals.data, n, bins);
+  simd::find_extremes(bins, n, extremes);
   // The coder has a table for each level of roughness, so a bin is also counted as a distance below its run's largest.
   codecs::Histogram counts{};
   codecs::Histogram distances{};
   size_t packed = 0;
+  size_t smallest = 255;
   size_t largest = 0;
   size_t coded = 0;
   size_t extra = 0;
   for (size_t start = 0; start < n; start += kRun) {
     const std::span run(bins + start, std::min(kRun, n - start));
-    const auto [least, most] = extremes(run);
+    const uint8_t least = extremes[2 * start / kRun];
+    const uint8_t most = extremes[2 * start / kRun + 1];
     packed += run.size() * (most < 4 ? std::bit_width(most) : most / 4 + 2);
     if (least == most) {
       extra += run.size() * simd::extra_bits_of(most);
@@ -125,19 +118,21 @@ ResidualCost ResidualProbe::price(const codecs::MutablePlane& residuals) const {
       ++distances[most - bin];
     }
     coded += run.size();
+    smallest = std::min<size_t>(smallest, least);
     largest = std::max<size_t>(largest, most);
   }
-  for (size_t bin = 8; bin <= largest; ++bin) extra += counts[bin] * simd::extra_bits_of(bin);
+  for (size_t bin = smallest; bin <= largest; ++bin) extra += counts[bin] * simd::extra_bits_of(bin);
   const auto per_value = [n](size_t total) { return static_cast<double>(total) / static_cast<double>(n); };
   if (coded == 0) return {per_value(extra), per_value(packed)};
-  const double bin_bits = std::min(sampled_entropy(std::span(counts).first(largest + 1), coded),
-                                   sampled_entropy(std::span(distances).first(largest + 1), coded) + 0.1);
+  const double bin_bits = std::min(sampled_entropy(std::span(counts).subspan(smallest, largest - smallest + 1), coded),
+                                   sampled_entropy(std::span(distances).first(largest - smallest + 1), coded) + 0.1);
   return {bin_bits * per_value(coded) + per_value(extra), per_value(packed)};
 }
 
 ResidualCost ResidualProbe::cost(const codecs::Lags& lags) { return price(residuals(lags)); }
 
-ResidualCost ResidualProbe::narrowed_cost(const codecs::Lags& lags) {
+std::optional<ResidualCost> ResidualProbe::narrowed_cost(const codecs::Lags& lags) {
+  size_t shifted = 0;
   const codecs::MutablePlane values = residuals(lags);
   with_unsigned(values.width, [&]<typename T>(T) {
     auto* const all = reinterpret_cast<std::make_signed_t<T>*>(values.data);
@@ -147,9 +142,10 @@ ResidualCost ResidualProbe::narrowed_cost(const codecs::Lags& lags) {
       for (const auto value : run) any |= static_cast<T>(value);
       if (any == 0 || any % 2 == 1) continue;
       for (auto& value : run) value >>= std::countr_zero(any);
+      shifted += run.size();
     }
   });
-  return price(values);
+  return 16 * shifted > values.count ? std::optional(price(values)) : std::nullopt;
 }
 
 ResidualCost ResidualProbe::coarsened_cost(const codecs::Lags& lags, int bits) {
@@ -164,35 +160,29 @@ ResidualCost ResidualProbe::coarsened_cost(const codecs::Lags& lags, int bits) {
   return price(values);
 }
 
-std::pair<codecs::Lags, codecs::Lags> ResidualProbe::search(std::span<const uint32_t> axes) {
-  std::pair<codecs::Lags, codecs::Lags> best;
+ResidualCost ResidualProbe::search(std::span<const uint32_t> axes, codecs::Lags& for_entropy,
+                                   codecs::Lags& for_packing) {
   ResidualCost least = cost({});
   codecs::Lags path;
-  for (size_t depth = 1; depth <= kMostSearchedLags; ++depth) {
+  std::vector<uint32_t> hopeful(axes.begin(), axes.end());
+  for (size_t depth = 1; depth <= kMostSearchedLags && !hopeful.empty(); ++depth) {
+    const ResidualCost before = least;
     codecs::Lags next;
     double next_entropy = 1e9;
-    for (const uint32_t axis : axes) {
+    std::erase_if(hopeful, [&](uint32_t axis) {
       codecs::Lags lags = path;
       lags.insert(std::ranges::upper_bound(lags, axis, std::greater()), axis);
       const ResidualCost tried = cost(lags);
-      if (beats(tried.packed, least.packed)) {
-        least.packed = tried.packed;
-        best.second = lags;
-      }
-      if (tried.entropy < next_entropy) {
-        next_entropy = tried.entropy;
-        next = std::move(lags);
-      }
-    }
-    if (beats(next_entropy, least.entropy)) {
-      least.entropy = next_entropy;
-      best.first = next;
-    } else if (best.second.size() < depth && depth > 1) {
-      break;
-    }
+      if (beats(tried.packed, least.packed)) std::tie(least.packed, for_packing) = std::pair(tried.packed, lags);
+      if (tried.entropy < next_entropy) std::tie(next_entropy, next) = std::pair(tried.entropy, lags);
+      // An axis that adds noise now will add more later.
+      return depth > 1 && tried.entropy > before.entropy + 0.1;
+    });
+    if (beats(next_entropy, least.entropy)) std::tie(least.entropy, for_entropy) = std::pair(next_entropy, next);
+    if (depth > 1 && for_entropy.size() < depth && for_packing.size() < depth) break;
     path = std::move(next);
   }
-  return best;
+  return least;
 }
 
 }  // namespace hcompress::engine

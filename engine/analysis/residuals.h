@@ -26,12 +26,12 @@ class ResidualProbe {
  public:
   ResidualProbe(const Sample& sample, const Mapping& mapping);
 
-  // Adds one of the `axes` (their lags) at a time, for as long as that pays. Returns the best for an entropy coder, and
-  // the best for bit packing.
-  std::pair<codecs::Lags, codecs::Lags> search(std::span<const uint32_t> axes);
+  // Adds one of the `axes` (their lags) at a time, for as long as that pays. Finds the best lags for an entropy coder
+  // and for bit packing, and returns what each costs.
+  ResidualCost search(std::span<const uint32_t> axes, codecs::Lags& for_entropy, codecs::Lags& for_packing);
   ResidualCost cost(const codecs::Lags& lags);
-  // With the low zero bits that each run shares shifted out.
-  ResidualCost narrowed_cost(const codecs::Lags& lags);
+  // With the low zero bits that each run shares shifted out; nothing where few runs have any.
+  std::optional<ResidualCost> narrowed_cost(const codecs::Lags& lags);
   // As if only every 2^bits-th integer could occur.
   ResidualCost coarsened_cost(const codecs::Lags& lags, int bits);
 

@@ -11,15 +11,31 @@ constexpr size_t kMostRuns = 64;
 constexpr size_t kValuesPerRun = 1024;
 constexpr size_t kMostBytes = 16384;
 
+// A sample looks more regular than its source: Miller and Madow's correction, and a term for samples too small for it.
+double corrected(const codecs::Entropy& entropy, size_t total) {
+  const auto n = static_cast<double>(total);
+  const double seen = static_cast<double>(entropy.symbols - 1) / n;
+  return std::min(8.0, entropy.bits / n + 0.72 * seen * (1 + 1.8 * seen));
+}
+
 }  // namespace
 
 double sampled_entropy(std::span<const uint32_t> counts, size_t total) {
-  const auto n = static_cast<double>(total);
-  const double seen =
-      static_cast<double>(std::ranges::count_if(counts, [](uint32_t count) { return count > 0; }) - 1) / n;
-  // A sample looks more regular than its source: Miller and Madow's correction, and a term for samples too small for
-  // it.
-  return std::min(8.0, codecs::entropy_bits(counts) / n + 0.72 * seen * (1 + 1.8 * seen));
+  return corrected(codecs::entropy_of(counts), total);
+}
+
+double sampled_entropy(ByteView symbols) {
+  // Only the counts of the symbols that occur are gathered: a small sample has far fewer than 256.
+  std::array<uint16_t, 256> counts{};
+  std::array<uint8_t, 257> occurring;
+  size_t distinct = 0;
+  for (const uint8_t symbol : symbols) {
+    occurring[distinct] = symbol;
+    distinct += counts[symbol]++ == 0 ? 1 : 0;
+  }
+  std::array<uint32_t, 256> gathered;
+  for (size_t i = 0; i < distinct; ++i) gathered[i] = counts[occurring[i]];
+  return corrected(codecs::entropy_of(std::span(gathered).first(distinct)), symbols.size());
 }
 
 Sample::Sample(const codecs::Plane& plane)

@@ -18,6 +18,8 @@ inline size_t scattered(size_t index, size_t strata, size_t range) {
 
 // The bits a symbol that an order-0 coder would need for the whole, from the counts of a sample of `total`.
 double sampled_entropy(std::span<const uint32_t> counts, size_t total);
+// The same from the sample itself.
+double sampled_entropy(ByteView symbols);
 
 class Sample {
  public:
