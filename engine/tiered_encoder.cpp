@@ -1,12 +1,13 @@
 #include "engine/tiered_encoder.h"
 
+#include <pthread.h>
+
 #include <cmath>
 #include <numeric>
 
 #include "codecs/scratch.h"
 #include "config/log.h"
 #include "engine/candidates.h"
-#include "engine/per_process.h"
 #include "engine/selector.h"
 #include "engine/stopwatch.h"
 
@@ -15,13 +16,23 @@ namespace {
 
 constexpr size_t kTrialSize = 32 << 10;
 
+// A forked child inherits it, so the lock is held across the fork.
 struct WeightsOverride {
   std::mutex mutex;
   std::optional<config::Weights> weights;
+
+  static WeightsOverride& current() {
+    static WeightsOverride& instance = *[] {
+      const auto unlock = [] { current().mutex.unlock(); };
+      if (pthread_atfork([] { current().mutex.lock(); }, unlock, unlock) != 0) throw std::bad_alloc();
+      return new WeightsOverride;
+    }();
+    return instance;
+  }
 };
 
 Options with_override(Options options) {
-  auto& current = process_wide<WeightsOverride>();
+  auto& current = WeightsOverride::current();
   const std::scoped_lock lock(current.mutex);
   if (current.weights) options.weights = current.weights;
   return options;
@@ -85,7 +96,7 @@ void override_weights(const std::optional<config::Weights>& weights) {
   Options options;
   options.weights = weights;
   options.validate();
-  auto& current = process_wide<WeightsOverride>();
+  auto& current = WeightsOverride::current();
   const std::scoped_lock lock(current.mutex);
   current.weights = weights;
 }

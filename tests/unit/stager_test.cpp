@@ -175,6 +175,8 @@ TEST_CASE_METHOD(StagerFixture, "weights can change while the program runs", "[s
   const Buffer chunk = signal_of(64 * kKiB);
   engine::override_weights(config::parse_weights("asynchronous"));
   const size_t hurried = stager.stage(chunk, integers(), options).size();
+  CHECK(exit_status(start_child([&] { return stager.stage(chunk, integers(), options).size() == hurried ? 0 : 1; })) ==
+        0);
   engine::override_weights(std::nullopt);
   CHECK(hurried > chunk.size());
   CHECK(stager.stage(chunk, integers(), options).size() < 0.7 * chunk.size());
