@@ -8,9 +8,12 @@
 #include <nlohmann/json.hpp>
 #include <variant>
 
+#include "codecs/payload.h"
 #include "config/log.h"
+#include "engine/compress.h"
 #include "engine/hierarchy.h"
 #include "engine/per_process.h"
+#include "engine/stopwatch.h"
 #include "engine/worker_pool.h"
 
 namespace hcompress::engine {
@@ -139,6 +142,16 @@ class Stager::State {
       staged.append({std::move(overflow)});
     }
 
+    // For bytes that are already encoded. Storing carries on down from the first tier that placement uses.
+    void place_and_store(EncodedPiece piece, Staged& staged) {
+      std::vector<Level> levels = hierarchy.levels();
+      const Estimate as_it_is;
+      const Placement placement =
+          place_in_tiers_first({piece.stored.size(), kPlacementUnit, {&as_it_is, 1}, {0, 0, 1}}, levels);
+      piece.level = std::ranges::min(placement.pieces, {}, &Piece::level).level;
+      store(std::move(piece), staged);
+    }
+
     std::optional<tiers::Block> write(tiers::Tier& tier, size_t row, const EncodedPiece& piece) {
       const auto start = std::chrono::steady_clock::now();
       std::optional<tiers::Block> block = tier.write(piece.stored);
@@ -230,16 +243,26 @@ void Staged::append(Part part) {
   parts_.push_back(std::move(part));
 }
 
+Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options) {
+  State::Local& local = state_->local();
+  Stopwatch watch;
+  const Buffer stored = compress(chunk, layout, with_overridden_weights(options));
+  const EngineSeconds seconds{.encoding = watch.lap()};
+  const codecs::ChunkReader reader(stored);
+  Staged staged;
+  for (const codecs::SubTask& subtask : reader.subtasks()) {
+    const ByteView bytes(stored.data() + staged.size(), subtask.stored.data() + subtask.stored.size());
+    std::string candidate(name_of(codecs::stored_transform(subtask.transform)));
+    candidate.append("+").append(codecs::kCodecNames.at(subtask.codec));
+    local.place_and_store({bytes, subtask.slab.length, 0, candidate}, staged);
+  }
+  local.count_chunk(chunk.size(), staged.size(), seconds);
+  return staged;
+}
+
 Staged Stager::stage_bytes(ByteView bytes) {
   Staged staged;
-  if (bytes.empty()) return staged;
-  State::Local& local = state_->local();
-  std::vector<Level> levels = local.hierarchy.levels();
-  const Estimate as_it_is;
-  for (const Piece& piece :
-       place_in_tiers_first({bytes.size(), kPlacementUnit, {&as_it_is, 1}, {0, 0, 1}}, levels).pieces) {
-    local.store({bytes.subspan(staged.size(), piece.length), piece.length, piece.level, ""}, staged);
-  }
+  if (!bytes.empty()) state_->local().place_and_store({bytes, 0, 0, ""}, staged);
   return staged;
 }
 

@@ -84,6 +84,8 @@ class Stager {
   // The result reads back as a stored chunk, for engine::decompress or the native file. A tier that is full or failing
   // is passed over, so neither is an error: see Staged::overflow. A large chunk is spread over the worker pool.
   Staged stage(ByteView chunk, const codecs::Layout& layout, const Options& options);
+  // The result reads back as engine::compress gives it, whatever the tiers and the learned model.
+  Staged stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options);
   // The result reads back as `bytes`.
   Staged stage_bytes(ByteView bytes);
   // Moves the overflow into a temporary file beside the destination; no other thread may be reading `staged`. Throws

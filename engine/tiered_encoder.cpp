@@ -31,13 +31,6 @@ struct WeightsOverride {
   }
 };
 
-Options with_override(Options options) {
-  auto& current = WeightsOverride::current();
-  const std::scoped_lock lock(current.mutex);
-  if (current.weights) options.weights = current.weights;
-  return options;
-}
-
 // The two speeds alone: so small a sample says little about the ratio.
 std::optional<Outcome> time_candidate(ByteView sample, const codecs::Layout& layout, size_t candidate) {
   const SlabPlan plan(sample, layout, {});
@@ -99,6 +92,13 @@ void override_weights(const std::optional<config::Weights>& weights) {
   auto& current = WeightsOverride::current();
   const std::scoped_lock lock(current.mutex);
   current.weights = weights;
+}
+
+Options with_overridden_weights(Options options) {
+  auto& current = WeightsOverride::current();
+  const std::scoped_lock lock(current.mutex);
+  if (current.weights) options.weights = current.weights;
+  return options;
 }
 
 Placement place_in_tiers_first(const Task& task, std::span<Level> levels) {
@@ -231,7 +231,7 @@ TieredEncoder::TieredEncoder(ByteView chunk, const codecs::Layout& layout, const
                              bool learns, ByteView label)
     : chunk_(chunk),
       layout_(layout),
-      options_(with_override(options)),
+      options_(with_overridden_weights(options)),
       learner_(learner),
       learns_(learns),
       writer_(chunk, layout, label),

@@ -31,6 +31,7 @@ struct EncodedPiece {
 
 // While set, these replace the weights of everything that the process stages.
 void override_weights(const std::optional<config::Weights>& weights);
+Options with_overridden_weights(Options options);
 
 // Prices the levels, of which the last is the destination. It gets a piece only if the tiers are full.
 Placement place_in_tiers_first(const Task& task, std::span<Level> levels);

@@ -85,6 +85,19 @@ TEST_CASE_METHOD(StagerFixture, "tiny chunks and opaque bytes are staged too", "
   }
 }
 
+TEST_CASE_METHOD(StagerFixture, "a chunk can be staged just as the filter would store it", "[stager]") {
+  options.codec = "lz4";
+  options.transform = "shuffle";
+  Stager stager = open();
+  for (const size_t size : {0, 100, 2'500'000}) {
+    const Buffer chunk = signal_of(size);
+    CHECK(std::ranges::equal(stager.stage_as_filter(chunk, integers(), options).read(),
+                             engine::compress(chunk, integers(), options)));
+  }
+  CHECK(stager.report().raw_bytes == 2'500'100);
+  CHECK(stager.report().tiers[1].raw_bytes_by_candidate.at("shuffle+lz4") > 2'000'000);
+}
+
 TEST_CASE_METHOD(StagerFixture, "full tiers overflow, and the overflow can be spilled", "[stager]") {
   options.codec = "none";
   Stager stager = open();
