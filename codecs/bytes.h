@@ -1,6 +1,8 @@
 // Views of bytes, and an owning buffer that never zeroes its memory.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdint>
@@ -60,6 +62,7 @@ class Buffer {
     if (grown == nullptr) throw std::bad_alloc();
     data_ = static_cast<uint8_t*>(grown);
     capacity_ = capacity;
+    if (capacity >= kLarge) prefer_huge_pages();
   }
 
   // New bytes are left uninitialised.
@@ -85,6 +88,16 @@ class Buffer {
   }
 
  private:
+  static constexpr size_t kLarge = size_t{4} << 20;
+
+  // Faulting a large buffer in by small pages takes as long as decoding into it.
+  void prefer_huge_pages() {
+    constexpr size_t kHugePage = size_t{2} << 20;
+    const size_t skipped = (kHugePage - reinterpret_cast<uintptr_t>(data_) % kHugePage) % kHugePage;
+    // Only advice: a kernel that refuses it works as before.
+    static_cast<void>(madvise(data_ + skipped, (capacity_ - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE));
+  }
+
   void swap(Buffer& other) noexcept {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);

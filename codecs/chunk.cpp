@@ -24,6 +24,7 @@ struct Header {
 static_assert(sizeof(Header) == 16);
 
 using Checksum = uint32_t;
+static_assert(sizeof(Header) + sizeof(Checksum) == kSubTaskOverhead);
 
 Checksum checksum(ByteView preamble, ByteView bytes) { return static_cast<Checksum>(xxh3(bytes, xxh3(preamble, 0))); }
 

@@ -18,6 +18,9 @@ inline constexpr uint8_t kFormatVersion = 1;
 // Sizes are 32-bit numbers, and a stored chunk with its overhead must fit HDF5's 32 bits too.
 inline constexpr size_t kMaxChunkSize = (size_t{1} << 32) - (size_t{1} << 20);
 
+// The header and the checksum. A payload is never larger than its slab.
+inline constexpr size_t kSubTaskOverhead = 20;
+
 // A run of whole elements within a chunk, in bytes. The last one of a chunk may end in a partial element.
 struct Slab {
   size_t offset = 0;
@@ -34,7 +37,7 @@ class ChunkWriter {
   ChunkWriter(ByteView chunk, const Layout& layout, ByteView label = {});
 
   ByteView preamble() const { return preamble_; }
-  // Appends one sub-task to `out`, never much larger than the slab. Any thread may call it.
+  // Appends one sub-task to `out`. Any thread may call it.
   void encode(Slab slab, const Recipe& recipe, Buffer& out) const;
 
  private:

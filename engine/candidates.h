@@ -5,21 +5,22 @@
 #include <string_view>
 
 #include "codecs/recipe.h"
+#include "config/priority.h"
 
 namespace hcompress::engine {
 
-// Under which goals the filter considers a candidate. The tiers' engine, which learns, considers all.
-enum class Use : uint8_t {
-  always,
-  archive,  // too slow unless bytes are dear
-  pinned,   // another is as good on all data seen, so only an error of prediction would choose it
-};
+// The priorities at which the filter considers a candidate. At the others it is too slow, too weak, or no better than
+// another on any data seen, so that only an error of prediction would choose it. Under a goal with real weights or
+// bandwidths the filter considers those of all priorities, and the tiers' engine, which learns, considers every one.
+using Priorities = unsigned;
+inline constexpr Priorities bit_of(config::Priority priority) { return 1U << static_cast<unsigned>(priority); }
+inline constexpr Priorities kAnyPriority = 7;
 
 struct Candidate {
   std::string_view name;  // models know it by this
   codecs::Transform transform;
   codecs::Coder coder;
-  Use use = Use::always;
+  Priorities priorities = 0;
 };
 
 inline constexpr size_t kNoCompression = 0;

@@ -1,5 +1,7 @@
 #include "engine/compress.h"
 
+#include <atomic>
+
 #include "codecs/chunk.h"
 #include "engine/selector.h"
 #include "engine/worker_pool.h"
@@ -31,17 +33,18 @@ void compress(ByteView chunk, const codecs::Layout& layout, const Options& optio
     return;
   }
 
-  std::vector<Buffer> pieces(slabs.size());
+  // The sub-tasks are packed as they finish, so only the pages that they fill are ever touched.
+  Buffer packed(chunk.size() + slabs.size() * codecs::kSubTaskOverhead);
+  std::atomic<size_t> used = 0;
+  std::vector<ByteView> pieces(slabs.size());
   parallel_for(slabs.size(), [&](size_t i) {
     codecs::Scratch piece;
     encode(slabs[i], piece.buffer());
-    pieces[i].append(piece.bytes());
+    uint8_t* const place = packed.data() + used.fetch_add(piece.bytes().size());
+    pieces[i] = {place, std::ranges::copy(piece.bytes(), place).out};
   });
-  std::vector<size_t> starts{writer.preamble().size()};
-  for (const Buffer& piece : pieces) starts.push_back(starts.back() + piece.size());
-  uint8_t* const stored = room_for(starts.back());
-  std::ranges::copy(writer.preamble(), stored);
-  for (size_t i = 0; i < pieces.size(); ++i) std::ranges::copy(pieces[i], stored + starts[i]);
+  uint8_t* stored = std::ranges::copy(writer.preamble(), room_for(writer.preamble().size() + used)).out;
+  for (const ByteView piece : pieces) stored = std::ranges::copy(piece, stored).out;
 }
 
 Buffer compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label) {

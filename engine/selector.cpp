@@ -17,8 +17,6 @@ constexpr size_t kMostAxes = 4;
 
 // A full search for repeats pays where a stored byte is worth this many seconds of compressing.
 constexpr double kThoroughAnalysisTime = 3e-9;
-// And the slow codecs where it is worth this many.
-constexpr double kArchiveTime = 50e-9;
 // Copying, which is all that storing a slab as it is, or filling a constant one, takes.
 constexpr double kCopySpeed = 10e9;
 
@@ -34,14 +32,11 @@ std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t
   return axes;
 }
 
-bool values_a_byte_at(const Goal& goal, double compress_seconds) {
-  return goal.weights.ratio / goal.bandwidth > compress_seconds * goal.weights.compress;
-}
-
 Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal) {
   codecs::Scratch memory;
   const codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
-  return {plane, axes_of(part, layout.shape, plane.count), values_a_byte_at(goal, kThoroughAnalysisTime)};
+  const bool thorough = goal.weights.ratio / goal.bandwidth > kThoroughAnalysisTime * goal.weights.compress;
+  return {plane, axes_of(part, layout.shape, plane.count), thorough};
 }
 
 // Not every codec is modelled with every transform. A pinned one gets the transform that its nearest relative would.
@@ -110,7 +105,7 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout)
   double least_size = 0;
   for (const codecs::Part& part : parts) {
     const Analysis& analysis = analyses.emplace_back(analyze(part, elements, layout, goal_));
-    const auto& own = estimates.emplace_back(estimates_for(analysis, Model::built_in(), rarest_use()));
+    const auto& own = estimates.emplace_back(estimates_for(analysis, Model::built_in(), true));
     least_size += static_cast<double>(analysis.size()) / std::ranges::max(own, {}, &Estimate::ratio).ratio;
   }
   // A byte has one price in all the fields.
@@ -132,9 +127,17 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout)
   fields_ = {kFieldsCandidate, total / size, total / compress_time, total / decompress_time, fields_.spread / size};
 }
 
-Use SlabPlan::rarest_use() const { return values_a_byte_at(goal_, kArchiveTime) ? Use::archive : Use::always; }
+bool SlabPlan::considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const {
+  if (codec_ && !transform_) return analysis.suits(candidate.transform) && stands_in_for(candidate.coder, *codec_);
+  if (codec_) return candidate.transform == transform_ && candidate.coder.codec != CodecId::none;
+  const Priorities wanted = goal_.relative && !transform_ ? bit_of(priority_) : kAnyPriority;
+  if (frozen && (candidate.priorities & wanted) == 0) return false;
+  if (transform_) return candidate.transform == transform_;
+  return analysis.suits(candidate.transform) &&
+         (!frozen || analysis.is_promising(candidate.transform, candidate.coder.codec));
+}
 
-std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Model& model, Use rarest) const {
+std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Model& model, bool frozen) const {
   if (analysis.is_constant()) {
     return {{kConstantCandidate, std::max(1.0, static_cast<double>(analysis.size()) / 48), kCopySpeed, kCopySpeed}};
   }
@@ -142,13 +145,9 @@ std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Mo
   estimates.reserve(candidates().size());
   for (size_t c = 0; c < candidates().size(); ++c) {
     const Candidate& candidate = candidates()[c];
-    const bool allowed =
-        transform_ ? candidate.transform == transform_ && (!codec_ || estimates.empty())
-                   : analysis.suits(candidate.transform) && (!codec_ || stands_in_for(candidate.coder, *codec_));
-    if (!allowed || candidate.use > rarest || !is_modelled(c) || (codec_ && c == kNoCompression)) continue;
-    if (rarest != Use::pinned && !transform_ && !analysis.is_promising(candidate.transform, candidate.coder.codec))
-      continue;
+    if (!is_modelled(c) || !considers(analysis, candidate, frozen)) continue;
     estimates.push_back(model.predict(c, analysis.features(candidate.transform, candidate.coder.codec)));
+    if (codec_ && transform_) break;  // the others would give the same method
   }
   keep_in_order(estimates);
   // Only `bitpack` on values that are not numbers leaves none.
@@ -176,12 +175,12 @@ codecs::Recipe SlabPlan::recipe_for(std::span<const Trial> trials) const {
   return {methods_for(whole_ ? &*whole_ : nullptr, trials), by_part_};
 }
 
-std::vector<Estimate> SlabPlan::estimates(const Model& model) const { return all_estimates(model, Use::pinned); }
+std::vector<Estimate> SlabPlan::estimates(const Model& model) const { return all_estimates(model, false); }
 
-std::vector<Estimate> SlabPlan::all_estimates(const Model& model, Use rarest) const {
+std::vector<Estimate> SlabPlan::all_estimates(const Model& model, bool frozen) const {
   const codecs::DefaultFloatEnvironment environment;
   std::vector<Estimate> estimates;
-  if (whole_) estimates = estimates_for(*whole_, model, rarest);
+  if (whole_) estimates = estimates_for(*whole_, model, frozen);
   if (!by_part_.empty()) estimates.push_back(fields_);
   if (estimates.empty() || (estimates.front().candidate != kNoCompression && !codec_ && !transform_ && whole_)) {
     estimates.insert(estimates.begin(), {kNoCompression, 1, kCopySpeed, kCopySpeed});
@@ -200,7 +199,7 @@ codecs::Recipe SlabPlan::recipe(size_t candidate) const { return recipe_for(std:
 
 codecs::Recipe SlabPlan::best_recipe() const {
   const codecs::DefaultFloatEnvironment environment;
-  const std::vector<Estimate> all = all_estimates(Model::built_in(), rarest_use());
+  const std::vector<Estimate> all = all_estimates(Model::built_in(), true);
   return recipe_for(shortlist(all, goal_, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_));
 }
 

@@ -27,9 +27,10 @@ class SlabPlan {
   codecs::Recipe best_recipe() const;
 
  private:
-  std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model, Use rarest) const;
-  std::vector<Estimate> all_estimates(const Model& model, Use rarest) const;
-  Use rarest_use() const;
+  // With `frozen`, only the candidates that the filter considers.
+  std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model, bool frozen) const;
+  std::vector<Estimate> all_estimates(const Model& model, bool frozen) const;
+  bool considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const;
   std::vector<codecs::Method> methods_for(const Analysis* analysis, std::span<const Trial> trials) const;
   codecs::Recipe recipe_for(std::span<const Trial> trials) const;
   void choose_for_parts(ByteView elements, const codecs::Layout& layout);

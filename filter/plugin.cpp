@@ -18,9 +18,17 @@ void push_error(const void* caller, const char* callback) noexcept {
   try {
     const Host& host = Host::containing(caller);
     const auto id = [&host](const char* name) { return *static_cast<const hid_t*>(host.require(name)); };
-    HCOMPRESS_HOST_FUNCTION(host, H5Epush2)(H5E_DEFAULT, "hcompress", callback, 0, id("H5E_ERR_CLS_g"),
-                                            id("H5E_PLINE_g"), id("H5E_CANTFILTER_g"), "hcompress: %s",
-                                            hcompress_last_error());
+    const hid_t error_class = id("H5E_ERR_CLS_g");
+    const hid_t major = id("H5E_PLINE_g");
+    const hid_t minor = id("H5E_CANTFILTER_g");
+    const auto push = HCOMPRESS_HOST_FUNCTION(host, H5Epush2);
+    const auto restore = HCOMPRESS_HOST_FUNCTION(host, H5Eset_current_stack);
+    // Recent versions ignore pushes to the current stack while a filter runs, but do let it be replaced.
+    const hid_t stack = HCOMPRESS_HOST_FUNCTION(host, H5Eget_current_stack)();
+    if (stack < 0) return;
+    push(stack, "hcompress", callback, 0, error_class, major, minor, "hcompress: %s", hcompress_last_error());
+    // This also closes the copy.
+    restore(stack);
   } catch (...) {
     return;  // with no error stack within reach, HDF5's own message is all there is
   }

@@ -30,6 +30,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kZstd{pack, unpack, {1, 5, 16}};
+const Codec kZstd{pack, unpack, {1, 5, 19}};
 
 }  // namespace hcompress::codecs

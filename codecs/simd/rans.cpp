@@ -48,6 +48,12 @@ HWY_INLINE void each_vector(const Body& body) {
   for (size_t v = 0; v < kLanes / kVector; ++v) body(v);
 }
 
+// The order in which the decoder takes words, so that the first vector to need them is the first to be ready.
+template <size_t kLanes, typename Body>
+HWY_INLINE void each_vector_down(const Body& body) {
+  each_vector<kLanes>([&](size_t done) HWY_ATTR { body(kLanes / kVector - 1 - done); });
+}
+
 template <size_t kLanes>
 uint8_t* encode_lanes(const Rans& rans, const uint8_t* bytes, size_t blocks, const uint8_t* selectors, uint8_t* words) {
   const Tag d;
@@ -119,20 +125,19 @@ const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_
     const uint32_t* const table = tables + ((selectors[block] - size_t{1}) << precision);
     for (size_t step = 0; step < kBlock / kLanes; ++step) {
       Vectors<decltype(d), kLanes> entries;
-      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+      each_vector_down<kLanes>([&](size_t v) HWY_ATTR {
         entries[v] = hn::GatherIndex(d, table, hn::BitCast(di, hn::And(states[v], slot_mask)));
       });
       std::array<hn::Mask<decltype(d)>, kLanes / kVector> refills;
       std::array<size_t, kLanes / kVector> refill_bits;
-      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+      each_vector_down<kLanes>([&](size_t v) HWY_ATTR {
         const auto high = hn::ShiftRightSame(states[v], precision);
         const auto bias = hn::Add(hn::And(hn::ShiftRight<8>(entries[v]), hn::Set(d, 0xFFF)), high);
         states[v] = hn::Add(hn::Mul(hn::ShiftRight<20>(entries[v]), high), bias);
         refills[v] = hn::RebindMask(d, hn::Lt(hn::BitCast(di, states[v]), hn::Set(di, kLowestState)));
         refill_bits[v] = hn::BitsFromMask(d, refills[v]);
       });
-      each_vector<kLanes>([&](size_t done) HWY_ATTR {
-        const size_t v = states.size() - 1 - done;
+      each_vector_down<kLanes>([&](size_t v) HWY_ATTR {
         end -= 2 * std::popcount(refill_bits[v]);
         const auto words = hn::PromoteTo(d, spread(get(d16, end, 0), refill_bits[v]));
         states[v] = hn::IfThenElse(refills[v], hn::Or(hn::ShiftLeft<16>(states[v]), words), states[v]);

@@ -132,16 +132,18 @@ def large_array(arrays):
 
 def large(arrays, arguments):
     array = large_array(arrays)
-    best = {}
-    for threads in (1, 2) * arguments.rounds:
+    buffers = Library(hcompress.compress, hcompress.decompress)
+    contenders = {"no filter": Filter({}), BALANCED: ours()[BALANCED], "hcompress.compress": buffers}
+    results = {}
+    for threads in (2, 1):
         os.environ["HCOMPRESS_THREADS"] = str(threads)
-        result = ours()[BALANCED].run(array, array.shape)
-        before = best.get(threads, result)
-        best[threads] = Result(result.ratio, max(result.write, before.write), max(result.read, before.read))
-    os.environ["HCOMPRESS_THREADS"] = "1"
-    print_table("One chunk of 32 MiB", {f"{BALANCED}, {threads} thread(s)": result for threads, result in best.items()})
-    target("write, two threads over one", best[2].write / best[1].write, 1.6)
-    target("read, two threads over one", best[2].read / best[1].read, 1.6)
+        results[threads] = race(contenders, array, array.shape, 2 * arguments.rounds)
+    rows = {f"{name}, {n} thread(s)": results[n][name] for name in contenders for n in (1, 2)}
+    del rows["no filter, 2 thread(s)"]
+    print_table("One chunk of 32 MiB", rows)
+    for what in ("write", "read"):
+        one, two = (getattr(results[threads][BALANCED], what) for threads in (1, 2))
+        target(f"{what} through h5py, two threads over one", two / one, 1.6)
     # In a process of its own, whose peak nothing else has raised.
     child = subprocess.run([sys.executable, __file__, "--peak"], input=array.tobytes(), capture_output=True, check=True)
     target("extra memory on two threads, HDF5's own included, in chunks", int(child.stdout) / array.nbytes, most=3)

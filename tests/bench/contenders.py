@@ -131,7 +131,7 @@ def race(
     for _ in range(rounds):
         for name, contender in contenders.items():
             before = best.get(name)
-            result = before if before and array.nbytes / before.write > 0.1e6 else contender.run(array, chunks)
+            result = before if before and array.nbytes / before.write > 0.25e6 else contender.run(array, chunks)
             if result is not None:
                 before = before or result
                 best[name] = Result(result.ratio, max(result.write, before.write), max(result.read, before.read))
