@@ -55,6 +55,9 @@ struct Codec {
   Levels levels;
 };
 
+// The level of `ans` for a small stream that belongs to a large one: a few bytes more, for twice the speed.
+inline constexpr int kHurriedAns = -1;
+
 inline constexpr size_t kLargestCodecInput = size_t{1} << 30;
 
 const Codec& codec_of(CodecId id);

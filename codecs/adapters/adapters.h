@@ -18,9 +18,6 @@ extern const Codec kBlosc;
 extern const Codec kAns;
 extern const Codec kBitpack;
 
-// The level of `ans` for a small stream that belongs to a large one: a few bytes more, for twice the speed.
-inline constexpr int kHurriedAns = -1;
-
 // For the libraries that take bytes as char.
 inline const char* chars(ByteView bytes) { return reinterpret_cast<const char*>(bytes.data()); }
 inline char* chars(MutableBytes bytes) { return reinterpret_cast<char*>(bytes.data()); }

@@ -11,9 +11,9 @@ using simd::kBlock;
 
 constexpr int kLeastPrecision = 10;
 constexpr size_t kFewLanes = 8;
-constexpr size_t kManyLanes = 32;
-// Many lanes are twice as fast, and cost 70 bytes more.
-constexpr double kBytesForManyLanes = 4096;
+constexpr size_t kManyLanes = 64;
+// More lanes are faster, and each wastes about three bytes.
+constexpr double kBytesPerLane = 256;
 
 // The stream's first byte.
 struct Setup {
@@ -22,13 +22,14 @@ struct Setup {
   size_t lanes = kFewLanes;
   bool skips = false;
 
+  // The digits have the bases 9, 2, 3 and 4, least significant first.
   uint8_t packed() const {
-    return static_cast<uint8_t>(tables | (precision - kLeastPrecision) << 4 | (lanes == kManyLanes ? 0x40 : 0) |
-                                (skips ? 0x80 : 0));
+    return static_cast<uint8_t>(
+        tables + 9 * ((skips ? 1 : 0) + 2 * (precision - kLeastPrecision + 3 * std::countr_zero(lanes / kFewLanes))));
   }
   static Setup unpacked(uint8_t byte) {
-    return {byte & 0xFU, kLeastPrecision + std::min(byte >> 4 & 3, 2), (byte & 0x40) != 0 ? kManyLanes : kFewLanes,
-            byte >= 0x80};
+    require_intact(byte < 9 * 2 * 3 * 4, "an ANS stream has an invalid header");
+    return {byte % 9U, kLeastPrecision + byte / 18 % 3, kFewLanes << (byte / 54), byte / 9 % 2 == 1};
   }
 };
 
@@ -37,7 +38,9 @@ Setup choose_setup(const BlockClasses& classes, size_t size, bool hurried) {
   const int wanted = static_cast<int>(std::bit_width(size / std::max<size_t>(1, setup.tables))) - 2;
   // Several full-size tables would not fit the decoder's first-level cache.
   setup.precision = std::clamp(wanted, kLeastPrecision, setup.tables > 2 ? 11 : 12);
-  if (hurried || classes.estimated_bits > 8 * kBytesForManyLanes) setup.lanes = kManyLanes;
+  const double affordable = classes.estimated_bits / 8 / kBytesPerLane * (hurried ? 4 : 1);
+  setup.lanes =
+      std::bit_floor(std::clamp(static_cast<size_t>(affordable), hurried ? 2 * kFewLanes : kFewLanes, kManyLanes));
   return setup;
 }
 
@@ -61,7 +64,7 @@ std::optional<size_t> encode(ByteView in, MutableBytes out, bool plain, bool hur
   if (classes.needs_selectors()) {
     Scratch coded(2 * selectors.bytes().size() + 1024);
     const std::optional<size_t> size =
-        encode(selectors.bytes(), coded.bytes(), true, classes.estimated_bits > 8 * 8 * kBytesForManyLanes);
+        encode(selectors.bytes(), coded.bytes(), true, classes.estimated_bits > 8 * 2 * kManyLanes * kBytesPerLane);
     if (!size) return std::nullopt;
     append_varint(head, *size);
     head.insert(head.end(), coded.data(), coded.data() + *size);
@@ -104,7 +107,7 @@ bool decode(ByteView in, MutableBytes out, bool plain) {
   Scratch selectors(blocks + (tail > 0 ? 1 : 0));
   if (setup.tables == 1 && !setup.skips) {
     std::ranges::fill(selectors.bytes(), 1);
-  } else if (plain || setup.tables > kMostTables || !decode(stored.take(stored.varint()), selectors.bytes(), true) ||
+  } else if (plain || !decode(stored.take(stored.varint()), selectors.bytes(), true) ||
              std::ranges::max(selectors.bytes()) > setup.tables) {
     return false;
   }

@@ -40,6 +40,7 @@ uint8_t* pack(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t* pac
     any |= any >> 16;
     const int width = std::bit_width(static_cast<unsigned>(any | any >> 8) & 0xFFU);
     widths[block] = static_cast<uint8_t>(width);
+    if (width == 0) continue;
     std::array<uint8_t, kBlock> words;
     for (size_t i = 0; i < kBlock / 8; i += hn::Lanes(d)) {
       const auto pairs = join<8>(get(d, bytes, i), kEvenBytes, width);

@@ -112,7 +112,7 @@ void survey_blocks(const uint8_t* bytes, size_t blocks, uint16_t* sums);
 inline constexpr uint8_t kSkippedBlock = 0;
 inline constexpr uint32_t kLowestState = 1U << 15;
 struct Rans {
-  size_t lanes = 0;  // 8 or 32
+  size_t lanes = 0;  // 8, 16, 32 or 64
   int precision = 0;
   const uint32_t* tables = nullptr;  // table s - 1 serves selector s
   uint32_t* states = nullptr;

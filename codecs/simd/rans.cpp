@@ -54,29 +54,80 @@ HWY_INLINE void each_vector_down(const Body& body) {
   each_vector<kLanes>([&](size_t done) HWY_ATTR { body(kLanes / kVector - 1 - done); });
 }
 
-template <size_t kLanes>
+// Broadcasts and blends: the gather instruction is microcoded on many CPUs, and holds up everything around it.
+template <typename D, typename Index>
+HWY_INLINE hn::Vec<D> entries_at(D d, const uint32_t* table, const Index* slots) {
+#if HWY_MAX_BYTES >= 32
+  const hn::Repartition<uint64_t, D> pairs;
+  const auto pair = [&](size_t i) HWY_ATTR {
+    return hn::BitCast(pairs, hn::OddEven(hn::Set(d, table[slots[i + 1]]), hn::Set(d, table[slots[i]])));
+  };
+  return hn::BitCast(d, hn::ConcatUpperLower(pairs, hn::OddEven(pair(6), pair(4)), hn::OddEven(pair(2), pair(0))));
+#else
+  std::array<uint32_t, kVector> entries;
+  for (size_t i = 0; i < kVector; ++i) entries[i] = table[slots[i]];
+  return hn::LoadU(d, entries.data());
+#endif
+}
+
+// With `kTakesTurns` there is a second set of states, and the sets take turns, so that one step need not wait for the
+// last.
+template <typename D, size_t kLanes, bool kTakesTurns>
+class States {
+ public:
+  HWY_INLINE explicit States(const uint32_t* stored) {
+    each_vector<kLanes>([&](size_t v) HWY_ATTR {
+      now[v] = hn::BitCast(D(), hn::LoadU(Unsigned(), stored + v * kVector));
+      if constexpr (kTakesTurns) next_[v] = hn::BitCast(D(), hn::LoadU(Unsigned(), stored + kLanes + v * kVector));
+    });
+  }
+  HWY_INLINE void store(uint32_t* stored) const {
+    each_vector<kLanes>([&](size_t v) HWY_ATTR {
+      hn::StoreU(hn::BitCast(Unsigned(), now[v]), Unsigned(), stored + v * kVector);
+      if constexpr (kTakesTurns)
+        hn::StoreU(hn::BitCast(Unsigned(), next_[v]), Unsigned(), stored + kLanes + v * kVector);
+    });
+  }
+  HWY_INLINE void turn() {
+    if constexpr (kTakesTurns) {
+      each_vector<kLanes>([&](size_t v) HWY_ATTR {
+        const auto waiting = next_[v];
+        next_[v] = now[v];
+        now[v] = waiting;
+      });
+    }
+  }
+
+  Vectors<D, kLanes> now;
+
+ private:
+  using Unsigned = hn::RebindToUnsigned<D>;
+  Vectors<D, kLanes> next_;
+};
+
+template <size_t kLanes, bool kTakesTurns>
 uint8_t* encode_lanes(const Rans& rans, const uint8_t* bytes, size_t blocks, const uint8_t* selectors, uint8_t* words) {
   const Tag d;
   const hn::RebindToUnsigned<Tag> du;
-  const hn::Rebind<uint8_t, Tag> d8;
+
   const hn::Rebind<uint16_t, Tag> d16;
   const int precision = rans.precision;
   const int spill_shift = 31 - precision;
   const auto slots = hn::Set(d, 1 << rans.precision);
-  const auto* const tables = reinterpret_cast<const int32_t*>(rans.tables);
-  Vectors<Tag, kLanes> states;
-  for (size_t v = 0; v < states.size(); ++v) states[v] = hn::BitCast(d, hn::LoadU(du, rans.states + v * kVector));
+  const uint32_t* const tables = rans.tables;
+  States<Tag, kLanes, kTakesTurns> sets(rans.states);
+  auto& states = sets.now;
 
   for (size_t block = blocks; block-- > 0;) {
     if (selectors[block] == kSkippedBlock) continue;
-    const int32_t* const table = tables + (selectors[block] - size_t{1}) * 256;
+    const uint32_t* const table = tables + (selectors[block] - size_t{1}) * 256;
     for (size_t step = kBlock / kLanes; step-- > 0;) {
       const uint8_t* const symbols = bytes + block * kBlock + step * kLanes;
       Vectors<Tag, kLanes> entries;
       Vectors<Tag, kLanes> frequencies;
       Vectors<Tag, kLanes> quotients;
       each_vector<kLanes>([&](size_t v) HWY_ATTR {
-        entries[v] = hn::GatherIndex(d, table, hn::PromoteTo(d, hn::LoadU(d8, symbols + v * kVector)));
+        entries[v] = hn::BitCast(d, entries_at(du, table, symbols + v * kVector));
         frequencies[v] = hn::And(entries[v], hn::Set(d, 0xFFFF));
       });
       const auto before = states;
@@ -98,13 +149,14 @@ uint8_t* encode_lanes(const Rans& rans, const uint8_t* bytes, size_t blocks, con
         const auto rough = hn::Add(hn::ShiftLeftSame(quotients[v], precision), hn::ShiftRight<16>(entries[v]));
         states[v] = hn::Add(hn::Add(rough, remainder), hn::IfThenZeroElse(hn::Lt(remainder, frequencies[v]), unused));
       });
+      sets.turn();
     }
   }
-  for (size_t v = 0; v < states.size(); ++v) hn::StoreU(hn::BitCast(du, states[v]), du, rans.states + v * kVector);
+  sets.store(rans.states);
   return words;
 }
 
-template <size_t kLanes>
+template <size_t kLanes, bool kTakesTurns>
 const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_t* end, const uint8_t* selectors,
                             size_t blocks, uint8_t skipped_symbol, uint8_t* bytes) {
   const Tag di;
@@ -114,8 +166,8 @@ const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_
   const int precision = rans.precision;
   const uint32_t* const tables = rans.tables;
   const auto slot_mask = hn::Set(d, (1U << precision) - 1);
-  Vectors<decltype(d), kLanes> states;
-  for (size_t v = 0; v < states.size(); ++v) states[v] = hn::LoadU(d, rans.states + v * kVector);
+  States<hn::RebindToUnsigned<Tag>, kLanes, kTakesTurns> sets(rans.states);
+  auto& states = sets.now;
 
   for (size_t block = 0; block < blocks; ++block, bytes += kBlock) {
     if (selectors[block] == kSkippedBlock) {
@@ -124,10 +176,13 @@ const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_
     }
     const uint32_t* const table = tables + ((selectors[block] - size_t{1}) << precision);
     for (size_t step = 0; step < kBlock / kLanes; ++step) {
+      sets.turn();
+      std::array<uint32_t, kLanes> slots;
+      each_vector_down<kLanes>([&](size_t v)
+                                   HWY_ATTR { hn::StoreU(hn::And(states[v], slot_mask), d, &slots[v * kVector]); });
+      asm("" : "+m"(slots));  // or the compiler extracts them from the vectors one by one, which is slower
       Vectors<decltype(d), kLanes> entries;
-      each_vector_down<kLanes>([&](size_t v) HWY_ATTR {
-        entries[v] = hn::GatherIndex(d, table, hn::BitCast(di, hn::And(states[v], slot_mask)));
-      });
+      each_vector_down<kLanes>([&](size_t v) HWY_ATTR { entries[v] = entries_at(d, table, &slots[v * kVector]); });
       std::array<hn::Mask<decltype(d)>, kLanes / kVector> refills;
       std::array<size_t, kLanes / kVector> refill_bits;
       each_vector_down<kLanes>([&](size_t v) HWY_ATTR {
@@ -148,18 +203,21 @@ const uint8_t* decode_lanes(const Rans& rans, const uint8_t* begin, const uint8_
       if (end < begin) return nullptr;
     }
   }
-  for (size_t v = 0; v < states.size(); ++v) hn::StoreU(states[v], d, rans.states + v * kVector);
+  sets.store(rans.states);
   return end;
 }
 
 uint8_t* encode(const Rans& rans, const uint8_t* bytes, size_t blocks, const uint8_t* selectors, uint8_t* words) {
-  return (rans.lanes == 8 ? encode_lanes<8> : encode_lanes<32>)(rans, bytes, blocks, selectors, words);
+  constexpr std::array kByLanes{encode_lanes<8, false>, encode_lanes<8, true>, encode_lanes<32, false>,
+                                encode_lanes<32, true>};
+  return kByLanes[std::countr_zero(rans.lanes / 8)](rans, bytes, blocks, selectors, words);
 }
 
 const uint8_t* decode(const Rans& rans, const uint8_t* begin, const uint8_t* end, const uint8_t* selectors,
                       size_t blocks, uint8_t skipped_symbol, uint8_t* bytes) {
-  return (rans.lanes == 8 ? decode_lanes<8> : decode_lanes<32>)(rans, begin, end, selectors, blocks, skipped_symbol,
-                                                                bytes);
+  constexpr std::array kByLanes{decode_lanes<8, false>, decode_lanes<8, true>, decode_lanes<32, false>,
+                                decode_lanes<32, true>};
+  return kByLanes[std::countr_zero(rans.lanes / 8)](rans, begin, end, selectors, blocks, skipped_symbol, bytes);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@ namespace {
 constexpr uint64_t kBinned = 1;
 constexpr uint64_t kShifted = 2;
 constexpr int kFlagBits = 2;
+constexpr size_t kManyExtraBytes = 2500;
 
 size_t shift_count(size_t count) { return (count + simd::kShiftBlock - 1) / simd::kShiftBlock; }
 
@@ -80,9 +81,11 @@ void encode_predicted(const Plane& plane, const Prediction& prediction, const Co
     return;
   }
   Scratch bins(residuals.count);
-  out.add_raw(residuals.size() + simd::kBinSlack,
-              [&](uint8_t* extra) { return simd::split_bins(plane.width, work, residuals.count, bins.data(), extra); });
-  out.add(bins.bytes(), coder);
+  size_t extra_size = 0;
+  out.add_raw(residuals.size() + simd::kBinSlack, [&](uint8_t* extra) {
+    return extra_size = simd::split_bins(plane.width, work, residuals.count, bins.data(), extra);
+  });
+  out.add(bins.bytes(), {CodecId::ans, extra_size > kManyExtraBytes ? kHurriedAns : 0});
 }
 
 void decode_predicted(const MutablePlane& plane, const Mask* mask, StreamReader& in) {

@@ -1,4 +1,4 @@
-// PRIMACY (Shah et al., IEEE Cluster 2012): the two high-order bytes of each float become an ID ranked by frequency,
+// PRIMACY (Shah et al.): the two high-order bytes of each float become an ID ranked by frequency,
 // the IDs are laid out by column, and the other bytes go to ISOBAR. For floats of 4 and 8 bytes.
 #pragma once
 
