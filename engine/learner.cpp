@@ -26,6 +26,7 @@ constexpr uint32_t kOutcomesOfAKind = 2;
 // From this many slabs of a kind on, candidates that were not tried on it get the benefit of more doubt.
 constexpr uint64_t kFirstSearch = 8;
 constexpr double kUntriedSpread = 0.15;
+constexpr double kGoodNews = 2;              // the logarithm of a speed's error
 constexpr uint64_t kFirstTrialPause = 4096;  // slabs
 
 // Variances, of logarithms to base 2.
@@ -122,6 +123,7 @@ struct Learner::Belief {
   Regression compress_speed{kSpeedDoubt};
   Regression decompress_speed{kSpeedDoubt};
   bool learned = false;
+  bool heard_good_news = false;
   uint64_t next_trial = 0;  // a count of slabs
 };
 
@@ -171,9 +173,27 @@ void Learner::record(const Outcome& outcome) {
     update();
 }
 
+// A codec that is far faster than believed is probably so after every transform. Bad news is not shared: nothing would
+// correct it where it was wrong.
+void Learner::share_good_news(const Outcome& outcome, Model& model) {
+  const auto& [features, measured, kind] = outcome;
+  const CandidateModel& own = model.by_candidate[measured.candidate];
+  const double compress_error = error_of(own.log_compress_speed, features, measured.compress_speed);
+  const double decompress_error = error_of(own.log_decompress_speed, features, measured.decompress_speed);
+  if (compress_error < kGoodNews) return;
+  for (size_t c = 0; c < beliefs_.size(); ++c) {
+    const bool same_codec = candidates()[c].coder.codec == candidates()[measured.candidate].coder.codec;
+    if (c == measured.candidate || !same_codec || beliefs_[c].learned || beliefs_[c].heard_good_news) continue;
+    beliefs_[c].heard_good_news = true;
+    model.by_candidate[c].log_compress_speed[feature("one")] += compress_error;
+    model.by_candidate[c].log_decompress_speed[feature("one")] += decompress_error;
+  }
+}
+
 void Learner::update() {
   auto next = std::make_shared<Model>(*model_);
   for (const Outcome& outcome : pending_) {
+    share_good_news(outcome, *next);
     beliefs_[outcome.measured.candidate].learn(outcome, next->by_candidate[outcome.measured.candidate]);
   }
   pending_.clear();

@@ -58,6 +58,7 @@ class Learner {
   struct Belief;
 
   void update();
+  void share_good_news(const Outcome& outcome, Model& model);
 
   const uint32_t interval_;
   mutable std::mutex mutex_;

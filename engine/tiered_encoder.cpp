@@ -31,6 +31,12 @@ struct WeightsOverride {
   }
 };
 
+// A plan chooses for each field of a compound type by itself, and needs the price of a byte for that.
+Options at_bandwidth(Options options, double bandwidth) {
+  options.bandwidth = bandwidth;
+  return options;
+}
+
 // The two speeds alone: so small a sample says little about the ratio.
 std::optional<Outcome> time_candidate(ByteView sample, const codecs::Layout& layout, size_t candidate) {
   const SlabPlan plan(sample, layout, {});
@@ -115,10 +121,11 @@ Placement place_in_tiers_first(const Task& task, std::span<Level> levels) {
 
 class TieredEncoder::Job {
  public:
-  Job(const TieredEncoder& encoder, codecs::Slab slab)
+  Job(const TieredEncoder& encoder, codecs::Slab slab, double bandwidth)
       : encoder_(encoder),
         slab_(slab),
-        plan_(encoder.chunk_.subspan(slab.offset, slab.length), encoder.layout_, encoder.options_),
+        plan_(encoder.chunk_.subspan(slab.offset, slab.length), encoder.layout_,
+              at_bandwidth(encoder.options_, bandwidth)),
         forecast_(encoder.learns_ ? encoder.learner_.forecast(plan_)
                                   : Forecast{plan_.estimates(*encoder.learner_.model())}) {
     seconds_.analysis = watch_.lap();
@@ -126,7 +133,6 @@ class TieredEncoder::Job {
 
   EngineSeconds run(std::vector<Level> levels, const Sink& sink) {
     const Options& options = encoder_.options_;
-    if (options.bandwidth) levels.back().bandwidth = *options.bandwidth;
     const size_t unit = std::lcm(kPlacementUnit, encoder_.layout_.element_size());
     Goal goal{options.goal().weights};
     const Placement placement = place_in_tiers_first({slab_.length, unit, forecast_.estimates, goal.weights}, levels);
@@ -239,8 +245,12 @@ TieredEncoder::TieredEncoder(ByteView chunk, const codecs::Layout& layout, const
 
 EngineSeconds TieredEncoder::encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels,
                                     const Sink& sink) const {
-  Job job(*this, slab);
-  return job.run(levels(), sink);
+  Stopwatch watch;
+  std::vector<Level> now = levels();
+  if (options_.bandwidth) now.back().bandwidth = *options_.bandwidth;
+  const EngineSeconds monitoring{.placement = watch.lap()};
+  Job job(*this, slab, now.back().bandwidth);
+  return job.run(std::move(now), sink) += monitoring;
 }
 
 }  // namespace hcompress::engine

@@ -45,7 +45,7 @@ class TieredEncoder {
                 ByteView label = {});
 
   const std::vector<codecs::Slab>& slabs() const { return slabs_; }
-  // Hands the slab's pieces to `sink` in order. `levels` is asked once the slab is analysed. Any thread may call it.
+  // Hands the slab's pieces to `sink` in order. `levels` is timed as part of placement. Any thread may call it.
   EngineSeconds encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels, const Sink& sink) const;
 
  private:

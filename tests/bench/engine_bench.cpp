@@ -192,6 +192,8 @@ Json recovery(const Array& array) {
 // Through a real stager. With `hold`, each chunk is written once and kept; without, `count` are written, and released
 // 16 at a time.
 Json stage(const std::vector<Array>& arrays, const Json& job) {
+  // A pinned candidate is timed with its memory and codec already set up. This pass has a model of its own.
+  one_pass(arrays, false, 25e6);
   Stager stager(config::parse(job["config"].get<std::string>()), "unused.h5");
   std::vector<const Chunk*> chunks;
   for (const Array& array : arrays) {

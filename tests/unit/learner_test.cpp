@@ -103,6 +103,19 @@ TEST_CASE("a candidate whose ratio is underrated is found on a long run of like 
   CHECK(sizes.back() < bytes.size() / 2);
 }
 
+TEST_CASE("a codec that is far faster than believed is believed so after other transforms too", "[learner]") {
+  const auto speed = [](const Model& model, std::string_view name) {
+    const size_t candidate = std::ranges::find(candidates(), name, &Candidate::name) - candidates().begin();
+    return model.predict(candidate, features_at(-1));
+  };
+  const Model& before = Model::built_in();
+  Learner learner(before, 16);
+  const Estimate believed = speed(before, "shuffle+lz4");
+  learner.record({features_at(-1), {believed.candidate, 0, 8 * believed.compress_speed}});
+  CHECK(speed(*learner.model(), "delta+lz4").compress_speed > 4 * speed(before, "delta+lz4").compress_speed);
+  CHECK(speed(*learner.model(), "delta+zstd1").compress_speed == speed(before, "delta+zstd1").compress_speed);
+}
+
 TEST_CASE("the model follows every n outcomes", "[learner]") {
   Learner learner(ladder(), 3);
   const auto first = learner.model();
