@@ -24,6 +24,16 @@ std::vector<uint8_t> fill_element(hid_t properties, hid_t type, size_t size) {
   return fill;
 }
 
+hid_t predefined_equal_to(hid_t type) {
+  const Hdf5& library = h5();
+  for (const hid_t* predefined : {library.H5T_IEEE_F32LE_g, library.H5T_IEEE_F64LE_g, library.H5T_STD_I32LE_g,
+                                  library.H5T_STD_I64LE_g, library.H5T_STD_I16LE_g, library.H5T_STD_U8LE_g,
+                                  library.H5T_STD_U16LE_g, library.H5T_STD_U32LE_g, library.H5T_STD_U64LE_g}) {
+    if (check(library.H5Tequal(type, *predefined), kAction) > 0) return *predefined;
+  }
+  return H5I_INVALID_HID;
+}
+
 size_t cache_limit(void* handle) {
   size_t asked = 0;
   check(h5().H5Pget_chunk_cache(dataset_access_properties(handle), nullptr, &asked, nullptr), kAction);
@@ -56,9 +66,9 @@ std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
 
   auto dataset = std::make_shared<Dataset>();
   dataset->key = object_info(handle, H5I_DATASET).key;
-  dataset->options = filter.parameters->options;
-  dataset->layout = filter.parameters->layout;
   dataset->disguise = Disguise::from_flags(filter.parameters->connector_flags);
+  dataset->coding = {filter.parameters->layout, filter.parameters->options, dataset->disguise.added_filter};
+  dataset->predefined_type = predefined_equal_to(type);
   dataset->cache_limit = cache_limit(handle);
 
   Geometry& geometry = dataset->geometry;

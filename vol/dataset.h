@@ -29,8 +29,8 @@ struct PendingChunk {
 struct Dataset {
   ObjectKey key;
   Geometry geometry;
-  engine::Options options;
-  codecs::Layout layout;
+  Coding coding;
+  hid_t predefined_type = H5I_INVALID_HID;  // if its type is one, which saves asking for it at every write
   Disguise disguise;
   size_t cache_limit = 0;
   std::vector<void*> handles;  // the program's

@@ -41,9 +41,8 @@ void drain_dataset(File& file, Dataset& dataset, Scope scope) {
     pipeline.add(
         finished != nullptr ? finished->size() : raw_size,
         [&, source, finished, stored] {
-          *stored = finished != nullptr
-                        ? finished->read()
-                        : file.staging->stager().stage(source->assemble(), dataset.layout, dataset.options).read();
+          *stored =
+              finished != nullptr ? finished->read() : file.staging->stage(source->assemble(), dataset.coding).read();
         },
         [write, stored] { write(*stored); });
   }

@@ -158,10 +158,7 @@ class DatasetDrain {
       source->add_file(opened_->get(), *chunk.origin);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(
-          raw_size_,
-          [this, source, merged] {
-            *merged = file_.staging->stager().stage(source->assemble(), dataset_->layout, dataset_->options);
-          },
+          raw_size_, [this, source, merged] { *merged = file_.staging->stage(source->assemble(), dataset_->coding); },
           [this, &chunk, merged] {
             pending(chunk).replace(std::make_shared<StagedChunk>(std::move(*merged)), chunk.newest_stamp);
           });
@@ -232,7 +229,7 @@ void shrink_with_ranks(const Access& access, const Coords& extent) {
       source.add_file(access.handle, cut[index]);
       Buffer elements = source.assemble();
       geometry.fill_outside(cut[index], extent, elements);
-      engine::Staged staged = file.staging->stager().stage(elements, dataset.layout, dataset.options);
+      engine::Staged staged = file.staging->stage(elements, dataset.coding);
       if (staged.overflow() > 0) file.staging->stager().spill(staged);
       kept[cut[index]].replace(std::make_shared<StagedChunk>(std::move(staged)), 0);
     }

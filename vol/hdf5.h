@@ -24,7 +24,7 @@ namespace hcompress::vol {
   X(H5Pset_alloc_time) X(H5Pset_chunk) X(H5Pset_data_transform) X(H5Pset_fapl_core) X(H5Pset_filter)                  \
   X(H5Pset_layout) X(H5Pset_vol)                                                                                      \
   X(H5Screate_simple) X(H5Sget_select_bounds) X(H5Sget_select_npoints) X(H5Sget_select_type)                          \
-  X(H5Sget_simple_extent_dims) X(H5Sget_simple_extent_npoints) X(H5Ssel_iter_create) X(H5Ssel_iter_get_seq_list)      \
+  X(H5Sget_simple_extent_dims) X(H5Ssel_iter_create) X(H5Ssel_iter_get_seq_list)      \
   X(H5Sselect_valid)                                                                                                  \
   X(H5Tconvert) X(H5Tdetect_class) X(H5Tequal) X(H5Tget_class)                       \
   X(H5Tget_member_name) X(H5Tget_member_type) X(H5Tget_nmembers) X(H5Tget_size) X(H5Tget_super)                       \
@@ -34,7 +34,9 @@ namespace hcompress::vol {
 // Their values change when a program closes the library and opens it again.
 #define HCOMPRESS_HDF5_CONSTANTS(X)                                                                                   \
   X(H5E_CANTOPERATE_g) X(H5E_ERR_CLS_g) X(H5E_VOL_g)                                                                  \
-  X(H5P_CLS_DATASET_XFER_ID_g) X(H5P_CLS_FILE_ACCESS_ID_g) X(H5P_LST_DATASET_XFER_ID_g)
+  X(H5P_CLS_DATASET_XFER_ID_g) X(H5P_CLS_FILE_ACCESS_ID_g) X(H5P_LST_DATASET_XFER_ID_g)                              \
+  X(H5T_IEEE_F32LE_g) X(H5T_IEEE_F64LE_g) X(H5T_STD_I16LE_g) X(H5T_STD_I32LE_g) X(H5T_STD_I64LE_g)                    \
+  X(H5T_STD_U8LE_g) X(H5T_STD_U16LE_g) X(H5T_STD_U32LE_g) X(H5T_STD_U64LE_g)
 // clang-format on
 
 class Hdf5 {

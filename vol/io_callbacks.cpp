@@ -24,14 +24,15 @@ struct Call {
 struct Prepared {
   template <typename Memory>
   Prepared(const Access& access, const Call<Memory>& call, size_t index)
-      : file_type(dataset_type(access.handle)),
-        conversion(file_type, call.memory_types[index], call.transfer),
+      : asked_type(access.dataset->predefined_type < 0 ? dataset_type(access.handle) : Id()),
+        conversion(asked_type.valid() ? hid_t{asked_type} : access.dataset->predefined_type, call.memory_types[index],
+                   call.transfer),
         selection(select_chunks(access.dataset->geometry, access.dataset->disguise.was_contiguous,
                                 call.memory_spaces[index], call.file_spaces[index])) {
     if (call.buffers[index] == nullptr && !selection.chunks.empty()) throw std::invalid_argument("no buffer was given");
   }
 
-  Id file_type;
+  Id asked_type;
   Conversion conversion;
   Selection selection;
 };

@@ -28,7 +28,7 @@ void Pipeline::add(size_t bytes, Action work, Action then) {
   // The last batch is held back until there is a next, so that a single step never changes threads.
   if (open_ && (open_->bytes >= kBatchBytes || open_->work.size() >= kBatchSteps)) start_open_batch();
   // A short queue keeps the workers busy and its buffers in the processor's cache.
-  while (!started_.empty() &&
+  while (!open_ && !started_.empty() &&
          (started_bytes_ + bytes > in_flight_limit() || started_.size() > 4 * engine::thread_count())) {
     finish_oldest_batch();
   }

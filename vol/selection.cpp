@@ -10,21 +10,40 @@ namespace {
 constexpr const char* kAction = "read a selection";
 constexpr const char* kOutOfBounds = "selection + offset not within extent";
 
+// Where a hyperslab starts, if it has no gaps. Making an iterator costs more than all the rest of a small write.
+std::optional<uint64_t> start_of_only_span(hid_t space, uint64_t elements) {
+  std::array<hsize_t, H5S_MAX_RANK> dims;
+  std::array<hsize_t, H5S_MAX_RANK> first;
+  std::array<hsize_t, H5S_MAX_RANK> last;
+  const int rank = check(h5().H5Sget_simple_extent_dims(space, dims.data(), nullptr), kAction);
+  check(h5().H5Sget_select_bounds(space, first.data(), last.data()), kAction);
+  uint64_t start = 0;
+  uint64_t end = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (last[axis] >= dims[axis]) throw std::invalid_argument(kOutOfBounds);
+    start = start * dims[axis] + first[axis];
+    end = end * dims[axis] + last[axis];
+  }
+  return end - start + 1 == elements ? std::optional(start) : std::nullopt;
+}
+
 // The selected elements as spans of row-major positions, in the order that pairs them with the other selection's.
 class Spans {
  public:
   // Without a dataspace, `whole` elements from the start.
   Spans(hid_t space, uint64_t whole) : elements_(whole) {
+    std::optional<uint64_t> first = 0;
     if (space != H5S_ALL && space != H5S_BLOCK) {
       type_ = check(h5().H5Sget_select_type(space), kAction);
       elements_ = check(h5().H5Sget_select_npoints(space), kAction);
-      if (type_ != H5S_SEL_ALL && elements_ > 0) {
+      if (type_ == H5S_SEL_HYPERSLABS && elements_ > 0) first = start_of_only_span(space, elements_);
+      if (type_ == H5S_SEL_POINTS || !first) {
         if (check(h5().H5Sselect_valid(space), kAction) == 0) throw std::invalid_argument(kOutOfBounds);
         iterator_ = Id(h5().H5Ssel_iter_create(space, 1, H5S_SEL_ITER_SHARE_WITH_DATASPACE), kAction);
         return;
       }
     }
-    offsets_[0] = 0;
+    offsets_[0] = *first;
     lengths_[0] = elements_;
     count_ = 1;
   }

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "engine/worker_pool.h"
+
 namespace hcompress::vol {
 namespace {
 
@@ -36,6 +38,7 @@ config::Config load_settings(hid_t access_properties) {
   if (config.drain != config::Drain::close) {
     throw std::invalid_argument("this version drains only at flush and close: set `drain: close` in the configuration");
   }
+  engine::thread_count();  // refuses a bad HCOMPRESS_THREADS now, and not at the first write
   return config;
 }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "config/log.h"
+#include "engine/compress.h"
 #include "engine/worker_pool.h"
 #include "vol/pipeline.h"
 
@@ -16,6 +17,11 @@ constexpr size_t kOverflowLimit = size_t{4} << 20;
 constexpr size_t kJobOverhead = 1024;
 
 }  // namespace
+
+engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
+  if (coding.adapts) return stager_.stage(elements, coding.layout, coding.options);
+  return stager_.stage_bytes(engine::compress(elements, coding.layout, coding.options));
+}
 
 void Staging::count_overflow(const std::shared_ptr<StagedChunk>& chunk) {
   const size_t overflow = chunk->get().overflow();
@@ -39,25 +45,22 @@ void Staging::forget_overflow() {
 }
 
 struct StagedChunk::Job {
-  engine::Staged run() const { return staging->stager().stage(raw, layout, options); }
+  engine::Staged run() const { return staging->stage(raw, coding); }
 
   std::shared_ptr<Staging> staging;
   Buffer raw;
-  codecs::Layout layout;
-  engine::Options options;
+  Coding coding;
   pid_t process = getpid();
   std::future<void> ended;
   engine::Staged result;
   std::atomic<bool> succeeded = false;
 };
 
-StagedChunk::StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const codecs::Layout& layout,
-                         const engine::Options& options)
+StagedChunk::StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const Coding& coding)
     : job_(std::make_shared<Job>()) {
   job_->staging = std::move(staging);
   job_->raw = std::move(raw);
-  job_->layout = layout;
-  job_->options = options;
+  job_->coding = coding;
   job_->ended = engine::submit([held = job_]() mutable {
     // The future keeps this task, and the job keeps the future.
     const std::shared_ptr<Job> job = std::move(held);
@@ -77,7 +80,7 @@ engine::Staged& StagedChunk::get() {
 }
 
 std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& staging, Buffer raw,
-                                             const codecs::Layout& layout, const engine::Options& options) {
+                                             const Coding& coding) {
   const size_t bytes = raw.size() + kJobOverhead;
   while (!entries_.empty() && (entries_.front().chunk->is_ready() || bytes_ + bytes > in_flight_limit())) {
     const Entry oldest = std::move(entries_.front());
@@ -86,7 +89,7 @@ std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& sta
     oldest.chunk->get();
     if (oldest.chunk.use_count() > 1) oldest.staging->count_overflow(oldest.chunk);
   }
-  entries_.push_back({std::make_shared<StagedChunk>(staging, std::move(raw), layout, options), staging, bytes});
+  entries_.push_back({std::make_shared<StagedChunk>(staging, std::move(raw), coding), staging, bytes});
   bytes_ += bytes;
   return entries_.back().chunk;
 }

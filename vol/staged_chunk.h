@@ -11,12 +11,22 @@ namespace hcompress::vol {
 
 class StagedChunk;
 
+// How to compress one dataset's chunks.
+struct Coding {
+  codecs::Layout layout;
+  engine::Options options;
+  // Where the program chose the filter and its options, the bytes are the filter's own, whatever the tiers are like.
+  bool adapts = false;
+};
+
 // One file's way into the tiers.
 class Staging {
  public:
   Staging(const config::Config& config, const std::string& file, int rank) : stager_(config, file, rank) {}
 
   engine::Stager& stager() { return stager_; }
+  // Any thread may call it.
+  engine::Staged stage(ByteView elements, const Coding& coding);
 
   // Takes note if a finished chunk is held in memory because no tier had room.
   void count_overflow(const std::shared_ptr<StagedChunk>& chunk);
@@ -34,8 +44,7 @@ class StagedChunk {
  public:
   explicit StagedChunk(engine::Staged staged) : staged_(std::move(staged)) {}
   // Starts compressing on a worker.
-  StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const codecs::Layout& layout,
-              const engine::Options& options);
+  StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const Coding& coding);
 
   bool is_ready() const;
   // Waits. The raw bytes are kept until this has succeeded: where the worker failed, or was left behind by a fork, this
@@ -52,8 +61,7 @@ class StagedChunk {
 class InFlight {
  public:
   // Waits for room first.
-  std::shared_ptr<StagedChunk> start(const std::shared_ptr<Staging>& staging, Buffer raw, const codecs::Layout& layout,
-                                     const engine::Options& options);
+  std::shared_ptr<StagedChunk> start(const std::shared_ptr<Staging>& staging, Buffer raw, const Coding& coding);
   // Waits for one file's chunks, the ones that later writes replaced included.
   void forget(const Staging& staging) noexcept;
 

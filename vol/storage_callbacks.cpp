@@ -72,7 +72,8 @@ void write_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& datase
   } else if (file != nullptr && file->uses_mpi) {
     throw std::runtime_error("a rank cannot write a compressed chunk alone while its file passes through");
   } else {
-    ChunkSpace().write(handle, origin, engine::compress(elements, dataset->layout, dataset->options), elements.size());
+    ChunkSpace().write(handle, origin, engine::compress(elements, dataset->coding.layout, dataset->coding.options),
+                       elements.size());
   }
 }
 

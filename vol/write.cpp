@@ -111,9 +111,7 @@ class Writer {
     const auto staged = std::make_shared<engine::Staged>();
     pipeline.add(
         geometry_.chunk_bytes(),
-        [this, &plan, staged] {
-          *staged = file_.staging->stager().stage(whole_chunk(plan).bytes, dataset_.layout, dataset_.options);
-        },
+        [this, &plan, staged] { *staged = file_.staging->stage(whole_chunk(plan).bytes, dataset_.coding); },
         [this, &plan, staged, stamp] {
           const auto chunk = std::make_shared<StagedChunk>(std::move(*staged));
           pending_at(plan.origin).replace(chunk, stamp);
@@ -123,7 +121,7 @@ class Writer {
   }
 
   void stage_later(const Coords& origin, Buffer elements, Stamp stamp) {
-    auto chunk = session_.in_flight.start(file_.staging, std::move(elements), dataset_.layout, dataset_.options);
+    auto chunk = session_.in_flight.start(file_.staging, std::move(elements), dataset_.coding);
     pending_at(origin).replace(std::move(chunk), stamp);
   }
 
