@@ -4,7 +4,7 @@ if(TARGET hcompress_connector_core)
 endif()
 
 if(TARGET hcompress_parallel_program)
-  foreach(program random_operations serial_cases mpi_cases)
+  foreach(program random_operations serial_cases mpi_cases workloads)
     add_executable(${program} ${program}.cpp)
     target_link_libraries(${program} PRIVATE hcompress_parallel_program)
     target_compile_options(${program} PRIVATE -O1)
