@@ -84,12 +84,16 @@ def test_a_program_sees_the_properties_that_it_asked_for(connector, tmp_path, pa
     assert_array_equal(stored(path), VALUES)
 
 
-def test_a_dataset_with_the_filter_keeps_its_options(connector, path):
+def test_a_dataset_with_the_filter_is_stored_as_the_filter_alone_would(connector, path):
     with connector.open(path, "w") as file:
         dataset = file.create_dataset("x", data=VALUES, compression=FILTER, compression_opts=(2,))
         assert filters_of(dataset) == [FILTER]
         assert 0 < dataset.id.get_storage_size() < VALUES.nbytes / 2
-    assert connector.reports()[0]["raw_bytes"] >= VALUES.nbytes
+    assert connector.bytes_taken("ram") > 0
+    with h5py.File(path) as file, h5py.File(io.BytesIO(), "w") as plain:
+        alone = plain.create_dataset("x", data=VALUES, compression=FILTER, compression_opts=(2,))
+        assert file["x"].id.read_direct_chunk((0, 0)) == alone.id.read_direct_chunk((0, 0))
+        assert file["x"].id.get_storage_size() == alone.id.get_storage_size()
     assert_array_equal(stored(path), VALUES)
 
 
