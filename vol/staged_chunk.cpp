@@ -5,7 +5,6 @@
 #include <atomic>
 
 #include "config/log.h"
-#include "engine/compress.h"
 #include "engine/worker_pool.h"
 #include "vol/pipeline.h"
 
@@ -20,7 +19,7 @@ constexpr size_t kJobOverhead = 1024;
 
 engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
   if (coding.adapts) return stager_.stage(elements, coding.layout, coding.options);
-  return stager_.stage_bytes(engine::compress(elements, coding.layout, coding.options));
+  return stager_.stage_as_filter(elements, coding.layout, coding.options);
 }
 
 void Staging::count_overflow(const std::shared_ptr<StagedChunk>& chunk) {

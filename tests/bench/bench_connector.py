@@ -1,4 +1,4 @@
-"""The connector beside the filter alone. Every run is a new process with the default configuration, and checks its values."""
+"""The connector beside the filter alone. Each run is a new process, and checks its values."""
 
 import argparse
 import os

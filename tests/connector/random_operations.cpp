@@ -99,14 +99,14 @@ class Run {
   }
 
   void check_closed_file() {
-    const std::string when = context;
+    const std::string when = context + ", in the closed file, on ";
     for (auto& [name, dataset] : datasets_) dataset.handles.clear();
     files_[kTested].close();
     barrier();
     files_[kTested] = H5Fopen(path_.c_str(), H5F_ACC_RDONLY, without_connector());
     is_through_connector_ = false;
     for (auto& [name, dataset] : datasets_) {
-      context = when + ", in the closed file, on " + name;
+      context = when + name;
       const Id stored = open(kTested, name);
       REQUIRE(has_filter(stored) == dataset.is_compressed);
       REQUIRE(read_matches(stored, name, dataset, simple_space(dataset.dims), H5P_DEFAULT) == true);
