@@ -126,6 +126,8 @@ void ChunkReader::verify(const SubTask& subtask) const {
   if (checksum(preamble_, covered) != load<Checksum>(covered.data() + covered.size())) {
     throw DamagedChunk("checksum mismatch in the sub-task at byte " + std::to_string(subtask.slab.offset));
   }
+  require_intact(subtask.codec < kCodecNames.size(),
+                 "it names an unknown codec; a newer hcompress may have written it");
 }
 
 void ChunkReader::decode(const SubTask& subtask, MutableBytes slab) const {

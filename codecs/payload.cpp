@@ -1,7 +1,5 @@
 #include "codecs/payload.h"
 
-#include <limits>
-
 #include "codecs/transforms/transforms.h"
 
 namespace hcompress::codecs {
@@ -12,15 +10,15 @@ template <typename Encode>
 Encoding keep_best(std::span<const Method> methods, size_t raw_size, StreamWriter& out, const Encode& encode) {
   const StreamWriter::Mark start = out.mark();
   Encoding best;
-  double best_score = std::numeric_limits<double>::infinity();
+  std::optional<double> best_score;
   for (const Method& method : methods) {
-    if (best_score <= method.worth_above) continue;
+    if (best_score && *best_score <= method.worth_above) continue;
     const StreamWriter::Mark middle = out.mark();
     const Encoding next = encode(method);
     const StreamWriter::Mark end = out.mark();
     const double score =
         static_cast<double>(end.total() - middle.total()) / static_cast<double>(raw_size) + method.handicap;
-    if (score < best_score) {
+    if (!best_score || score < *best_score) {
       out.drop(start, middle);
       best = next;
       best_score = score;
@@ -39,7 +37,8 @@ Encoding encode_parts(ByteView elements, size_t element_size, const std::vector<
   for (size_t p = 0; p < parts.size(); ++p) {
     const size_t before = out.mark().total();
     const Plane plane = gather(parts[p], elements, element_size, memory.buffer());
-    const Encoding encoding = keep_best(recipe.by_part.at(p), plane.size(), out, [&](const Method& method) {
+    if (recipe.by_part.at(p).empty()) throw std::logic_error("a recipe has no method for a field");
+    const Encoding encoding = keep_best(recipe.by_part[p], plane.size(), out, [&](const Method& method) {
       const Transform transform = nearest_possible(plane, method);
       out.note(static_cast<uint8_t>(transform));
       encode_plane(plane, transform, method, out);

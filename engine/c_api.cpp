@@ -82,14 +82,14 @@ int hcompress_describe(const void* stored, size_t stored_size, char** json) {
     nlohmann::json description{{"size", reader.raw_size()}};
     for (const codecs::SubTask& subtask : reader.subtasks()) {
       reader.verify(subtask);
-      codecs::require_intact(subtask.codec < codecs::kCodecNames.size(), "it names an unknown codec");
+
       description["subtasks"].push_back({{"offset", subtask.slab.offset},
                                          {"length", subtask.slab.length},
                                          {"stored_size", subtask.stored.size()},
                                          {"codec", codecs::kCodecNames[subtask.codec]},
                                          {"transform", name_of(codecs::stored_transform(subtask.transform))}});
     }
-    if (!reader.label().empty()) engine::describe_array(reader.label(), description);
+    if (std::ranges::count(reader.label(), ';') >= 2) engine::describe_array(reader.label(), description);
     *json = engine::hand_out(description.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
   });
 }

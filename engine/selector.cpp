@@ -11,14 +11,19 @@ namespace {
 using codecs::CodecId;
 using codecs::Transform;
 
-// With fewer rows, each field's tables and analysis cost more than they gain.
-constexpr size_t kFewestRowsForFields = 128;
+// With less, each field's tables and analysis cost more than they gain.
+constexpr size_t kLeastBytesPerField = 512;
+// A value of bytes this wide is worth compressing by itself, and so few of them make no columns.
+constexpr size_t kWideValue = 64;
+constexpr size_t kFewestRows = 16;
 constexpr size_t kMostAxes = 4;
 
 // A full search for repeats pays where a stored byte is worth this many seconds of compressing.
 constexpr double kThoroughAnalysisTime = 3e-9;
 // Copying, which is all that storing a slab as it is, or filling a constant one, takes.
 constexpr double kCopySpeed = 10e9;
+// Taking the fields apart, or putting them together.
+constexpr double kStridedCopySpeed = 3e9;
 
 // The distances between neighbours along each axis, in values of that part.
 std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t> shape, size_t count) {
@@ -34,7 +39,8 @@ std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t
 
 Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal) {
   codecs::Scratch memory;
-  const codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
+  codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
+  if (plane.width >= kWideValue && plane.count < kFewestRows) plane = {{plane.kind, 1}, plane.data, plane.size()};
   const bool thorough = goal.weights.ratio / goal.bandwidth > kThoroughAnalysisTime * goal.weights.compress;
   return {plane, axes_of(part, layout.shape, plane.count), thorough};
 }
@@ -77,6 +83,7 @@ int level_for(CodecId codec, config::Priority priority) {
 
 SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& options)
     : size_(slab.size()),
+      element_size_(layout.element_size()),
       priority_(options.priority),
       codec_(options.pinned_codec()),
       transform_(options.pinned_transform()) {
@@ -86,14 +93,15 @@ SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& o
   if (elements.empty() || codec_ == CodecId::none) return;
 
   const codecs::Part whole = codecs::whole_of(layout.fields);
-  const bool has_parts = codecs::parts_of(layout.fields).size() > 1;
+  const size_t parts = codecs::parts_of(layout.fields).size();
+  const bool has_parts = parts > 1;
   const bool only_by_part =
       transform_ == Transform::fields || (has_parts && transform_ && !codecs::accepts(*transform_, whole.type));
   // Neither names a way to code a plane that is not constant.
   if (transform_ == Transform::fields || transform_ == Transform::constant) transform_.reset();
   if (!only_by_part) whole_ = analyze(whole, elements, layout, goal_);
   if (only_by_part ||
-      (has_parts && !transform_ && !whole_->is_constant() && elements.size() / whole.size() >= kFewestRowsForFields)) {
+      (has_parts && !transform_ && !whole_->is_constant() && elements.size() / parts >= kLeastBytesPerField)) {
     choose_for_parts(elements, layout);
   }
 }
@@ -112,8 +120,8 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout)
   const auto total = static_cast<double>(elements.size());
 
   double size = 0;
-  double compress_time = total / kCopySpeed;
-  double decompress_time = total / kCopySpeed;
+  double compress_time = total / kStridedCopySpeed;
+  double decompress_time = total / kStridedCopySpeed;
   for (size_t p = 0; p < parts.size(); ++p) {
     const std::vector<Trial> trials = shortlist(estimates[p], goal_, total / least_size, analyses[p].size());
     by_part_.push_back(methods_for(&analyses[p], trials));
@@ -162,7 +170,9 @@ std::vector<codecs::Method> SlabPlan::methods_for(const Analysis* analysis, std:
   for (const Trial& trial : trials) {
     const Candidate& chosen = candidates()[trial.estimate.candidate];
     const bool pinned = codec_ && trial.estimate.candidate != kNoCompression;
-    const codecs::Coder coder = pinned ? codecs::Coder{*codec_, level_for(*codec_, priority_)} : chosen.coder;
+    codecs::Coder coder = chosen.coder;
+    if (chosen.transform == Transform::constant && element_size_ >= kWideValue) coder = {CodecId::zstd, 1};
+    if (pinned) coder = {*codec_, level_for(*codec_, priority_)};
     methods.push_back(analysis != nullptr ? analysis->method(chosen.transform, coder)
                                           : codecs::Method{chosen.transform});
     methods.back().worth_above = trial.worth_above;

@@ -37,6 +37,7 @@ class SlabPlan {
 
   Goal goal_;
   size_t size_;
+  size_t element_size_;
   config::Priority priority_;
   std::optional<codecs::CodecId> codec_;
   std::optional<codecs::Transform> transform_;

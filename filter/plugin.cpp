@@ -3,9 +3,12 @@
 
 #include <H5PLextern.h>
 
+#include <numeric>
+
 #include "codecs/chunk.h"
 #include "engine/c_barrier.h"
 #include "engine/compress.h"
+#include "engine/worker_pool.h"
 #include "filter/cd_values.h"
 #include "filter/datatype.h"
 
@@ -57,6 +60,8 @@ void describe_dataset(const Host& host, hid_t dcpl, hid_t type) {
         "read the filter's parameters");
   if (count > values.size()) throw std::invalid_argument("the filter takes at most 20 parameters");
   Parameters parameters = unpack_parameters({values.data(), count});
+  // Refused here, since HDF5 answers a failure of an optional filter by storing the chunk raw, in silence.
+  engine::thread_count();
 
   std::array<hsize_t, H5S_MAX_RANK> chunk{};
   const int rank = HCOMPRESS_HOST_FUNCTION(host, H5Pget_chunk)(dcpl, H5S_MAX_RANK, chunk.data());
@@ -86,6 +91,27 @@ herr_t set_local(hid_t dcpl, hid_t type, hid_t /*space*/) {
   }
 }
 
+// Before 2.1, HDF5 skips set_local for variable-length data, so a reused property list may describe another dataset.
+// Its chunks then say so.
+constexpr std::array<uint8_t, 1> kUndescribed{'?'};
+
+// The least that a whole chunk has: fletcher32 adds to it.
+size_t size_of_chunk(const codecs::Layout& layout) {
+  return std::accumulate(layout.shape.begin(), layout.shape.end(), layout.element_size(), std::multiplies());
+}
+
+// HDF5 takes a filter's word for the size, and would read beyond a chunk that came from a smaller dataset.
+void require_whole(ByteView stored, std::span<const unsigned> values) {
+  const codecs::ChunkReader reader(stored);
+  size_t least = 1;
+  try {
+    if (!std::ranges::equal(reader.label(), kUndescribed)) least = size_of_chunk(unpack_parameters(values).layout);
+  } catch (const std::invalid_argument&) {
+    least = 1;  // a chunk decodes without its parameters
+  }
+  codecs::require_intact(reader.raw_size() >= least, "it is smaller than the dataset's chunks");
+}
+
 // On failure the input is untouched: HDF5 then stores it as it is, if the filter is optional.
 size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, size_t* capacity, void** buffer) {
   try {
@@ -95,14 +121,14 @@ size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, 
       std::free(std::exchange(*buffer, with.release()));
     };
     if ((flags & H5Z_FLAG_REVERSE) != 0) {
-      Buffer chunk = engine::decompress(in);
-      codecs::require_intact(!chunk.empty(), "it is empty");
-      replace_buffer(std::move(chunk));
+      require_whole(in, {values, count});
+      replace_buffer(engine::decompress(in));
       return *capacity;
     }
     // HDF5's own buffer takes the result where it can: a new one's first use costs a page fault every 4 KiB.
     const Parameters parameters = unpack_parameters({values, count});
-    engine::compress(in, parameters.layout, parameters.options, {}, [&](size_t stored_size) {
+    const ByteView label = size < size_of_chunk(parameters.layout) ? ByteView(kUndescribed) : ByteView();
+    engine::compress(in, parameters.layout, parameters.options, label, [&](size_t stored_size) {
       if (stored_size > *capacity) replace_buffer(Buffer(stored_size));
       size = stored_size;
       return static_cast<uint8_t*>(*buffer);

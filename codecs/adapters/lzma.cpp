@@ -7,7 +7,7 @@ namespace {
 
 // Raw LZMA2. The window follows from the size, so no header is needed, and small streams set up small tables.
 struct Chain {
-  lzma_options_lzma options{};
+  lzma_options_lzma options{};  // NOLINT(bugprone-invalid-enum-default-initialization): the preset fills it
   std::array<lzma_filter, 2> filters{{{LZMA_FILTER_LZMA2, &options}, {LZMA_VLI_UNKNOWN, nullptr}}};
 
   Chain(size_t raw_size, int level) {

@@ -58,7 +58,8 @@ std::optional<Fill> find_among(const Sample& sample) {
     T bits = 0;
     codecs::simd::reorder(sizeof(T), reinterpret_cast<const uint8_t*>(&suspect), 1, plane.flip(),
                           reinterpret_cast<uint8_t*>(&bits));
-    best = {bits, static_cast<double>(hits) / static_cast<double>(n), edges / static_cast<double>(n - n / run)};
+    const size_t neighbours = n - n / run;
+    best = {bits, static_cast<double>(hits) / static_cast<double>(n), edges / static_cast<double>(neighbours)};
   }
   return best;
 }

@@ -48,7 +48,7 @@ class GridFinder {
   void add_decimal(std::vector<Grid>& grids) const {
     const double limit = 1 / (typical() * kUlp * kSmallestStep / 4);
     double scale = 1;
-    for (int digits = 0; digits <= 22 && scale <= limit; ++digits, scale *= 10) {
+    for (int digits = 0; digits <= 22 && scale <= limit; ++digits) {
       size_t misses = 0;
       uint64_t divisor = 0;
       // In a scattered order, so that a wrong scale fails at once.
@@ -65,6 +65,7 @@ class GridFinder {
         grids = {{0, scale / multiple, true}, {0, multiple / scale, false}};
         return;
       }
+      scale *= 10;
     }
   }
 
@@ -152,6 +153,7 @@ Levels measure(const Sample& sample, std::optional<uint64_t> fill) {
     for (const size_t i : {pair, pair + 1}) {
       const T value = load<T>(plane.data + i * sizeof(T));
       const auto signed_value = static_cast<std::make_signed_t<T>>(value);
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): these are numbers
       keys[count] = static_cast<std::make_signed_t<T>>(signed_value < 0 ? value ^ plane.flip() : value);
       count += value == fill ? 0 : 1;
     }

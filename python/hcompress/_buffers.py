@@ -55,7 +55,7 @@ def c_array(array: ArrayLike) -> tuple[NDArray[Any], CArray]:
         raise ValueError("only plain arrays of fixed-size values can be compressed, not Python objects or masks")
     fields = ",".join(_fields(values.dtype))
     # Only a type that the fields do not spell out needs the note.
-    plain = fields == values.dtype.str
+    plain = values.dtype.fields is None and fields == values.dtype.str
     note = None if plain else repr(np.lib.format.dtype_to_descr(values.dtype)).encode()
     return values, CArray(fields.encode(), values.ndim, (_size * values.ndim)(*values.shape), note)
 

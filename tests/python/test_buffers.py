@@ -93,6 +93,7 @@ def test_every_bit_of_unusual_floats_returns(transform, width):
         np.array(["één", "two"]),
         np.arange(9).astype("datetime64[s]"),
         np.ones(5, bool),
+        np.zeros(3, [("id", "V16")]),
         np.arange(50, dtype=np.longdouble),
         np.zeros(300, np.dtype([("a", "u1"), ("b", "f8"), ("c", [("d", "i2")], 2)])),
     ],
@@ -100,6 +101,20 @@ def test_every_bit_of_unusual_floats_returns(transform, width):
 )
 def test_type_and_shape_return(array):
     round_trip(np.asarray(array))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 20])
+def test_few_large_elements_are_compressed(rows):
+    frames = np.zeros(rows, [("time", "f8"), ("image", "f4", SMOOTH.shape)])
+    frames["time"], frames["image"] = np.arange(rows), SMOOTH
+    assert len(round_trip(frames)) < frames.nbytes / 3
+    texts = np.array([b"%d bottles, " % row * 60000 for row in range(rows)])
+    assert len(round_trip(texts)) < texts.nbytes / 100
+
+
+def test_a_goal_that_values_bytes_at_next_to_nothing():
+    weights = {"compress": 1, "decompress": 1, "ratio": 2e-299}
+    round_trip(table(), transform="fields", codec="zstd", bandwidth=1e18, weights=weights)
 
 
 def test_weights_and_bandwidth_move_the_choice():

@@ -132,6 +132,28 @@ def test_a_damaged_chunk_is_an_error_that_names_the_cause(tmp_path):
         file["x"][...]
 
 
+def test_a_chunk_from_a_smaller_dataset_is_an_error(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("x", (1000,), "f8", chunks=(1000,), **hcompress.Filter())
+        dataset.id.write_direct_chunk((0,), hcompress.compress(np.ones(10)))
+        with pytest.raises(OSError, match="smaller than the dataset's chunks"):
+            dataset[...]
+
+
+def test_properties_reused_for_variable_length_strings(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        properties = file.create_dataset("x", data=FIELD, **hcompress.Filter()).id.get_create_plist()
+        file.create_dataset("text", data=["a", "bb"], dtype=h5py.string_dtype(), chunks=(2,), dcpl=properties)
+    with h5py.File(tmp_path / "a.h5") as file:
+        assert subtasks(file["text"]) and list(file["text"].asstr()) == ["a", "bb"]
+
+
+def test_a_bad_thread_count_is_refused_with_the_dataset(tmp_path, monkeypatch):
+    monkeypatch.setenv("HCOMPRESS_THREADS", "0")
+    with h5py.File(tmp_path / "a.h5", "w") as file, pytest.raises(ValueError, match="HCOMPRESS_THREADS"):
+        file.create_dataset("x", data=FIELD, **hcompress.Filter())
+
+
 def test_rechunking_keeps_the_options_and_takes_the_new_shape(tmp_path):
     options = hcompress.Filter("archive", weights={"compress": 0.3, "ratio": 0.7}, transform="lorenzo")
     round_trip(tmp_path / "a.h5", FIELD, chunks=(7, 11), **options)

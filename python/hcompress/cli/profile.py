@@ -29,7 +29,7 @@ _add = checked("hcompress_profiler_add", _pointer, _pointer, _size, _pointer)
 _add_synthetic = checked("hcompress_profiler_add_synthetic", _pointer, _size)
 _fit = checked("hcompress_profiler_fit", _pointer, _pointer, _pointer)
 
-BUILT_IN_SAMPLES = 400
+BUILT_IN_SAMPLES = 500
 _SAMPLE_BYTES = 1 << 20
 _LEAST_DATASET_BYTES = 4096
 _MOST_FILE_SAMPLES = 32
