@@ -23,7 +23,8 @@ destination: {bandwidth: 100MB/s}
 learning: {enabled: false}
 END
 echo "datasets: {min_size: 0}" | cat usual.yaml - >everything.yaml
-# UCX, which MPI loads, patches mmap under the sanitizers' feet.
+# UCX, which MPI loads, patches mmap under the sanitizers' feet, and PMIx wants addresses that they have taken.
+export PMIX_MCA_gds=hash
 export UCX_MEM_EVENTS=no HCOMPRESS_THREADS=3 HDF5_PLUGIN_PATH=$scratch/plugins HDF5_VOL_CONNECTOR=hcompress
 export TSAN_OPTIONS=ignore_noninstrumented_modules=1
 HCOMPRESS_CONFIG=usual.yaml ./serial_cases
