@@ -18,8 +18,8 @@ constexpr double kMostNovelty = 0.9;
 constexpr double kFewValues = 2000;
 // What a match costs of the bytes that it covers.
 constexpr double kMatchCost = 0.03;
-// Differences of byte columns only rival those of the numbers through a codec's long matches.
-constexpr size_t kLeastSizeForDelta = 65536;
+// Below this size, a codec finds too few long matches to make up for a weak transform.
+constexpr size_t kSmallPlane = 65536;
 // Headers and tables.
 constexpr double kFixedBytes = 64;
 
@@ -149,7 +149,7 @@ bool Analysis::suits(Transform transform) const {
     case Transform::isobar:
       return type_.width > 1;
     case Transform::delta:
-      return !type_.is_number() || size() >= kLeastSizeForDelta;
+      return !type_.is_number() || size() >= kSmallPlane;
     case Transform::narrow:
       return narrows_ && !fill_;
     case Transform::masked:
@@ -166,6 +166,11 @@ bool Analysis::suits(Transform transform) const {
 }
 
 bool Analysis::is_promising(Transform transform, CodecId codec) const {
+  // In a short column, a matcher's set-up and tables pay only where something repeats.
+  const bool repeats = std::min({unmatched_, repetition_.shape_novelty, changing() + 0.3}) < kMostNovelty;
+  const bool is_heavy =
+      transform == Transform::primacy || (codecs::finds_matches(codec) && codecs::codes_entropy(codec));
+  if (type_.is_number() && type_.width > 1 && size() < kSmallPlane && is_heavy && !repeats) return false;
   if (transform != Transform::none || codec == CodecId::none || !type_.is_number() || type_.width == 1) return true;
   const double novelty = std::min({repetition_.value_novelty + 0.3, repetition_.sequence_novelty, changing() + 0.3});
   return codecs::finds_matches(codec) && novelty < kMostNovelty;

@@ -23,7 +23,8 @@ class Analysis {
   bool is_constant() const { return constant_; }
   // Whether the data has what the transform is made for.
   bool suits(codecs::Transform transform) const;
-  // Not so for wide numbers left as they are, unless they repeat: only an error of prediction could favour that.
+  // Not so, unless they repeat, for wide numbers left as they are or for a heavy codec on a few: only an error of
+  // prediction could favour those.
   bool is_promising(codecs::Transform transform, codecs::CodecId codec) const;
   Features features(codecs::Transform transform, codecs::CodecId codec) const;
   codecs::Method method(codecs::Transform transform, const codecs::Coder& coder) const;

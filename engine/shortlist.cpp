@@ -44,7 +44,7 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
     const double dilution = 1 + kSizeOfFixedCosts / static_cast<double>(std::max<size_t>(size, 2048));
     const double highest = std::clamp(static_cast<double>(size) / kLeastPricedBytes, 2.0, kHighestPricedRatio);
     goal.bandwidth /= std::min(best_ratio, highest) * dilution;
-    thrift = dilution * dilution * dilution;
+    thrift = dilution * dilution * dilution * dilution;
   }
   std::array<std::pair<double, const Estimate*>, 2 * codecs::kTransformNames.size() + 1> cheapest{};
   for (const Estimate& estimate : estimates) {
