@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -242,3 +243,10 @@ def test_every_corpus_file_goes_through_h5repack(tmp_path, corpus):
                     assert cd_values(dataset) and subtasks(dataset), f"{path.name}: {name}"
                     filtered += 1
     assert filtered > 500
+
+
+def test_the_example_in_the_readme_runs(tmp_path):
+    readme = (Path(__file__).resolve().parents[2] / "README.md").read_text()
+    subprocess.run([sys.executable, "-c", readme.split("```python")[1].split("```")[0]], cwd=tmp_path, check=True)
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert subtasks(file["x"]) and np.array_equal(file["x"], np.arange(1e6))
