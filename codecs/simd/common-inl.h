@@ -99,8 +99,10 @@ HWY_INLINE V shuffle_by_mask(V v, size_t bits) {
     return hn::BitCast(D(), hn::TableLookupBytes(hn::BitCast(bytes, v), indices));
   } else {
     const hn::Repartition<uint32_t, D> words;
-    const auto indices = hn::LoadU(hn::Rebind<uint8_t, decltype(words)>(), kShuffles<kLanes, kWidth / 4, kPacks>[bits].data());
-    return hn::BitCast(D(), hn::TableLookupLanes(hn::BitCast(words, v), hn::IndicesFromVec(words, hn::PromoteTo(words, indices))));
+    const auto indices =
+        hn::LoadU(hn::Rebind<uint8_t, decltype(words)>(), kShuffles<kLanes, kWidth / 4, kPacks>[bits].data());
+    return hn::BitCast(
+        D(), hn::TableLookupLanes(hn::BitCast(words, v), hn::IndicesFromVec(words, hn::PromoteTo(words, indices))));
   }
 }
 
