@@ -30,7 +30,9 @@ std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t
   std::vector<uint32_t> axes{1};
   size_t lag = 1;
   const auto add = [&](size_t length) {
-    if (length > 1 && lag < count && (lag *= length) < count && axes.size() < kMostAxes) axes.push_back(lag);
+    if (length <= 1 || lag >= count) return;
+    lag *= length;
+    if (lag < count && axes.size() < kMostAxes) axes.push_back(lag);
   };
   add(part.values);
   std::for_each(shape.rbegin(), shape.rend(), add);

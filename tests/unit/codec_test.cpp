@@ -34,7 +34,7 @@ struct ScopedTarget {
 }  // namespace
 
 TEST_CASE("every codec returns its input, and keeps within the room given") {
-  for (uint8_t id = 0; id < kCodecNames.size(); ++id) {
+  for (size_t id = 0; id < kCodecNames.size(); ++id) {
     const Codec& codec = codec_of(static_cast<CodecId>(id));
     for (const size_t size : {1, 31, 32, 33, 1000, 40001}) {
       for (const int level : {codec.levels.quick, codec.levels.thorough}) {
