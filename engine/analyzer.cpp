@@ -126,7 +126,10 @@ void Analysis::price_dictionary(ResidualProbe& probe, std::optional<double> step
   // Unevenly spaced levels make a smooth field rough: a step of k ranks is uncertain by the root of k.
   if (!step_bits && lags_.size() > 1) rank_bits = std::max(rank_bits, in_ranks({lags_.back()}) / 2 + 1.5 * changing());
   if (!step_bits) rank_bits = std::max(rank_bits, 2 * changing());
-  const double table_bits = (step_bits ? 5 : gap_bits + 2) * repetition_.distinct / static_cast<double>(count_);
+  // Like the ranks' bits, the table's are for each value present.
+  const double present_count = static_cast<double>(count_) * (fill_ ? 1 - fill_->share : 1);
+  const double table_bits =
+      (step_bits ? 5 + levels_.correction_bits : gap_bits + 2) * repetition_.distinct / present_count;
   dictionary_bits_ = std::clamp(rank_bits, 0.0, portable_log2(repetition_.distinct) + 0.7) + table_bits;
 }
 

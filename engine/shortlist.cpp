@@ -24,6 +24,16 @@ size_t family_of(const Estimate& estimate) {
   return 2 * static_cast<size_t>(candidate.transform) + (codecs::finds_matches(candidate.coder.codec) ? 1 : 0);
 }
 
+// Distant matches in byte columns are where shuffle and gzip can beat prediction, and where the model is often too
+// gloomy. A priority should not lose to that pair, so where it is in doubt it tries a matcher readily.
+constexpr size_t kLeastGuardedSize = 131072;
+bool guards_against_gzip(const Estimate& estimate) {
+  const Candidate& candidate = candidates()[estimate.candidate];
+  const bool columns =
+      candidate.transform == codecs::Transform::lorenzo || candidate.transform == codecs::Transform::shuffle;
+  return columns && candidate.coder.codec == codecs::CodecId::zstd && estimate.spread > 0.35;
+}
+
 // How far above this candidate's predicted size the one to beat must be, for the expected saving to be `effort`. With
 // errors spread evenly within `reach`, the saving at a distance d is (d + reach)^2 / (4 reach).
 double break_even(double effort, double reach) {
@@ -66,7 +76,8 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
     if (estimate->candidate == kNoCompression) continue;
     const double share = 1 / estimate->ratio;
     const double handicap = goal.weights.decompress / estimate->decompress_speed / price;
-    const double effort = thrift * goal.weights.compress / estimate->compress_speed / price;
+    double effort = thrift * goal.weights.compress / estimate->compress_speed / price;
+    if (goal.relative && size >= kLeastGuardedSize && guards_against_gzip(*estimate)) effort /= 8;
     trials.push_back(
         {*estimate, share + handicap + break_even(effort, share * std::min(0.9, 1.5 * estimate->spread)), handicap});
   }
@@ -74,6 +85,10 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
   std::stable_sort(trials.begin() + 1, trials.end(),
                    [](const Trial& a, const Trial& b) { return a.worth_above < b.worth_above; });
   trials.resize(std::min(trials.size(), kMostTrials));
+  // Untransformed data is the hardest to predict, and a middling result from it would put off the better rivals.
+  std::stable_partition(trials.begin() + 1, trials.end(), [](const Trial& trial) {
+    return candidates()[trial.estimate.candidate].transform != codecs::Transform::none;
+  });
   return trials;
 }
 

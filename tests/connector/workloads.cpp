@@ -1,8 +1,7 @@
 // workloads NAME FILE COUNT: the small-call workloads of bench_connector.py, in C so that no interpreter hides their
 // cost. Prints the seconds, and the peak memory in bytes.
-#include <sys/resource.h>
-
 #include <chrono>
+#include <fstream>
 #include <random>
 
 #include "cases.h"
@@ -98,8 +97,13 @@ int main(int argc, char** argv) {
   const auto start = std::chrono::steady_clock::now();
   workloads.at(argv[1])(argv[2], std::stoull(argv[3]));
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  std::printf("%f %ld\n", seconds.count(), usage.ru_maxrss * 1024);
+  // Not getrusage, whose peak is inherited from the parent.
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  size_t kibibytes = 0;
+  if (!(status >> kibibytes)) return 1;
+  std::printf("%f %zu\n", seconds.count(), kibibytes * 1024);
   return 0;
 }
