@@ -12,4 +12,7 @@ add_executable(engine_bench bench/engine_bench.cpp)
 target_link_libraries(engine_bench PRIVATE hcompress nlohmann_json::nlohmann_json)
 target_compile_options(engine_bench PRIVATE -O1)
 
+add_library(throttle MODULE bench/throttle.c)
+target_link_libraries(throttle PRIVATE ${CMAKE_DL_LIBS})
+
 add_subdirectory(connector)
