@@ -67,6 +67,32 @@ std::optional<std::string> Datasets::reason_to_skip(std::string_view path, uint6
   return std::nullopt;
 }
 
+Compression Overrides::applied_to(Compression above) const {
+  above.priority = priority.value_or(above.priority);
+  if (priority || weights) above.weights = weights;
+  above.codec = codec.value_or(above.codec);
+  above.transform = transform.value_or(above.transform);
+  above.abs_error = abs_error;
+  above.significant_bits = significant_bits;
+  above.fill_value = fill_value;
+  above.replicas = replicas.value_or(above.replicas);
+  if (replicas) above.replicas_are_a_wish = replicas_are_a_wish;
+  above.replication = replication.value_or(above.replication);
+  return above;
+}
+
+Config Config::for_file(std::string_view absolute_path) const {
+  Config result = *this;
+  result.files.clear();
+  const auto file = std::ranges::find_if(files, [&](const auto& rule) { return matches(rule.match, absolute_path); });
+  if (file == files.end()) return result;
+  result.compression = file->compression;
+  result.drain = file->drain;
+  result.hot_after_reads = file->hot_after_reads;
+  for (DatasetRule& rule : result.datasets.rules) rule.compression = rule.overrides.applied_to(result.compression);
+  return result;
+}
+
 const Compression& Config::compression_for(std::string_view dataset_path) const {
   for (const DatasetRule& rule : datasets.rules) {
     if (matches(rule.match, dataset_path)) return rule.compression;

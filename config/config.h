@@ -26,17 +26,53 @@ struct Tier {
   bool operator==(const Tier&) const = default;
 };
 
-// How to compress, for the whole run or for some datasets.
+inline constexpr uint32_t kMaxReplicas = 5;
+
+// How to compress and stage, for the whole run or for some files or datasets.
 struct Compression {
   Priority priority = Priority::balanced;
   std::optional<Weights> weights;  // replaces the priority's
   std::string codec;               // empty: chosen by the engine
   std::string transform;           // likewise
+
+  // Only a dataset rule sets these.
+  std::optional<double> abs_error;
+  std::optional<int> significant_bits;
+  std::optional<double> fill_value;
+
+  uint32_t replicas = 1;  // may exceed the number of tiers
+  Replication replication = Replication::sync;
+  bool replicas_are_a_wish = false;  // a requirement asked for as many as there are tiers, so fewer will do
+};
+
+// What one level (the whole run, a file rule or a dataset rule) says itself, by its keys and its requirements.
+struct Overrides {
+  std::optional<Priority> priority;  // also discards the weights of the levels above
+  std::optional<Weights> weights;
+  std::optional<std::string> codec;
+  std::optional<std::string> transform;
+  std::optional<double> abs_error;
+  std::optional<int> significant_bits;
+  std::optional<double> fill_value;
+  std::optional<uint32_t> replicas;
+  std::optional<Replication> replication;
+  bool replicas_are_a_wish = false;
+
+  Compression applied_to(Compression above) const;
 };
 
 struct DatasetRule {
   std::string match;
-  Compression compression;  // what the rule omits is the whole run's
+  Overrides overrides;
+  Compression compression;  // the overrides, applied to Config::compression
+};
+
+// What the rule omits is the whole run's.
+struct FileRule {
+  std::string match;  // a shell wildcard over the absolute path, in which * also matches slashes
+  Compression compression;
+  Drain drain = Drain::close;
+  uint32_t hot_after_reads = 0;
 };
 
 // Patterns are shell wildcards over a dataset's path, in which * also matches slashes. The leading slash is optional.
@@ -61,12 +97,14 @@ struct Config {
   std::optional<double> destination_bandwidth;  // measured where omitted
   Compression compression;
   Drain drain = Drain::close;
-  uint32_t replicas = 1;
-  Replication replication = Replication::sync;
+  uint32_t hot_after_reads = 0;  // data read this often gains a replica in a faster tier; 0: never
+  std::vector<FileRule> files;
   Datasets datasets;
   Learning learning;
 
-  // That of the first rule that matches, or else the whole run's.
+  // With the first file rule that matches in the place of the whole run's settings, and no file rules left.
+  Config for_file(std::string_view absolute_path) const;
+  // That of the first rule that matches, or else `compression`.
   const Compression& compression_for(std::string_view dataset_path) const;
 };
 

@@ -68,7 +68,7 @@ std::string host_name() {
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
 }
 
-std::string expand_path(std::string_view path, const std::string& origin) {
+std::string expand(std::string_view path) {
   if (path.empty()) throw std::invalid_argument("it is empty");
   std::string expanded = path.starts_with('~') ? take_home(path) : "";
   while (!path.empty()) {
@@ -81,8 +81,12 @@ std::string expand_path(std::string_view path, const std::string& origin) {
       expanded += take(path, path.find_first_of("${"));
     }
   }
+  return expanded;
+}
+
+std::string expand_path(std::string_view path, const std::string& origin) {
   namespace fs = std::filesystem;
-  fs::path result = fs::absolute(fs::path(origin).parent_path() / expanded);
+  fs::path result = fs::absolute(fs::path(origin).parent_path() / expand(path));
   // Through a link, ".." is not the lexical parent.
   if (std::ranges::find(result, fs::path("..")) == result.end()) result = result.lexically_normal();
   return result.has_filename() ? result : result.parent_path();

@@ -4,12 +4,16 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <filesystem>
 #include <functional>
+#include <limits>
+#include <span>
 #include <stdexcept>
 
 #include "config/config.h"
 #include "config/default_tiers.h"
 #include "config/paths.h"
+#include "config/requirements.h"
 #include "config/units.h"
 #include "config/words.h"
 
@@ -19,6 +23,9 @@ namespace {
 using Node = YAML::Node;
 using Reader = std::function<void(const Node&)>;
 using Keys = std::vector<std::pair<std::string_view, Reader>>;
+
+constexpr uint32_t kUsualHotReads = 2;
+constexpr std::array<std::string_view, 3> kAccuracyKeys{"abs_error", "significant_bits", "fill_value"};
 
 // Not a std::invalid_argument, so that the innermost place is the one reported.
 struct Refusal : std::runtime_error {
@@ -43,6 +50,10 @@ const std::string& text(const Node& node) {
   return node.Scalar();
 }
 
+bool is_among(std::string_view word, std::span<const std::string_view> names) {
+  return std::ranges::find(names, canonical(word)) != names.end();
+}
+
 // Calls the readers in the order of `keys`, whatever the order in the file. A key without a value counts as omitted.
 void read_map(const Node& map, const Keys& keys) {
   Words names;
@@ -53,6 +64,9 @@ void read_map(const Node& map, const Keys& keys) {
     at(entry.first, "", [&] {
       const std::string& key = text(entry.first);
       require(key.find(':') == key.npos, "'" + key + "' needs a space after its colon");
+      require(
+          !is_among(key, kAccuracyKeys) || is_among(key, names),
+          "'" + key + "' belongs in a rule under datasets.rules, whose 'match' says which datasets may lose precision");
       auto& slot = entries[choose(key, names, "key")];
       require(!slot, "the key '" + key + "' is given twice");
       slot.emplace(entry.first, entry.second);
@@ -106,15 +120,69 @@ std::string pinned_name(const Node& node) {
   return name == "auto" ? "" : name;
 }
 
-Keys compression_keys(Compression& compression) {
-  const auto read_priority = [&](const Node& value) {
-    compression.priority = parse_priority(text(value));
-    compression.weights.reset();
+// What the whole run, a file rule or a dataset rule says.
+struct Level {
+  Overrides overrides;
+  std::optional<Drain> drain;
+  std::optional<uint32_t> hot_after_reads;
+  std::vector<const Requirement*> requirements;
+
+  void meet_requirements(size_t tier_count) {
+    for (const Requirement* requirement : requirements) {
+      requirement->complete(overrides, tier_count);
+      if (requirement->wants_hot_data && !hot_after_reads) hot_after_reads = kUsualHotReads;
+    }
+  }
+};
+
+Keys common_keys(Level& level) {
+  Overrides& overrides = level.overrides;
+  const auto read_replicas = [&](const Node& value) {
+    overrides.replicas = number<uint32_t>(value, "a whole number from 1 to 5", 1, kMaxReplicas);
   };
-  return {{"priority", read_priority},
-          {"weights", [&](const Node& value) { compression.weights = read_weights(value); }},
-          {"codec", [&](const Node& value) { compression.codec = pinned_name(value); }},
-          {"transform", [&](const Node& value) { compression.transform = pinned_name(value); }}};
+  const auto read_replication = [&](const Node& value) {
+    overrides.replication = static_cast<Replication>(choose(text(value), {"sync", "async"}, "mode"));
+  };
+  const auto read_requirements = [&](const Node& list) {
+    read_list(list, [&](const Node& item) { level.requirements.push_back(&requirement_named(text(item))); });
+  };
+  return {{"priority", [&](const Node& value) { overrides.priority = parse_priority(text(value)); }},
+          {"weights", [&](const Node& value) { overrides.weights = read_weights(value); }},
+          {"codec", [&](const Node& value) { overrides.codec = pinned_name(value); }},
+          {"transform", [&](const Node& value) { overrides.transform = pinned_name(value); }},
+          {"replicas", read_replicas},
+          {"replication", read_replication},
+          {"requirements", read_requirements}};
+}
+
+Keys dataset_keys(Level& level) {
+  using Limits = std::numeric_limits<double>;
+  Keys keys = common_keys(level);
+  keys.emplace_back("abs_error", [&](const Node& value) {
+    level.overrides.abs_error = number(value, "a number above 0", Limits::denorm_min(), Limits::max());
+  });
+  keys.emplace_back("significant_bits", [&](const Node& value) {
+    level.overrides.significant_bits = number(value, "a whole number from 1 to 64", 1, 64);
+  });
+  keys.emplace_back("fill_value", [&](const Node& value) {
+    level.overrides.fill_value = number(value, "a finite number", Limits::lowest(), Limits::max());
+  });
+  return keys;
+}
+
+// For the whole run too.
+Keys file_keys(Level& level) {
+  Keys keys = common_keys(level);
+  keys.emplace_back("drain", [&](const Node& value) {
+    level.drain = static_cast<Drain>(choose(text(value), {"close", "background", "manual"}, "mode"));
+  });
+  keys.emplace_back("hot_data", [&](const Node& map) {
+    const auto read_count = [&](const Node& value) {
+      level.hot_after_reads = number<uint32_t>(value, "a whole number from 0 (never) to 1000000", 0, 1'000'000);
+    };
+    read_map(map, {{"after_reads", read_count}});
+  });
+  return keys;
 }
 
 void add_tier(const Node& node, const std::string& origin, std::vector<Tier>& tiers) {
@@ -137,13 +205,36 @@ void add_tier(const Node& node, const std::string& origin, std::vector<Tier>& ti
   tiers.push_back(tier);
 }
 
-void add_rule(const Node& node, Config& config) {
-  DatasetRule rule{"", config.compression};
-  Keys keys = compression_keys(rule.compression);
-  keys.emplace(keys.begin(), "match", [&](const Node& value) { rule.match = text(value); });
+void add_dataset_rule(const Node& node, Config& config) {
+  std::string match;
+  Level level;
+  Keys keys = dataset_keys(level);
+  keys.emplace(keys.begin(), "match", [&](const Node& value) { match = text(value); });
   read_map(node, keys);
-  require(!rule.match.empty(), "a rule needs 'match', a pattern for the paths of its datasets");
-  config.datasets.rules.push_back(rule);
+  require(!match.empty(), "a rule needs 'match', a pattern for the paths of its datasets");
+  level.meet_requirements(config.tiers.size());
+  config.datasets.rules.push_back({match, level.overrides, level.overrides.applied_to(config.compression)});
+}
+
+std::string file_pattern(const Node& node, const std::string& origin) {
+  const std::string pattern = expand(text(node));
+  require(pattern.find(kRankPlaceholder) == pattern.npos, "all ranks share one rule: write * for {rank}");
+  if (pattern.starts_with("./") || pattern.starts_with("../")) {
+    return std::filesystem::absolute(std::filesystem::path(origin).parent_path() / pattern).lexically_normal();
+  }
+  return std::filesystem::path(pattern.starts_with('/') ? pattern : "*/" + pattern).lexically_normal();
+}
+
+void add_file_rule(const Node& node, const std::string& origin, Config& config) {
+  std::string match;
+  Level level;
+  Keys keys = file_keys(level);
+  keys.emplace(keys.begin(), "match", [&](const Node& value) { match = file_pattern(value, origin); });
+  read_map(node, keys);
+  require(!match.empty(), "a rule needs 'match', a pattern for the paths of its files");
+  level.meet_requirements(config.tiers.size());
+  config.files.push_back({match, level.overrides.applied_to(config.compression), level.drain.value_or(config.drain),
+                          level.hot_after_reads.value_or(config.hot_after_reads)});
 }
 
 void read_datasets(const Node& node, Config& config) {
@@ -153,11 +244,12 @@ void read_datasets(const Node& node, Config& config) {
       read_list(list, [&](const Node& item) { patterns.push_back(text(item)); });
     };
   };
-  read_map(node,
-           {{"min_size", [&](const Node& value) { config.datasets.min_size = parse_size(text(value)); }},
-            {"include", into(config.datasets.include)},
-            {"exclude", into(config.datasets.exclude)},
-            {"rules", [&](const Node& list) { read_list(list, [&](const Node& item) { add_rule(item, config); }); }}});
+  read_map(node, {{"min_size", [&](const Node& value) { config.datasets.min_size = parse_size(text(value)); }},
+                  {"include", into(config.datasets.include)},
+                  {"exclude", into(config.datasets.exclude)},
+                  {"rules", [&](const Node& list) {
+                     read_list(list, [&](const Node& item) { add_dataset_rule(item, config); });
+                   }}});
 }
 
 void read_learning(const Node& node, const std::string& origin, Learning& learning) {
@@ -175,8 +267,16 @@ void read_learning(const Node& node, const std::string& origin, Learning& learni
 
 Config read_config(const Node& root, const std::string& origin) {
   Config config;
+  Level level;
   bool has_tiers = false;
-  Keys keys = compression_keys(config.compression);
+  // The rules build on the tiers and on the whole run's settings, so they are read last.
+  std::vector<std::function<void()>> rule_readers;
+  const auto last = [&](const std::string& name, const Reader& read) {
+    return [&rule_readers, name, read](const Node& value) {
+      rule_readers.emplace_back([=] { at(value, name + ": ", [&] { read(value); }); });
+    };
+  };
+  Keys keys = file_keys(level);
   keys.emplace_back("tiers", [&](const Node& list) {
     has_tiers = true;
     read_list(list, [&](const Node& item) { add_tier(item, origin, config.tiers); });
@@ -185,19 +285,19 @@ Config read_config(const Node& root, const std::string& origin) {
     read_map(map,
              {{"bandwidth", [&](const Node& value) { config.destination_bandwidth = parse_bandwidth(text(value)); }}});
   });
-  keys.emplace_back("drain", [&](const Node& value) {
-    config.drain = static_cast<Drain>(choose(text(value), {"close", "background", "manual"}, "mode"));
-  });
-  keys.emplace_back("replicas", [&](const Node& value) {
-    config.replicas = number<uint32_t>(value, "a whole number from 1 to 5", 1, 5);
-  });
-  keys.emplace_back("replication", [&](const Node& value) {
-    config.replication = static_cast<Replication>(choose(text(value), {"sync", "async"}, "mode"));
-  });
-  keys.emplace_back("datasets", [&](const Node& map) { read_datasets(map, config); });
+  keys.emplace_back("files", last("files", [&](const Node& list) {
+                      read_list(list, [&](const Node& item) { add_file_rule(item, origin, config); });
+                    }));
+  keys.emplace_back("datasets", last("datasets", [&](const Node& map) { read_datasets(map, config); }));
   keys.emplace_back("learning", [&](const Node& map) { read_learning(map, origin, config.learning); });
   if (!root.IsNull()) at(root, "", [&] { read_map(root, keys); });
+
   if (!has_tiers) config.tiers = default_tiers();
+  level.meet_requirements(config.tiers.size());
+  config.compression = level.overrides.applied_to({});
+  config.drain = level.drain.value_or(Drain::close);
+  config.hot_after_reads = level.hot_after_reads.value_or(0);
+  for (const auto& read : rule_readers) read();
   return config;
 }
 

@@ -102,7 +102,8 @@ Options options_for(const config::Config& config, std::string_view dataset_path)
 void validate(const config::Config& config) {
   options_from(config.compression).validate();
   for (const config::DatasetRule& rule : config.datasets.rules) options_from(rule.compression).validate();
-  if (config.replicas > 1)
+  for (const config::FileRule& rule : config.files) options_from(rule.compression).validate();
+  if (config.compression.replicas > 1)
     throw std::invalid_argument("replicas: this version keeps one copy of staged data, so set it to 1");
 }
 

@@ -82,8 +82,8 @@ learning: {enabled: no, interval: 4, model: model.json}
   CHECK(config.tiers[2] == Tier{"tier3", "/etc/site/bb", uint64_t{2} << 40, {}, 0, true});
   CHECK(config.destination_bandwidth == 1e8);
   CHECK(config.drain == Drain::manual);
-  CHECK(config.replicas == 2);
-  CHECK(config.replication == Replication::async);
+  CHECK(config.compression.replicas == 2);
+  CHECK(config.compression.replication == Replication::async);
   CHECK(!config.learning.enabled);
   CHECK(config.learning.interval == 4);
   CHECK(config.learning.model == "/etc/site/model.json");
@@ -101,6 +101,110 @@ learning: {enabled: no, interval: 4, model: model.json}
              ContainsSubstring("include"));
 }
 
+namespace {
+
+constexpr std::string_view kThreeTiers =
+    "tiers: [{path: /a, capacity: 1g}, {path: /b, capacity: 1g}, {path: /c, capacity: 1g}]\n";
+
+Config with_three_tiers(const std::string& yaml) { return parse(yaml + "\n" + std::string(kThreeTiers)); }
+
+}  // namespace
+
+TEST_CASE("requirements mean what table III of the HReplica paper says", "[config]") {
+  // The whole run has 2 replicas and weights of 7, which show where the table has a dash.
+  const auto [name, replicas, replication, weights, hot] =
+      GENERATE(table<std::string, uint32_t, std::optional<Replication>, Weights, uint32_t>({
+          {"min_read_latency", 3, {}, {0, 1, 0}, 2},
+          {"Max read bandwidth", 2, {}, {0, 0.5, 0.5}, 2},
+          {"max_durability", 3, {Replication::sync}, {7, 7, 7}, 0},
+          {"max_load_balance", 2, {}, {0.3, 0.3, 0.3}, 0},
+          {"min_energy", 1, {}, {0, 0, 1}, 0},
+          {"min-write-latency", 2, {Replication::async}, {1, 0, 0}, 0},
+          {"max_write_bandwidth", 2, {Replication::async}, {0.5, 0, 0.5}, 0},
+          {"min_storage", 1, {}, {0, 0, 1}, 0},
+      }));
+  const std::string mode = GENERATE("sync", "async");
+  const Config file =
+      with_three_tiers("replicas: 2\nweights: {compress: 7, decompress: 7, ratio: 7}\nreplication: " + mode +
+                       "\nfiles: {match: '*', requirements: " + name + "}")
+          .for_file("/x.h5");
+  CHECK(file.compression.replicas == replicas);
+  CHECK(file.compression.replicas_are_a_wish == (replicas == 3));
+  CHECK(file.compression.replication == replication.value_or(mode == "sync" ? Replication::sync : Replication::async));
+  CHECK(file.compression.weights == weights);
+  CHECK(file.hot_after_reads == hot);
+}
+
+TEST_CASE("on one level keys beat requirements, and the first requirement beats the rest", "[config]") {
+  const Compression first =
+      with_three_tiers("requirements: [max_durability, min_write_latency, min_storage]").compression;
+  CHECK(first.replicas == 3);
+  CHECK(first.replication == Replication::sync);
+  CHECK(first.weights == Weights{1, 0, 0});
+
+  const Config keys =
+      with_three_tiers("requirements: min_read_latency\npriority: fast\nreplicas: 5\nhot_data: {after_reads: 0}");
+  CHECK(!keys.compression.weights);
+  CHECK(keys.compression.replicas == 5);
+  CHECK(!keys.compression.replicas_are_a_wish);
+  CHECK(keys.hot_after_reads == 0);
+
+  CHECK(parse("requirements: max_read_bandwidth").hot_after_reads == 2);
+  CHECK(parse("tiers: []\nrequirements: max_durability").compression.replicas == 1);
+  std::string many = "requirements: max_durability\ntiers:\n";
+  for (const char letter : std::string("abcdefg")) many += std::string("- {capacity: 1g, path: /") + letter + "}\n";
+  CHECK(parse(many).compression.replicas == 5);
+}
+
+TEST_CASE("a dataset's rule beats its file's, and that the whole run's", "[config]") {
+  const Config config = with_three_tiers(R"(
+datasets:
+  rules:
+    - {match: /scratch, requirements: [min_storage]}
+    - {match: /t, abs_error: 1e-3, fill_value: -999}
+    - {match: /p, significant_bits: 12, priority: fast}
+files:
+  - {match: "ckpt_*.h5", requirements: [max_durability, max_read_bandwidth], drain: background, codec: lz4}
+  - {match: "*.h5", replicas: 2}
+requirements: [min_write_latency]
+)");
+  const Config checkpoint = config.for_file("/run/ckpt_1.h5");
+  CHECK(checkpoint.drain == Drain::background);
+  CHECK(checkpoint.for_file("/run/other.h5").compression.replicas == 3);
+  const Compression& scratch = checkpoint.compression_for("/scratch");
+  CHECK(scratch.replicas == 1);
+  CHECK(!scratch.replicas_are_a_wish);
+  CHECK(scratch.replication == Replication::sync);
+  CHECK(scratch.weights == Weights{0, 0, 1});
+  const Compression& bounded = checkpoint.compression_for("/t");
+  CHECK(bounded.abs_error == 1e-3);
+  CHECK(bounded.fill_value == -999);
+  CHECK(bounded.replicas_are_a_wish);
+  CHECK(bounded.codec == "lz4");
+  CHECK(checkpoint.compression_for("/p").significant_bits == 12);
+  CHECK(!checkpoint.compression_for("/p").weights);
+  CHECK(!checkpoint.compression_for("/other").abs_error);
+
+  const Config other = config.for_file("/run/not_ckpt_1.h5");
+  CHECK(other.drain == Drain::close);
+  CHECK(other.compression_for("/t").replicas == 2);
+  CHECK(other.compression_for("/t").replication == Replication::async);
+  CHECK(config.for_file("/run/x.nc").compression_for("/t").replicas == 1);
+}
+
+TEST_CASE("a file pattern is a whole path, the end of one, or starts beside the configuration", "[config]") {
+  const ScopedVariable scratch("SCRATCH", "/scratch/");
+  const auto [pattern, matching, other] = GENERATE(table<std::string, std::string, std::string>({
+      {"$SCRATCH/*", "/scratch/a/b.h5", "/home/scratch/b.h5"},
+      {"out/*.h5", "/a/out/b.h5", "/a/layout/b.h5"},
+      {"b.h5", "/b.h5", "/ab.h5"},
+      {"./out/*", "/etc/site/out/b.h5", "/a/out/b.h5"},
+  }));
+  const Config config = parse("files: [{drain: manual, match: '" + pattern + "'}]", "/etc/site/hcompress.yaml");
+  CHECK(config.for_file(matching).drain == Drain::manual);
+  CHECK(config.for_file(other).drain == Drain::close);
+}
+
 TEST_CASE("files are read as editors save them", "[config]") {
   using namespace std::string_literals;
   const std::string text =
@@ -109,7 +213,7 @@ TEST_CASE("files are read as editors save them", "[config]") {
   const ScratchDirectory scratch;
   const Config config = load(scratch.write("my config.yaml", text));
   CHECK(config.compression.priority == Priority::fast);
-  CHECK(config.replicas == 2);
+  CHECK(config.compression.replicas == 2);
 }
 
 TEST_CASE("a bad configuration is refused with its line and cause", "[config]") {
@@ -129,6 +233,12 @@ TEST_CASE("a bad configuration is refused with its line and cause", "[config]") 
       {"weights: {ratio:1}", "needs a space after its colon"},
       {"priority: [fast]", "priority: expected a single value"},
       {"codec: lz4\n---\ncodec: zstd", "line 3: a second YAML document"},
+      {"abs_error: 0.1", "'abs_error' belongs in a rule under datasets.rules"},
+      {"files:\n- match: a\n  significant_bits: 8", "line 3: 'significant_bits' belongs in a rule"},
+      {"datasets: {rules: {match: a, abs_error: 0}}", "abs_error: expected a number above 0"},
+      {"datasets: {rules: {match: a, drain: manual}}", "unknown key 'drain'"},
+      {"files: [{drain: manual}]", "a rule needs 'match'"},
+      {"requirements:\n- min_storage\n- durability", "line 3: unknown requirement 'durability'; the nearest is 'max_d"},
       {"just words", "line 1: expected keys with values"},
   }));
   CHECK_THROWS_WITH(parse(yaml, "x.yaml"), ContainsSubstring("x.yaml, line ") && ContainsSubstring(message));
@@ -145,8 +255,8 @@ TEST_CASE("a path comes before HCOMPRESS_CONFIG, and that before the defaults", 
   CHECK(parse("tiers: []").tiers.empty());
 
   const ScopedVariable named("HCOMPRESS_CONFIG", scratch.write("a.yaml", "replicas: 2"));
-  CHECK(load().replicas == 2);
-  CHECK(load(scratch.write("b.yaml", "replicas: 3")).replicas == 3);
+  CHECK(load().compression.replicas == 2);
+  CHECK(load(scratch.write("b.yaml", "replicas: 3")).compression.replicas == 3);
   CHECK_THROWS_WITH(load(scratch / "missing"), ContainsSubstring("missing: No such file"));
   CHECK_THROWS_WITH(load(scratch / "."), ContainsSubstring("Is a directory"));
 }
