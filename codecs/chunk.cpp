@@ -82,12 +82,12 @@ ChunkWriter::ChunkWriter(ByteView chunk, const Layout& layout, ByteView label)
   preamble_.insert(preamble_.end(), label.begin(), label.end());
 }
 
-void ChunkWriter::encode(Slab slab, const Recipe& recipe, Buffer& out) const {
+void ChunkWriter::encode(size_t offset, ByteView bytes, const Recipe& recipe, Buffer& out) const {
   const DefaultFloatEnvironment environment;
   const size_t start = out.size();
   out.extend(sizeof(Header));
-  const Encoding encoding = encode_payload(chunk_.subspan(slab.offset, slab.length), fields_, recipe, out);
-  store(out.data() + start, Header{static_cast<uint32_t>(slab.offset), static_cast<uint32_t>(slab.length),
+  const Encoding encoding = encode_payload(bytes, fields_, recipe, out);
+  store(out.data() + start, Header{static_cast<uint32_t>(offset), static_cast<uint32_t>(bytes.size()),
                                    static_cast<uint32_t>(out.size() - start - sizeof(Header)),
                                    static_cast<uint8_t>(encoding.codec), static_cast<uint8_t>(encoding.transform), 0});
   const Checksum sum = checksum(preamble_, ByteView(out).subspan(start));

@@ -38,7 +38,11 @@ class ChunkWriter {
 
   ByteView preamble() const { return preamble_; }
   // Appends one sub-task to `out`. Any thread may call it.
-  void encode(Slab slab, const Recipe& recipe, Buffer& out) const;
+  void encode(Slab slab, const Recipe& recipe, Buffer& out) const {
+    encode(slab.offset, chunk_.subspan(slab.offset, slab.length), recipe, out);
+  }
+  // The same, with `bytes` in the place of the chunk's own at `offset`.
+  void encode(size_t offset, ByteView bytes, const Recipe& recipe, Buffer& out) const;
 
  private:
   ByteView chunk_;

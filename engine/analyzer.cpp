@@ -29,7 +29,8 @@ bool predicts(Transform transform) { return transform >= Transform::lorenzo && t
 
 }  // namespace
 
-Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough)
+Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough,
+                   const std::optional<codecs::simd::Grid>& grid)
     : type_(plane), count_(plane.count), constant_(codecs::is_constant(plane.bytes(), plane.width)) {
   if (constant_) return;
   const Sample sample(plane);
@@ -44,7 +45,7 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
 
   double bits = raw_bits() * bytes_.column_changes;
   if (plane.is_number()) {
-    measure_numbers(sample, axes);
+    measure_numbers(sample, axes, grid);
     bits = std::min({bits, lorenzo_.entropy, narrow_.entropy, masked_.entropy, step_.entropy});
   }
   common_[feature("one")] = 1;
@@ -59,10 +60,11 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
 
 double Analysis::changing() const { return std::max(1 - bytes_.flat, kLeastShare); }
 
-void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> axes) {
+void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> axes,
+                               const std::optional<codecs::simd::Grid>& grid) {
   fill_ = find_fill(sample);
   const std::optional<uint64_t> fill = fill_ ? std::optional(fill_->bits) : std::nullopt;
-  levels_ = measure_levels(sample, fill);
+  levels_ = measure_levels(sample, fill, grid);
   const double present = fill_ ? 1 - fill_->share : 1;
   const double mask_bits = fill_ ? std::min(1.0, 7 * fill_->edges) : 0;
   const auto with_mask = [&](ResidualCost cost, double more) {

@@ -16,8 +16,9 @@ namespace hcompress::engine {
 class Analysis {
  public:
   // `axes` holds the distance, in values, between neighbours along each axis.
-  // Unless `thorough`, it seeks repeats in a part of the plane only.
-  Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough);
+  // Unless `thorough`, it seeks repeats in a part of the plane only. `grid` is one that the values were rounded to.
+  Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough,
+           const std::optional<codecs::simd::Grid>& grid);
 
   size_t size() const { return count_ * type_.width; }
   bool is_constant() const { return constant_; }
@@ -37,7 +38,8 @@ class Analysis {
     double matched = 1;  // the factor in `size` for repeated sequences
   };
 
-  void measure_numbers(const Sample& sample, std::span<const uint32_t> axes);
+  void measure_numbers(const Sample& sample, std::span<const uint32_t> axes,
+                       const std::optional<codecs::simd::Grid>& grid);
   void price_dictionary(ResidualProbe& probe, std::optional<double> step_bits);
   void price_repeats();
   double raw_bits() const { return 8 * static_cast<double>(type_.width); }

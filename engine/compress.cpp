@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "codecs/chunk.h"
+#include "engine/rounding.h"
 #include "engine/selector.h"
 #include "engine/worker_pool.h"
 
@@ -23,7 +24,9 @@ void compress(ByteView chunk, const codecs::Layout& layout, const Options& optio
   const codecs::ChunkWriter writer(chunk, layout, label);
   const std::vector<codecs::Slab> slabs = codecs::cut_slabs(chunk.size(), layout);
   const auto encode = [&](const codecs::Slab& slab, Buffer& out) {
-    writer.encode(slab, SlabPlan(chunk.subspan(slab.offset, slab.length), layout, options).best_recipe(), out);
+    codecs::Scratch memory;
+    const ByteView bytes = rounded(chunk.subspan(slab.offset, slab.length), layout, options.accuracy, memory.buffer());
+    writer.encode(slab.offset, bytes, SlabPlan(bytes, layout, options).best_recipe(), out);
   };
   if (slabs.size() == 1) {
     codecs::Scratch stored;

@@ -1,8 +1,10 @@
 #include "engine/options.h"
 
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include "config/config.h"
 #include "config/units.h"
 
 namespace hcompress::engine {
@@ -54,9 +56,10 @@ void Options::set(std::string_view key, std::string_view value) {
     std::string name(value);
     for (char& letter : name) letter = static_cast<char>(letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter);
     (key == "codec" ? changed.codec : changed.transform) = name == "auto" ? "" : name;
-  } else {
+  } else if (!changed.accuracy.set(key, value)) {
     throw std::invalid_argument("unknown option '" + std::string(key) +
-                                "'; the options are priority, weights, bandwidth, codec and transform");
+                                "'; the options are priority, weights, bandwidth, codec, transform, abs_error, "
+                                "significant_bits and fill_value");
   }
   changed.validate();
   *this = std::move(changed);
@@ -69,6 +72,7 @@ void Options::validate() const {
   }
   pinned_codec();
   pinned_transform();
+  accuracy.validate();
   if (weights) {
     const auto [compress, decompress, ratio] = *weights;
     const double sum = compress + decompress + ratio;
@@ -81,12 +85,32 @@ void Options::validate() const {
   }
 }
 
+std::string Options::to_json() const {
+  constexpr std::array kPriorities{"balanced", "fast", "archive"};
+  nlohmann::ordered_json json{{"priority", kPriorities.at(static_cast<size_t>(priority))}};
+  if (weights) {
+    json["weights"] = {{"compress", weights->compress}, {"decompress", weights->decompress}, {"ratio", weights->ratio}};
+  }
+  if (bandwidth) json["bandwidth"] = *bandwidth;
+  if (!codec.empty()) json["codec"] = codec;
+  if (!transform.empty()) json["transform"] = transform;
+  if (accuracy.abs_error) json["abs_error"] = *accuracy.abs_error;
+  if (accuracy.significant_bits) json["significant_bits"] = *accuracy.significant_bits;
+  if (accuracy.fill_values.size() == 1) json["fill_value"] = accuracy.fill_values.front();
+  if (accuracy.fill_values.size() > 1) json["fill_value"] = accuracy.fill_values;
+  return json.dump();
+}
+
 Goal Options::goal() const {
   const config::Weights given = weights.value_or(weights_of(priority));
   const double sum = given.compress + given.decompress + given.ratio;
   return {{given.compress / sum, given.decompress / sum, given.ratio / sum},
           bandwidth.value_or(kUsualBandwidth),
           !weights && !bandwidth};
+}
+
+Options options_from(const config::Compression& compression) {
+  return {compression.priority, compression.weights, std::nullopt, compression.codec, compression.transform};
 }
 
 }  // namespace hcompress::engine

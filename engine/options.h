@@ -6,6 +6,11 @@
 
 #include "codecs/recipe.h"
 #include "config/priority.h"
+#include "engine/accuracy.h"
+
+namespace hcompress::config {
+struct Compression;
+}
 
 namespace hcompress::engine {
 
@@ -24,15 +29,20 @@ struct Options {
   std::optional<double> bandwidth;         // replaces the priority's, in bytes a second
   std::string codec;                       // empty: chosen for each sub-task
   std::string transform;                   // likewise
+  Accuracy accuracy{};
 
   // Sets one member from text, as the configuration file would have it. Both throw std::invalid_argument with the cause
   // and the valid choices.
   void set(std::string_view key, std::string_view value);
   void validate() const;
+  // An object with the keys of set(), for the members that are set.
+  std::string to_json() const;
   Goal goal() const;
   std::optional<codecs::CodecId> pinned_codec() const;
   std::optional<codecs::Transform> pinned_transform() const;
   bool operator==(const Options&) const = default;
 };
+
+Options options_from(const config::Compression& compression);
 
 }  // namespace hcompress::engine

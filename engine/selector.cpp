@@ -3,6 +3,7 @@
 #include "codecs/exact_math.h"
 #include "codecs/transforms/transforms.h"
 #include "engine/candidates.h"
+#include "engine/rounding.h"
 #include "engine/shortlist.h"
 
 namespace hcompress::engine {
@@ -39,12 +40,13 @@ std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t
   return axes;
 }
 
-Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal) {
+Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal,
+                 const Accuracy& accuracy) {
   codecs::Scratch memory;
   codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
   if (plane.width >= kWideValue && plane.count < kFewestRows) plane = {{plane.kind, 1}, plane.data, plane.size()};
   const bool thorough = goal.weights.ratio / goal.bandwidth > kThoroughAnalysisTime * goal.weights.compress;
-  return {plane, axes_of(part, layout.shape, plane.count), thorough};
+  return {plane, axes_of(part, layout.shape, plane.count), thorough, grid_of(part, layout, accuracy)};
 }
 
 // Not every codec is modelled with every transform. A pinned one gets the transform that its nearest relative would.
@@ -101,20 +103,20 @@ SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& o
       transform_ == Transform::fields || (has_parts && transform_ && !codecs::accepts(*transform_, whole.type));
   // Neither names a way to code a plane that is not constant.
   if (transform_ == Transform::fields || transform_ == Transform::constant) transform_.reset();
-  if (!only_by_part) whole_ = analyze(whole, elements, layout, goal_);
+  if (!only_by_part) whole_ = analyze(whole, elements, layout, goal_, options.accuracy);
   if (only_by_part ||
       (has_parts && !transform_ && !whole_->is_constant() && elements.size() / parts >= kLeastBytesPerField)) {
-    choose_for_parts(elements, layout);
+    choose_for_parts(elements, layout, options.accuracy);
   }
 }
 
-void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout) {
+void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout, const Accuracy& accuracy) {
   const std::vector<codecs::Part> parts = codecs::parts_of(layout.fields);
   std::vector<Analysis> analyses;
   std::vector<std::vector<Estimate>> estimates;
   double least_size = 0;
   for (const codecs::Part& part : parts) {
-    const Analysis& analysis = analyses.emplace_back(analyze(part, elements, layout, goal_));
+    const Analysis& analysis = analyses.emplace_back(analyze(part, elements, layout, goal_, accuracy));
     const auto& own = estimates.emplace_back(estimates_for(analysis, Model::built_in(), true));
     least_size += static_cast<double>(analysis.size()) / std::ranges::max(own, {}, &Estimate::ratio).ratio;
   }

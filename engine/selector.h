@@ -33,7 +33,7 @@ class SlabPlan {
   bool considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const;
   std::vector<codecs::Method> methods_for(const Analysis* analysis, std::span<const Trial> trials) const;
   codecs::Recipe recipe_for(std::span<const Trial> trials) const;
-  void choose_for_parts(ByteView elements, const codecs::Layout& layout);
+  void choose_for_parts(ByteView elements, const codecs::Layout& layout, const Accuracy& accuracy);
 
   Goal goal_;
   size_t size_;

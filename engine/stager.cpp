@@ -19,10 +19,6 @@
 namespace hcompress::engine {
 namespace {
 
-Options options_from(const config::Compression& compression) {
-  return {compression.priority, compression.weights, std::nullopt, compression.codec, compression.transform};
-}
-
 void append_line(const char* path, const std::string& line) {
   // Unbuffered, so that the line is one write and stays whole among other processes'.
   std::ofstream file;

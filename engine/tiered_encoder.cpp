@@ -8,6 +8,7 @@
 #include "codecs/scratch.h"
 #include "config/log.h"
 #include "engine/candidates.h"
+#include "engine/rounding.h"
 #include "engine/selector.h"
 #include "engine/stopwatch.h"
 
@@ -235,12 +236,12 @@ class TieredEncoder::Job {
 
 TieredEncoder::TieredEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, Learner& learner,
                              bool learns, ByteView label)
-    : chunk_(chunk),
+    : chunk_(rounded(chunk, layout, options.accuracy, rounded_)),
       layout_(layout),
       options_(with_overridden_weights(options)),
       learner_(learner),
       learns_(learns),
-      writer_(chunk, layout, label),
+      writer_(chunk_, layout, label),
       slabs_(codecs::cut_slabs(chunk.size(), layout)) {}
 
 EngineSeconds TieredEncoder::encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels,

@@ -51,6 +51,7 @@ class TieredEncoder {
  private:
   class Job;
 
+  Buffer rounded_;
   ByteView chunk_;
   const codecs::Layout& layout_;
   Options options_;

@@ -15,14 +15,22 @@ constexpr unsigned kVersion = 0;
 constexpr unsigned kHasPins = 1;
 constexpr unsigned kHasWeights = 2;
 constexpr unsigned kHasBandwidth = 4;
+constexpr unsigned kHasAbsError = 8;
+constexpr unsigned kHasSignificantBits = 16;
+constexpr unsigned kHasFills = 32;
 constexpr unsigned kHasLayout = 128;
-constexpr unsigned kKnownFlags = kHasPins | kHasWeights | kHasBandwidth | kHasLayout;
+constexpr unsigned kUnknownFlags = 64;
 
 // Only the fastest axes predict.
 constexpr size_t kMostAxes = 4;
 
 unsigned word_of(double value) { return std::bit_cast<unsigned>(static_cast<float>(value)); }
 double value_of(unsigned word) { return std::bit_cast<float>(word); }
+
+void append_double(std::vector<unsigned>& values, double number) {
+  const auto [low, high] = std::bit_cast<std::array<unsigned, 2>>(number);
+  values.insert(values.end(), {low, high});
+}
 
 template <typename Id>
 unsigned pin_of(std::optional<Id> id) {
@@ -94,6 +102,17 @@ std::vector<unsigned> pack_options(const engine::Options& options, uint8_t conne
     add(kHasWeights, {word_of(compress / largest), word_of(decompress / largest), word_of(ratio / largest)});
   }
   if (options.bandwidth) add(kHasBandwidth, {word_of(*options.bandwidth)});
+  const engine::Accuracy& accuracy = options.accuracy;
+  if (accuracy.abs_error) {
+    add(kHasAbsError, {});
+    append_double(values, *accuracy.abs_error);
+  }
+  if (accuracy.significant_bits) add(kHasSignificantBits, {static_cast<unsigned>(*accuracy.significant_bits)});
+  if (const size_t counts = accuracy.fill_values.size() | accuracy.dataset_fills.size() << 8; counts > 0) {
+    add(kHasFills, {static_cast<unsigned>(counts)});
+    for (const double fill : accuracy.fill_values) append_double(values, fill);
+    for (const double fill : accuracy.dataset_fills) append_double(values, fill);
+  }
   return values;
 }
 
@@ -105,6 +124,8 @@ std::vector<unsigned> pack_parameters(const Parameters& parameters) {
   std::vector<uint8_t> bytes;
   // The fields that do not fit become one run of bytes, which is still split into columns.
   while (layout.fields.size() > room || (bytes = pack_layout(layout)).size() > room) {
+    if (layout.fields.size() == 1)
+      throw std::invalid_argument("the chunk's shape does not fit the filter's parameters");
     const size_t size = layout.fields.back().size();
     layout.fields.pop_back();
     layout.fields.back() = codecs::field_of(codecs::Kind::bytes, size + layout.fields.back().size(), false, 1);
@@ -126,7 +147,7 @@ Parameters unpack_parameters(std::span<const unsigned> values) {
   };
   const unsigned head = take();
   const unsigned flags = head >> 8 & 0xFF;
-  if ((head >> 16 & 0xFF) != kVersion || (flags & ~kKnownFlags) != 0) {
+  if ((head >> 16 & 0xFF) != kVersion || (flags & kUnknownFlags) != 0) {
     throw std::invalid_argument("the filter's first parameter, " + std::to_string(head) +
                                 ", is not 0 (balanced), 1 (fast) or 2 (archive), or is from a newer hcompress");
   }
@@ -140,6 +161,15 @@ Parameters unpack_parameters(std::span<const unsigned> values) {
   }
   if ((flags & kHasWeights) != 0) options.weights = {value_of(take()), value_of(take()), value_of(take())};
   if ((flags & kHasBandwidth) != 0) options.bandwidth = value_of(take());
+  const auto take_double = [&take] { return std::bit_cast<double>(std::array{take(), take()}); };
+  engine::Accuracy& accuracy = options.accuracy;
+  if ((flags & kHasAbsError) != 0) accuracy.abs_error = take_double();
+  if ((flags & kHasSignificantBits) != 0) accuracy.significant_bits = static_cast<int>(take());
+  if ((flags & kHasFills) != 0) {
+    const unsigned counts = take();
+    for (unsigned i = 0; i < (counts & 0xFF); ++i) accuracy.protect(take_double(), &engine::Accuracy::fill_values);
+    for (unsigned i = 0; i < counts >> 8; ++i) accuracy.protect(take_double(), &engine::Accuracy::dataset_fills);
+  }
   options.validate();
   if ((flags & kHasLayout) != 0) {
     parameters.layout = unpack_layout(values);

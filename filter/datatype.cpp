@@ -58,6 +58,22 @@ std::vector<Field> compound_fields(const Host& host, hid_t type, size_t size) {
   return fields;
 }
 
+bool is_ieee(const Host& host, hid_t type, size_t size) {
+  if (size != 2 && size != 4 && size != 8) return false;
+  const size_t exponent_bits = size == 2 ? 5 : (size == 4 ? 8 : 11);
+  const size_t mantissa_bits = 8 * size - 1 - exponent_bits;
+  size_t sign = 0;
+  std::pair<size_t, size_t> exponent;
+  std::pair<size_t, size_t> mantissa;
+  const H5T_order_t order = HCOMPRESS_HOST_FUNCTION(host, H5Tget_order)(type);
+  return (order == H5T_ORDER_LE || order == H5T_ORDER_BE) &&
+         HCOMPRESS_HOST_FUNCTION(host, H5Tget_fields)(type, &sign, &exponent.first, &exponent.second, &mantissa.first,
+                                                      &mantissa.second) >= 0 &&
+         sign == 8 * size - 1 && exponent == std::pair(mantissa_bits, exponent_bits) &&
+         mantissa.second == mantissa_bits && HCOMPRESS_HOST_FUNCTION(host, H5Tget_norm)(type) == H5T_NORM_IMPLIED &&
+         HCOMPRESS_HOST_FUNCTION(host, H5Tget_ebias)(type) == (size_t{1} << (exponent_bits - 1)) - 1;
+}
+
 // Arrays, complex numbers and enumerations: one or more of a base type.
 std::vector<Field> repeated_fields(const Host& host, hid_t type, size_t size) {
   const Type base(host, HCOMPRESS_HOST_FUNCTION(host, H5Tget_super)(type));
@@ -90,7 +106,8 @@ std::vector<Field> fields_of(const Host& host, hid_t type) {
     case H5T_BITFIELD:
       return number(Kind::unsigned_integer);
     case H5T_FLOAT:
-      return number(Kind::floating);
+      // Rounding would misread any other, such as bfloat16.
+      return number(is_ieee(host, type, size) ? Kind::floating : Kind::unsigned_integer);
     case H5T_STRING:
       return {field_of(Kind::text, size, false, 1)};
     case H5T_COMPOUND:

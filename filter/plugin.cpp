@@ -11,6 +11,7 @@
 #include "engine/worker_pool.h"
 #include "filter/cd_values.h"
 #include "filter/datatype.h"
+#include "filter/lossy.h"
 
 namespace hcompress::filter {
 namespace {
@@ -41,13 +42,14 @@ void check(herr_t status, const char* what) {
   if (status < 0) throw std::runtime_error(std::string("cannot ") + what);
 }
 
-// After these, the bytes are no longer values of the dataset's type. A checksum only adds four bytes at the end.
-bool follows_a_rearranging_filter(const Host& host, hid_t dcpl) {
+std::vector<H5Z_filter_t> earlier_filters(const Host& host, hid_t dcpl) {
+  std::vector<H5Z_filter_t> earlier;
   for (unsigned index = 0;; ++index) {
     const H5Z_filter_t id =
         HCOMPRESS_HOST_FUNCTION(host, H5Pget_filter2)(dcpl, index, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
     check(id, "read the dataset's filters");
-    if (id != H5Z_FILTER_FLETCHER32) return id != kFilterId;
+    if (id == kFilterId) return earlier;
+    earlier.push_back(id);
   }
 }
 
@@ -72,8 +74,19 @@ void describe_dataset(const Host& host, hid_t dcpl, hid_t type) {
     throw std::invalid_argument("a chunk must be at least 1 MiB under 4 GiB: choose a smaller chunk shape");
   // Whatever was there before may describe another dataset: h5repack copies the values.
   parameters.layout = {};
-  if (!follows_a_rearranging_filter(host, dcpl))
+  parameters.options.accuracy.dataset_fills.clear();
+  const std::vector<H5Z_filter_t> earlier = earlier_filters(host, dcpl);
+  // After any other, the bytes are no longer values of the dataset's type. A checksum only adds four bytes at the end.
+  if (std::ranges::all_of(earlier, [](H5Z_filter_t id) { return id == H5Z_FILTER_FLETCHER32; }))
     parameters.layout = {fields_of(host, type), {chunk.begin(), chunk.begin() + rank}};
+  if (parameters.options.accuracy.is_lossy()) {
+    if (!earlier.empty()) {
+      throw std::invalid_argument("abs_error and significant_bits need hcompress to be the first filter, but filter " +
+                                  std::to_string(earlier.front()) +
+                                  " runs before it: turn off shuffle, scale-offset and fletcher32");
+    }
+    protect_dataset_fill(host, dcpl, type, parameters);
+  }
 
   const std::vector<unsigned> packed = pack_parameters(parameters);
   check(HCOMPRESS_HOST_FUNCTION(host, H5Pmodify_filter)(dcpl, kFilterId, flags, packed.size(), packed.data()),
@@ -126,7 +139,10 @@ size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, 
       return *capacity;
     }
     // HDF5's own buffer takes the result where it can: a new one's first use costs a page fault every 4 KiB.
-    const Parameters parameters = unpack_parameters({values, count});
+    Parameters parameters = unpack_parameters({values, count});
+    engine::Accuracy& accuracy = parameters.options.accuracy;
+    if (accuracy.is_lossy() && (size != size_of_chunk(parameters.layout) || could_be_heap_references(in)))
+      accuracy = {};
     const ByteView label = size < size_of_chunk(parameters.layout) ? ByteView(kUndescribed) : ByteView();
     engine::compress(in, parameters.layout, parameters.options, label, [&](size_t stored_size) {
       if (stored_size > *capacity) replace_buffer(Buffer(stored_size));
@@ -159,6 +175,13 @@ extern "C" {
     const std::vector<unsigned> packed = hcompress::filter::pack_options(hcompress::engine::options_of(options));
     std::ranges::copy(packed, values);
     *count = packed.size();
+  });
+}
+
+// The reverse: hands out the options as JSON.
+[[gnu::visibility("default")]] int hcompress_describe_cd_values(const unsigned* values, size_t count, char** json) {
+  return hcompress::engine::c_barrier([&] {
+    *json = hcompress::engine::hand_out(hcompress::filter::unpack_parameters({values, count}).options.to_json());
   });
 }
 }

@@ -138,7 +138,7 @@ void score_grids(const std::vector<Grid>& grids, const codecs::Plane& values, Le
 }
 
 template <typename T>
-Levels measure(const Sample& sample, std::optional<uint64_t> fill) {
+Levels measure(const Sample& sample, std::optional<uint64_t> fill, const std::optional<Grid>& known) {
   using Key = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
   const codecs::Plane plane = sample.values();
   std::array<Key, kMostSorted> keys;
@@ -188,16 +188,17 @@ Levels measure(const Sample& sample, std::optional<uint64_t> fill) {
       floats[finite] = std::bit_cast<F>(static_cast<T>(keys[i] < 0 ? keys[i] ^ plane.flip() : keys[i]));
       finite += std::isfinite(floats[finite]) ? 1 : 0;
     }
-    const std::vector<Grid> grids = GridFinder<F>({floats.data(), finite}).find();
-    if (!grids.empty()) score_grids(grids, {plane, reinterpret_cast<const uint8_t*>(floats.data()), finite}, levels);
+    const std::vector<Grid> grids = known ? std::vector{*known} : GridFinder<F>({floats.data(), finite}).find();
+    if (!grids.empty() && finite > 0)
+      score_grids(grids, {plane, reinterpret_cast<const uint8_t*>(floats.data()), finite}, levels);
   }
   return levels;
 }
 
 }  // namespace
 
-Levels measure_levels(const Sample& sample, std::optional<uint64_t> fill) {
-  return with_unsigned(sample.plane().width, [&]<typename T>(T) { return measure<T>(sample, fill); });
+Levels measure_levels(const Sample& sample, std::optional<uint64_t> fill, const std::optional<Grid>& known) {
+  return with_unsigned(sample.plane().width, [&]<typename T>(T) { return measure<T>(sample, fill, known); });
 }
 
 }  // namespace hcompress::engine

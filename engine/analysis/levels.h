@@ -18,6 +18,8 @@ struct Levels {
   double small_gap_bits = 0;
 };
 
-Levels measure_levels(const Sample& sample, std::optional<uint64_t> fill);
+// A `known` grid spares the search for one.
+Levels measure_levels(const Sample& sample, std::optional<uint64_t> fill,
+                      const std::optional<codecs::simd::Grid>& known);
 
 }  // namespace hcompress::engine

@@ -7,7 +7,7 @@ Importing this registers the filter with h5py:
 """
 
 from hcompress._buffers import compress, decompress, describe
-from hcompress._filter import FILTER_ID, Filter, register
+from hcompress._filter import FILTER_ID, Filter, options_of, register
 from hcompress._library import PLUGIN_PATH, DamagedError, codecs, transforms
 from hcompress._tiers import analyze, get, put, remove, set_weights
 
@@ -22,6 +22,7 @@ __all__ = [
     "decompress",
     "describe",
     "get",
+    "options_of",
     "put",
     "register",
     "remove",

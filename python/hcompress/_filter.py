@@ -1,12 +1,14 @@
 """The filter, for h5py."""
 
 import ctypes
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 
-from hcompress._library import PLUGIN_PATH, checked, declare
+from hcompress._library import PLUGIN_PATH, checked, declare, free
 from hcompress._options import c_options
 
 FILTER_ID = 51267
@@ -15,6 +17,7 @@ _MOST_CD_VALUES = 20
 _plugin = ctypes.CDLL(str(Path(PLUGIN_PATH) / "libhcompress_filter.so"))
 _plugin_info = declare("H5PLget_plugin_info", ctypes.c_void_p, source=_plugin)
 _cd_values = checked("hcompress_cd_values", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, source=_plugin)
+_describe = checked("hcompress_describe_cd_values", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p, source=_plugin)
 
 
 def register() -> None:
@@ -29,6 +32,9 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
     weights: what matters, instead of a priority: {"compress": 0.3, "decompress": 0.3, "ratio": 0.4}.
     bandwidth: of the storage, such as "100MB/s".
     codec, transform: pin what is otherwise chosen for each chunk; codecs() and transforms() list the names.
+    abs_error: lets each float be off by this much.
+    significant_bits: lets each float keep only this many bits after its leading one.
+    fill_value: up to three numbers that stay exact under those two, as NaN and the dataset's own fill value do.
 
     A bad option raises ValueError.
     """
@@ -46,7 +52,7 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
         transform: str | None = None,
         abs_error: float | None = None,
         significant_bits: int | None = None,
-        fill_value: float | None = None,
+        fill_value: float | Sequence[float] | None = None,
     ) -> None:
         options = {
             "priority": priority,
@@ -63,3 +69,20 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
         with c_options(options) as handle:
             _cd_values(handle, values, ctypes.byref(count))
         self.filter_options = tuple(values[: count.value])
+
+
+def options_of(source: h5py.Dataset | Sequence[int]) -> dict[str, Any] | None:
+    """The arguments of Filter that a dataset, or the filter's cd_values, record: its error bound among them.
+
+    None for a dataset without the filter.
+    """
+    if isinstance(source, h5py.Dataset):
+        properties = source.id.get_create_plist()
+        filters = map(properties.get_filter, range(properties.get_nfilters()))
+        return next((options_of(values) for number, _, values, _ in filters if number == FILTER_ID), None)
+    text = ctypes.c_char_p()
+    _describe((ctypes.c_uint * len(source))(*source), len(source), ctypes.byref(text))
+    try:
+        return dict(json.loads(text.value or b""))
+    finally:
+        free(text)

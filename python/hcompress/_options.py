@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from hcompress._library import checked, declare
 
 _new = declare("hcompress_options_new", ctypes.c_void_p)
@@ -14,6 +16,10 @@ _set = checked("hcompress_options_set", ctypes.c_void_p, ctypes.c_char_p, ctypes
 def _as_text(value: object) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}: {item}" for key, item in value.items()) + "}"
+    if isinstance(value, np.ndarray | np.generic):
+        return _as_text(value.tolist())  # a float32 prints fewer digits than its value has
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_as_text, value)) + "]"
     return str(value)
 
 

@@ -99,7 +99,7 @@ def test_variable_length_strings_and_many_axes(tmp_path):
         ({"weights": {"ratio": -1}}, "ratio|negative"),
         ({"weights": {"speed": 1}}, "speed"),
         ({"bandwidth": "fast"}, "fast"),
-        ({"abs_error": 0.1}, "abs_error"),
+        ({"abs_error": 0}, "abs_error"),
     ],
 )
 def test_a_bad_option_is_a_value_error(options, cause):
