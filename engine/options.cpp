@@ -110,7 +110,9 @@ Goal Options::goal() const {
 }
 
 Options options_from(const config::Compression& compression) {
-  return {compression.priority, compression.weights, std::nullopt, compression.codec, compression.transform};
+  Accuracy accuracy{compression.abs_error, compression.significant_bits};
+  if (compression.fill_value) accuracy.protect(*compression.fill_value, &Accuracy::fill_values);
+  return {compression.priority, compression.weights, std::nullopt, compression.codec, compression.transform, accuracy};
 }
 
 }  // namespace hcompress::engine

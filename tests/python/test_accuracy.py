@@ -100,7 +100,7 @@ def test_the_file_records_every_option_even_after_rechunking(tmp_path):
         "codec": "zstd",
         "transform": "step",
         "abs_error": 0.1,
-        "significant_bits": 20,
+        "significant_bits": 9,
         "fill_value": [-999.9, float(np.float32(1e20))],
     }
     with h5py.File(tmp_path / "a.h5", "w") as file:
