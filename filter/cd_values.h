@@ -16,7 +16,7 @@ inline constexpr size_t kMaxCdValues = 20;
 struct Parameters {
   engine::Options options;
   codecs::Layout layout;        // set_local fills it in
-  uint8_t connector_flags = 0;  // the connector's own; the filter only keeps them
+  uint8_t connector_flags = 0;  // the connector's own
 };
 
 // The user's part alone, for H5Pset_filter.

@@ -125,6 +125,11 @@ void require_whole(ByteView stored, std::span<const unsigned> values) {
   codecs::require_intact(reader.raw_size() >= least, "it is smaller than the dataset's chunks");
 }
 
+bool repeats_one_element(ByteView chunk, size_t element_size) {
+  return element_size > 0 && chunk.size() > element_size &&
+         std::ranges::equal(chunk.subspan(element_size), chunk.first(chunk.size() - element_size));
+}
+
 // On failure the input is untouched: HDF5 then stores it as it is, if the filter is optional.
 size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, size_t* capacity, void** buffer) {
   try {
@@ -143,6 +148,11 @@ size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, 
     engine::Accuracy& accuracy = parameters.options.accuracy;
     if (accuracy.is_lossy() && (size != size_of_chunk(parameters.layout) || could_be_heap_references(in)))
       accuracy = {};
+    // Under MPI, HDF5 writes a chunk of fill values wherever the connector will put one: keep it tiny at `codec: none`.
+    if (parameters.connector_flags != 0 && repeats_one_element(in, parameters.layout.element_size())) {
+      parameters.options.codec.clear();
+      parameters.options.transform.clear();
+    }
     const ByteView label = size < size_of_chunk(parameters.layout) ? ByteView(kUndescribed) : ByteView();
     engine::compress(in, parameters.layout, parameters.options, label, [&](size_t stored_size) {
       if (stored_size > *capacity) replace_buffer(Buffer(stored_size));

@@ -128,6 +128,7 @@ def test_the_connector_pays_in_every_directory_of_the_reference_hierarchy():
         output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True).stdout
         stored = sum(report["stored_bytes"] for report in hierarchy.reports())
         assert hierarchy.traffic("destination")[1] >= stored >= 2 * 2 * particles * 32
+        assert sum(hierarchy.traffic("destination")) < 1.05 * stored, "needless traffic would handicap tiering alone"
         assert float(output.split()[-2]) >= stored / RATES["destination"] - CATCH_UP
         for name in ("nvme", "bb"):
             uses = [use for report in hierarchy.reports() for use in report["tiers"] if use["name"] == name]
