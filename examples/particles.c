@@ -1,16 +1,10 @@
 #include "particles.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-enum { PARTICLES_PER_CELL = 64, CELLS_PER_AXIS = 256, SHUFFLED_NEIGHBOURS = 256 };
-
-const char* const property_names[PROPERTY_COUNT] = {"x", "y", "z", "px", "py", "pz", "id1", "id2"};
-
-hid_t property_type(int property) { return property < 6 ? H5T_NATIVE_FLOAT : H5T_NATIVE_INT32; }
+enum { PROPERTY_COUNT = 8, PARTICLES_PER_CELL = 64, CELLS_PER_AXIS = 256, SHUFFLED_NEIGHBOURS = 256 };
 
 /* The finaliser of SplitMix64. */
 static uint64_t mix(uint64_t bits) {
@@ -29,7 +23,7 @@ static double thermal(uint64_t bits) {
 
 /* As after a simulation's sort: the cells come in order, the particles lie anywhere within theirs, and neighbours have
    changed places since the last step. id1 names the particle and id2 its cell. */
-void make_property(int property, int step, uint64_t first, uint64_t count, void* values) {
+static void make_property(int property, int step, uint64_t first, uint64_t count, void* values) {
   const uint64_t seed = mix((uint64_t)step * PROPERTY_COUNT + property + 1);
   for (uint64_t i = 0; i < count; ++i) {
     const uint64_t particle = first + i;
@@ -52,83 +46,85 @@ void make_property(int property, int step, uint64_t first, uint64_t count, void*
   }
 }
 
-static bool parse_number(const char* text, double least, double most, double* number) {
-  char* end = NULL;
-  if (text == NULL) return false;
-  *number = strtod(text, &end);
-  return end != text && *end == '\0' && *number >= least && *number <= most;
-}
-
-static bool parse(char** arguments, const char* usage, struct options* options) {
-  for (double number = 0; *arguments != NULL; ++arguments) {
-    const char* word = *arguments;
-    if (word[0] != '-' && options->file == NULL) {
-      options->file = word;
-    } else if (strstr(usage, word) == NULL) {
-      return false;
-    } else if (strcmp(word, "--independent") == 0) {
-      options->independent = true;
-    } else if (strcmp(word, "--particles") == 0 && parse_number(*++arguments, 1, 1e12, &number)) {
-      options->particles = (uint64_t)number;
-    } else if (strcmp(word, "--steps") == 0 && parse_number(*++arguments, 1, 1e6, &number)) {
-      options->steps = (int)number;
-    } else if (strcmp(word, "--compute") == 0 && parse_number(*++arguments, 0, 1e6, &number)) {
-      options->compute_seconds = number;
-    } else {
-      return false;
-    }
+static struct properties particle_properties(uint64_t particles) {
+  static const char* const names[PROPERTY_COUNT] = {"x", "y", "z", "px", "py", "pz", "id1", "id2"};
+  const struct properties all = {PROPERTY_COUNT, allocate(PROPERTY_COUNT * sizeof(struct property))};
+  for (int i = 0; i < all.count; ++i) {
+    const hid_t type = CHECK(H5Tcopy(i < 6 ? H5T_NATIVE_FLOAT : H5T_NATIVE_INT32));
+    all.each[i] = (struct property){.number = i, .type = type, .axes = 1, .shape = {particles}, .row_bytes = 4};
+    snprintf(all.each[i].name, sizeof all.each[i].name, "%s", names[i]);
   }
-  return options->file != NULL;
+  return all;
 }
 
-struct options start(int argc, char** argv, const char* usage) {
-  int rank = 0;
-  MPI_Init(&argc, &argv);
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  struct options options = {.particles = 1 << 20, .steps = 2};
-  if (parse(argv + 1, usage, &options)) return options;
-  if (rank == 0) fprintf(stderr, "usage: %s\n", usage);
-  MPI_Finalize();
-  exit(2);
+static struct property load_property(hid_t file, int number) {
+  struct property property = {.number = number};
+  CHECK(H5Lget_name_by_idx(file, ".", H5_INDEX_NAME, H5_ITER_INC, number, property.name, sizeof property.name,
+                           H5P_DEFAULT));
+  const hid_t dataset = CHECK(H5Dopen2(file, property.name, H5P_DEFAULT));
+  const hid_t space = CHECK(H5Dget_space(dataset));
+  property.type = CHECK(H5Tcopy(dataset));
+  property.axes = (int)CHECK(H5Sget_simple_extent_dims(space, property.shape, NULL));
+  const uint64_t bytes = CHECK(H5Sget_simple_extent_npoints(space)) * H5Tget_size(property.type);
+  const bool is_array = property.axes > 0 && bytes > 0 && H5Tdetect_class(property.type, H5T_VLEN) == 0 &&
+                        H5Tis_variable_str(property.type) == 0;
+  check(is_array ? 0 : -1, "a payload must hold only arrays of fixed-size values");
+  property.row_bytes = bytes / property.shape[0];
+  property.payload = allocate(bytes);
+  CHECK(H5Dread(dataset, property.type, H5S_ALL, H5S_ALL, H5P_DEFAULT, property.payload));
+  CHECK(H5Sclose(space));
+  CHECK(H5Dclose(dataset));
+  return property;
 }
 
-hid_t mpi_file_access(void) {
+struct properties make_properties(const struct options* options) {
+  if (options->payload == NULL) return particle_properties(options->particles);
+  /* The payload is no part of the measurement, whichever connector the environment selects. */
   const hid_t access = CHECK(H5Pcreate(H5P_FILE_ACCESS));
-  CHECK(H5Pset_fapl_mpio(access, MPI_COMM_WORLD, MPI_INFO_NULL));
-  return access;
+  CHECK(H5Pset_vol(access, H5VL_NATIVE, NULL));
+  const hid_t file = CHECK(H5Fopen(options->payload, H5F_ACC_RDONLY, access));
+  H5G_info_t root;
+  CHECK(H5Gget_info(file, &root));
+  const struct properties all = {(int)root.nlinks, allocate(root.nlinks * sizeof(struct property))};
+  for (int i = 0; i < all.count; ++i) all.each[i] = load_property(file, i);
+  CHECK(H5Fclose(file));
+  CHECK(H5Pclose(access));
+  return all;
 }
 
-hid_t mpi_transfer(const struct options* options) {
-  const hid_t transfer = CHECK(H5Pcreate(H5P_DATASET_XFER));
-  CHECK(H5Pset_dxpl_mpio(transfer, options->independent ? H5FD_MPIO_INDEPENDENT : H5FD_MPIO_COLLECTIVE));
-  return transfer;
+void free_properties(struct properties all) {
+  for (int i = 0; i < all.count; ++i) {
+    CHECK(H5Tclose(all.each[i].type));
+    free(all.each[i].payload);
+  }
+  free(all.each);
 }
 
-/* Stands for a time step of the simulation or the analysis. The ranks leave it together. */
-void compute(const struct options* options) {
-  struct timespec left = {.tv_sec = (time_t)options->compute_seconds};
-  left.tv_nsec = (long)((options->compute_seconds - (double)left.tv_sec) * 1e9);
-  while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
-  MPI_Barrier(MPI_COMM_WORLD);
+void make_values(const struct property* property, int step, struct rows rows, char* values) {
+  if (property->payload == NULL) {
+    make_property(property->number, step, rows.first, rows.count, values);
+    return;
+  }
+  /* Turned by a row at each step, so that a reader notices the wrong step. */
+  for (uint64_t done = 0, count = 0; done < rows.count; done += count) {
+    const uint64_t row = (rows.first + done + step) % property->shape[0];
+    count = property->shape[0] - row < rows.count - done ? property->shape[0] - row : rows.count - done;
+    memcpy(values + done * property->row_bytes, property->payload + row * property->row_bytes,
+           count * property->row_bytes);
+  }
 }
 
-void report(const char* what, uint64_t bytes, double seconds) {
-  int rank = 0;
-  double slowest = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Reduce(&seconds, &slowest, 1, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
-  if (rank == 0) printf("%s %.1f MiB in %.3f s\n", what, (double)bytes / (1 << 20), slowest);
+hid_t make_space(const struct property* property, uint64_t row_count) {
+  hsize_t shape[H5S_MAX_RANK];
+  memcpy(shape, property->shape, sizeof shape);
+  shape[0] = row_count;
+  return CHECK(H5Screate_simple(property->axes, shape, NULL));
 }
 
-int64_t check(int64_t result, const char* call) {
-  if (result >= 0) return result;
-  fprintf(stderr, "failed: %s\n", call);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-  exit(1);
-}
-
-void* allocate(uint64_t bytes) {
-  void* memory = malloc(bytes > 0 ? bytes : 1);
-  check(memory == NULL ? -1 : 0, "malloc");
-  return memory;
+void select_rows(hid_t space, struct rows rows) {
+  const hsize_t first[H5S_MAX_RANK] = {rows.first};
+  hsize_t count[H5S_MAX_RANK];
+  CHECK(H5Sget_simple_extent_dims(space, count, NULL));
+  count[0] = rows.count;
+  CHECK(H5Sselect_hyperslab(space, H5S_SELECT_SET, first, NULL, count, NULL));
 }

@@ -1,40 +1,37 @@
-/* What VPIC-IO and BD-CATS-IO share: the particles' values, the options and the checks. */
+/* What VPIC-IO writes and BD-CATS-IO expects: the particles' properties, or the arrays of a payload in their place. */
 #ifndef PARTICLES_H
 #define PARTICLES_H
 
-#include <hdf5.h>
-#include <mpi.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "job.h"
 
-enum { PROPERTY_COUNT = 8, PROPERTY_SIZE = 4 };
-
-extern const char* const property_names[PROPERTY_COUNT];
-hid_t property_type(int property);
-
-/* Fills `values` for `count` particles from number `first`. Any rank can work out any particle at any step. */
-void make_property(int property, int step, uint64_t first, uint64_t count, void* values);
-
-struct options {
-  const char* file;
-  uint64_t particles; /* for each rank */
-  int steps;
-  double compute_seconds;
-  bool independent;
+/* One dataset of each step. The ranks share it out along its first axis: a row is a particle. */
+struct property {
+  int number;
+  char name[256];
+  hid_t type;
+  int axes;
+  hsize_t shape[H5S_MAX_RANK]; /* of one writer's part */
+  uint64_t row_bytes;
+  char* payload; /* or null */
 };
 
-/* Starts MPI too. Prints `usage` and exits if the arguments are wrong. */
-struct options start(int argc, char** argv, const char* usage);
+struct properties {
+  int count;
+  struct property* each;
+};
 
-hid_t mpi_file_access(void);
-hid_t mpi_transfer(const struct options* options);
-void compute(const struct options* options);
-/* Collective. Prints the slowest rank's time. */
-void report(const char* what, uint64_t bytes, double seconds);
+struct rows {
+  uint64_t first;
+  uint64_t count;
+};
 
-/* Both end the job on failure. */
-int64_t check(int64_t result, const char* call);
-void* allocate(uint64_t bytes);
-#define CHECK(call) check(call, #call)
+struct properties make_properties(const struct options* options);
+void free_properties(struct properties all);
+
+/* Any rank can work out any row at any step. */
+void make_values(const struct property* property, int step, struct rows rows, char* values);
+
+hid_t make_space(const struct property* property, uint64_t row_count);
+void select_rows(hid_t space, struct rows rows);
 
 #endif

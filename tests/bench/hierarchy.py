@@ -59,6 +59,7 @@ class Hierarchy:
     def __init__(self, raw_bytes: int, *, ranks: int = 1, in_flight: int = 0):
         self._temporary = tempfile.TemporaryDirectory(prefix="hcompress-bench-", dir="/dev/shm")
         self._ranks = ranks
+        self._raw_bytes = raw_bytes
         self._configurations = 0
         self.root = Path(self._temporary.name)
         self.destination = self.root / "destination"
@@ -119,10 +120,7 @@ class Hierarchy:
         return sum(path.stat().st_blocks * 512 for path in (self.root / name).rglob("*") if path.is_file())
 
     def allowed_seconds(self, stored_bytes: int) -> float:
-        """The time to fill the tiers from the top with that much, one after the other, at no cost in CPU."""
-        seconds = 0.0
-        for name, capacity in self.capacities.items():
-            taken = min(capacity, stored_bytes)
-            seconds += taken / RATES.get(name, float("inf"))
-            stored_bytes -= taken
-        return seconds
+        """The time to fill the tiers from the top with that much, at no cost in CPU and with nothing in flight."""
+        below_ram = max(0, stored_bytes - SHARES["ram"] * self._raw_bytes)
+        on_nvme = min(below_ram, self.capacities["nvme"])
+        return on_nvme / RATES["nvme"] + (below_ram - on_nvme) / RATES["bb"]

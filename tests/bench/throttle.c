@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,8 +40,9 @@ __attribute__((constructor)) static void map_budgets(void) {
   const char* path = getenv("THROTTLE_BUDGETS");
   const int file = path == NULL ? -1 : open(path, O_RDWR | O_CLOEXEC);
   struct stat status;
-  if (file < 0 || fstat(file, &status) != 0 ||
-      (budgets = mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) == MAP_FAILED) {
+  const bool is_open = file >= 0 && fstat(file, &status) == 0;
+  budgets = is_open ? mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
+  if (budgets == MAP_FAILED) {
     perror("throttle: cannot map the file that THROTTLE_BUDGETS names");
     _exit(125);
   }
