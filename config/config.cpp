@@ -10,8 +10,8 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "config/default_tiers.h"
 #include "config/paths.h"
+#include "config/schema.h"
 #include "config/units.h"
 #include "config/words.h"
 
@@ -74,7 +74,7 @@ Compression Overrides::applied_to(Compression above) const {
   above.transform = transform.value_or(above.transform);
   above.abs_error = abs_error;
   above.significant_bits = significant_bits;
-  above.fill_value = fill_value;
+  above.fill_values = fill_values;
   above.replicas = replicas.value_or(above.replicas);
   if (replicas) above.replicas_are_a_wish = replicas_are_a_wish;
   above.replication = replication.value_or(above.replication);
@@ -103,10 +103,7 @@ const Compression& Config::compression_for(std::string_view dataset_path) const 
 Config load(const std::string& path) {
   const char* from_environment = std::getenv("HCOMPRESS_CONFIG");
   const std::string file = path.empty() && from_environment != nullptr ? from_environment : path;
-  if (!file.empty()) return parse(read_text(file), file);
-  Config defaults;
-  defaults.tiers = default_tiers();
-  return defaults;
+  return parse_with_variables(file.empty() ? "" : read_text(file), file);
 }
 
 }  // namespace hcompress::config

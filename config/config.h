@@ -38,7 +38,7 @@ struct Compression {
   // Only a dataset rule sets these.
   std::optional<double> abs_error;
   std::optional<int> significant_bits;
-  std::optional<double> fill_value;
+  std::vector<double> fill_values;
 
   uint32_t replicas = 1;  // may exceed the number of tiers
   Replication replication = Replication::sync;
@@ -53,7 +53,7 @@ struct Overrides {
   std::optional<std::string> transform;
   std::optional<double> abs_error;
   std::optional<int> significant_bits;
-  std::optional<double> fill_value;
+  std::vector<double> fill_values;
   std::optional<uint32_t> replicas;
   std::optional<Replication> replication;
   bool replicas_are_a_wish = false;
@@ -109,6 +109,7 @@ struct Config {
 };
 
 // Reads the file at `path`; if that is empty, the one that HCOMPRESS_CONFIG names; failing that, gives the defaults.
+// HCOMPRESS_PRIORITY, _CODEC, _DRAIN and _REPLICAS replace the top-level keys of those names.
 // Throws std::invalid_argument with the file, the line and the cause.
 Config load(const std::string& path = {});
 // `origin` is the file that the text came from: messages name it, and relative paths start in its directory.

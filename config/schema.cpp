@@ -1,16 +1,18 @@
-// From YAML to a Config, with a line number on every refusal.
+#include "config/schema.h"
+
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <limits>
 #include <span>
+#include <sstream>
 #include <stdexcept>
 
-#include "config/config.h"
 #include "config/default_tiers.h"
 #include "config/paths.h"
 #include "config/requirements.h"
@@ -45,9 +47,15 @@ void at(const Node& place, const std::string& prefix, const std::function<void()
   }
 }
 
+bool is_quoted(const Node& node) { return node.Tag() == "!"; }
+
 const std::string& text(const Node& node) {
   require(node.IsScalar(), "expected a single value");
-  return node.Scalar();
+  const std::string& value = node.Scalar();
+  // As part of a path or a pattern they would go unnoticed.
+  const bool curly = value.starts_with("\u201c") || value.starts_with("\u2018") || value.starts_with("\u201e");
+  require(!curly || is_quoted(node), value + " has typographic quotes: write \" or '");
+  return value;
 }
 
 bool is_among(std::string_view word, std::span<const std::string_view> names) {
@@ -80,6 +88,8 @@ void read_map(const Node& map, const Keys& keys) {
 
 // A single item may stand for a list of one.
 void read_list(const Node& list, const Reader& read_item) {
+  require(!list.IsScalar() || is_quoted(list) || list.Scalar().find(", ") == std::string::npos,
+          "a list needs brackets, as in [a, b]");
   if (!list.IsSequence()) return read_item(list);
   for (const auto& item : list) at(item, "", [&] { read_item(item); });
 }
@@ -88,7 +98,8 @@ template <typename Number>
 Number number(const Node& node, const std::string& expected, Number least, Number most) {
   const std::string& digits = text(node);
   Number value{};
-  const auto [rest, error] = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  const auto [rest, error] =
+      std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), digits.data() + digits.size(), value);
   require(error == std::errc() && *rest == '\0' && value >= least && value <= most,
           "expected " + expected + ", not '" + digits + "'");
   return value;
@@ -164,8 +175,12 @@ Keys dataset_keys(Level& level) {
   keys.emplace_back("significant_bits", [&](const Node& value) {
     level.overrides.significant_bits = number(value, "a whole number from 1 to 64", 1, 64);
   });
-  keys.emplace_back("fill_value", [&](const Node& value) {
-    level.overrides.fill_value = number(value, "a finite number", Limits::lowest(), Limits::max());
+  keys.emplace_back("fill_value", [&](const Node& list) {
+    read_list(list, [&](const Node& item) {
+      const std::string word = canonical(text(item));
+      if (word == "nan" || word == ".nan") return;  // stays exact anyway
+      level.overrides.fill_values.push_back(number(item, "a finite number", Limits::lowest(), Limits::max()));
+    });
   });
   return keys;
 }
@@ -265,7 +280,27 @@ void read_learning(const Node& node, const std::string& origin, Learning& learni
                   {"model", read_model}});
 }
 
-Config read_config(const Node& root, const std::string& origin) {
+void read_variables(Level& level) {
+  constexpr std::array<std::pair<const char*, std::string_view>, 4> kVariables{{{"HCOMPRESS_PRIORITY", "priority"},
+                                                                                {"HCOMPRESS_CODEC", "codec"},
+                                                                                {"HCOMPRESS_DRAIN", "drain"},
+                                                                                {"HCOMPRESS_REPLICAS", "replicas"}}};
+  const Keys keys = file_keys(level);
+  for (const auto& [variable, key] : kVariables) {
+    const char* value = std::getenv(variable);
+    if (value == nullptr || *value == '\0') continue;
+    if (key == "priority") level.overrides.weights.reset();
+    try {
+      std::ranges::find(keys, key, &Keys::value_type::first)->second(Node(value));
+    } catch (const std::invalid_argument& error) {
+      throw std::invalid_argument(std::string(variable) + ": " + error.what());
+    }
+  }
+}
+
+enum class Variables : uint8_t { ignore, obey };
+
+Config read_config(const Node& root, const std::string& origin, Variables variables) {
   Config config;
   Level level;
   bool has_tiers = false;
@@ -292,6 +327,7 @@ Config read_config(const Node& root, const std::string& origin) {
   keys.emplace_back("learning", [&](const Node& map) { read_learning(map, origin, config.learning); });
   if (!root.IsNull()) at(root, "", [&] { read_map(root, keys); });
 
+  if (variables == Variables::obey) read_variables(level);
   if (!has_tiers) config.tiers = default_tiers();
   level.meet_requirements(config.tiers.size());
   config.compression = level.overrides.applied_to({});
@@ -301,24 +337,53 @@ Config read_config(const Node& root, const std::string& origin) {
   return config;
 }
 
-// yaml-cpp takes a lone carriage return for a letter, and so a file with old Mac line ends for one long line.
-std::string with_line_feeds(std::string_view yaml) {
+// yaml-cpp takes a lone carriage return for a letter, and so a file with old Mac line ends for one long line. It does
+// the same with the no-break spaces of text pasted from a web page; those inside a word stay.
+std::string with_plain_blanks(std::string_view yaml) {
+  constexpr std::string_view kNoBreakSpace = "\u00a0";
   std::string result(yaml);
+  if (result.find('\0') != result.npos) return result;  // UTF-16, which yaml-cpp decodes
   if (result.find('\n') == result.npos) std::ranges::replace(result, '\r', '\n');
+  for (size_t at = result.find(kNoBreakSpace); at != result.npos; at = result.find(kNoBreakSpace, at + 1)) {
+    if (at == 0 || std::string_view("\n :,-[{").find(result[at - 1]) != result.npos) {
+      result.replace(at, kNoBreakSpace.size(), " ");
+    }
+  }
   return result;
 }
 
+// yaml-cpp's own messages seldom name the cause.
+Refusal explain(const YAML::Exception& error, const std::string& yaml) {
+  std::istringstream lines(yaml);
+  YAML::Mark place;
+  for (std::string line; place.line <= error.mark.line && std::getline(lines, line); ++place.line) {
+    if (line.starts_with("```")) return {place, "remove this line of Markdown, which is not YAML"};
+    const size_t first = line.find_first_not_of(" \t\r");
+    if (first != line.npos && line.find('\t') < first)
+      return {place, "YAML is indented with spaces, and this is a tab"};
+  }
+  return {error.mark, "not valid YAML: " + error.msg + " (check the indentation, and quote values that hold { or *)"};
+}
+
 Node only_document(std::string_view yaml) {
+  const std::string plain = with_plain_blanks(yaml);
   try {
     std::vector<Node> found;
-    for (const Node& document : YAML::LoadAll(with_line_feeds(yaml))) {
+    for (const Node& document : YAML::LoadAll(plain)) {
       if (!document.IsNull()) found.push_back(document);
     }
     if (found.size() > 1) throw Refusal(found[1].Mark(), "a second YAML document starts here");
     return found.empty() ? Node() : found[0];
   } catch (const YAML::Exception& error) {
-    throw Refusal(error.mark,
-                  "not valid YAML: " + error.msg + " (indent with spaces, and quote values that hold { or *)");
+    throw explain(error, plain);
+  }
+}
+
+Config read_text(std::string_view yaml, const std::string& origin, Variables variables) {
+  try {
+    return read_config(only_document(yaml), origin, variables);
+  } catch (const Refusal& refusal) {
+    throw std::invalid_argument(origin + ", line " + std::to_string(refusal.line) + ": " + refusal.what());
   }
 }
 
@@ -332,12 +397,10 @@ Weights parse_weights(std::string_view text) {
   }
 }
 
-Config parse(std::string_view yaml, const std::string& origin) {
-  try {
-    return read_config(only_document(yaml), origin);
-  } catch (const Refusal& refusal) {
-    throw std::invalid_argument(origin + ", line " + std::to_string(refusal.line) + ": " + refusal.what());
-  }
+Config parse(std::string_view yaml, const std::string& origin) { return read_text(yaml, origin, Variables::ignore); }
+
+Config parse_with_variables(std::string_view yaml, const std::string& origin) {
+  return read_text(yaml, origin, Variables::obey);
 }
 
 }  // namespace hcompress::config

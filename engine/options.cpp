@@ -111,7 +111,7 @@ Goal Options::goal() const {
 
 Options options_from(const config::Compression& compression) {
   Accuracy accuracy{compression.abs_error, compression.significant_bits};
-  if (compression.fill_value) accuracy.protect(*compression.fill_value, &Accuracy::fill_values);
+  for (const double value : compression.fill_values) accuracy.protect(value, &Accuracy::fill_values);
   return {compression.priority, compression.weights, std::nullopt, compression.codec, compression.transform, accuracy};
 }
 

@@ -161,7 +161,7 @@ TEST_CASE("a dataset's rule beats its file's, and that the whole run's", "[confi
 datasets:
   rules:
     - {match: /scratch, requirements: [min_storage]}
-    - {match: /t, abs_error: 1e-3, fill_value: -999}
+    - {match: /t, abs_error: 1e-3, fill_value: [-999, .nan, 1e20]}
     - {match: /p, significant_bits: 12, priority: fast}
 files:
   - {match: "ckpt_*.h5", requirements: [max_durability, max_read_bandwidth], drain: background, codec: lz4}
@@ -178,7 +178,7 @@ requirements: [min_write_latency]
   CHECK(scratch.weights == Weights{0, 0, 1});
   const Compression& bounded = checkpoint.compression_for("/t");
   CHECK(bounded.abs_error == 1e-3);
-  CHECK(bounded.fill_value == -999);
+  CHECK(bounded.fill_values == std::vector{-999.0, 1e20});
   CHECK(bounded.replicas_are_a_wish);
   CHECK(bounded.codec == "lz4");
   CHECK(checkpoint.compression_for("/p").significant_bits == 12);
@@ -207,9 +207,9 @@ TEST_CASE("a file pattern is a whole path, the end of one, or starts beside the 
 
 TEST_CASE("files are read as editors save them", "[config]") {
   using namespace std::string_literals;
-  const std::string text =
-      GENERATE("\xEF\xBB\xBFpriority: fast\r\nreplicas: 2\r\n"s, "PRIORITY: Fast\nReplicas: '2'"s,
-               "priority: fast\rreplicas: 2\r"s, "---\npriority: fast\ntiers:\nreplicas: 2\n---\n"s);
+  const std::string text = GENERATE("\xEF\xBB\xBFpriority: fast\r\nreplicas: 2\r\n"s, "PRIORITY: Fast\nReplicas: '2'"s,
+                                    "priority: fast\rreplicas: 2\r"s, "\u00a0priority:\u00a0fast\n replicas: +2"s,
+                                    "---\npriority: fast\ntiers:\nreplicas: 2\n---\n"s);
   const ScratchDirectory scratch;
   const Config config = load(scratch.write("my config.yaml", text));
   CHECK(config.compression.priority == Priority::fast);
@@ -239,6 +239,10 @@ TEST_CASE("a bad configuration is refused with its line and cause", "[config]") 
       {"datasets: {rules: {match: a, drain: manual}}", "unknown key 'drain'"},
       {"files: [{drain: manual}]", "a rule needs 'match'"},
       {"requirements:\n- min_storage\n- durability", "line 3: unknown requirement 'durability'; the nearest is 'max_d"},
+      {"tiers:\n\t- path: /a\n\t\tcapacity: 1g", "line 2: YAML is indented with spaces, and this is a tab"},
+      {"```yaml\npriority: fast\n```", "line 1: remove this line of Markdown"},
+      {"datasets:\n  exclude: [\u201c*/mesh\u201d]", "line 2: \u201c*/mesh\u201d has typographic quotes"},
+      {"datasets:\n  exclude: /a, /b", "line 2: exclude: a list needs brackets"},
       {"just words", "line 1: expected keys with values"},
   }));
   CHECK_THROWS_WITH(parse(yaml, "x.yaml"), ContainsSubstring("x.yaml, line ") && ContainsSubstring(message));
@@ -259,6 +263,21 @@ TEST_CASE("a path comes before HCOMPRESS_CONFIG, and that before the defaults", 
   CHECK(load(scratch.write("b.yaml", "replicas: 3")).compression.replicas == 3);
   CHECK_THROWS_WITH(load(scratch / "missing"), ContainsSubstring("missing: No such file"));
   CHECK_THROWS_WITH(load(scratch / "."), ContainsSubstring("Is a directory"));
+}
+
+TEST_CASE("variables replace top-level keys, and rules still come first", "[config]") {
+  const ScratchDirectory scratch;
+  const std::string path =
+      scratch.write("a.yaml", "weights: archival\ndrain: manual\nfiles: {match: a.h5, drain: close, codec: zstd}");
+  const ScopedVariable priority("HCOMPRESS_PRIORITY", "Fast");
+  const ScopedVariable drain("HCOMPRESS_DRAIN", "background");
+  const Config config = load(path);
+  CHECK(config.drain == Drain::background);
+  CHECK(!config.compression.weights);
+  CHECK(config.for_file("/a.h5").compression.priority == Priority::fast);
+  CHECK(config.for_file("/a.h5").drain == Drain::close);
+  const ScopedVariable replicas("HCOMPRESS_REPLICAS", "9");
+  CHECK_THROWS_WITH(load(path), ContainsSubstring("HCOMPRESS_REPLICAS: expected a whole number"));
 }
 
 TEST_CASE("the log is silent unless asked", "[config]") {
