@@ -1,0 +1,154 @@
+"""netCDF4 and xarray."""
+
+import os
+import subprocess
+import sys
+
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+import xarray as xr
+
+import hcompress
+
+FIELD = (280 + np.cumsum(np.random.default_rng(0).normal(size=(4, 60, 80)), axis=2)).astype("f4")
+AXES = ("time", "y", "x")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a.nc"
+
+
+def new_file(path, **options):
+    file = netCDF4.Dataset(path, "w", **options)
+    for name, length in zip(AXES, (None, 60, 80), strict=True):
+        file.createDimension(name, length)
+    return file
+
+
+def stored_options(path, name):
+    with h5py.File(path) as file:
+        return hcompress.options_of(file[name])
+
+
+def test_a_variable_takes_the_filter_and_can_be_appended_to(path):
+    with new_file(path) as file:
+        variable = file.createGroup("g").createVariable("t", "f4", AXES)
+        hcompress.filter_variable(variable, "archive")
+        variable[:2] = FIELD[:2]
+    with netCDF4.Dataset(path, "a") as file:
+        file["g/t"][2:] = FIELD[2:]
+    assert stored_options(path, "g/t")["priority"] == "archive"
+    with h5py.File(path) as file:
+        np.testing.assert_array_equal(file["g/t"], FIELD)
+        assert file["g/t"].id.get_storage_size() < 0.8 * FIELD.nbytes
+
+
+def test_a_bound_spares_the_missing_values(path):
+    values = FIELD.copy()
+    values[0, 0, :2] = -999.9, -888.8
+    with new_file(path) as file:
+        variable = file.createVariable("t", "f4", AXES, fill_value=-999.9)
+        variable.missing_value = np.float32(-888.8)
+        hcompress.filter_variable(variable, abs_error=0.5)
+        variable[:] = values
+    with netCDF4.Dataset(path) as file:
+        read = file["t"][:]
+    assert read.mask.sum() == 2
+    assert 0.1 < np.abs(read - values).max() <= 0.5
+
+
+@pytest.mark.parametrize(
+    ("file_format", "definition", "message"),
+    [
+        ("NETCDF3_CLASSIC", {}, "NetCDF-3"),
+        ("NETCDF4_CLASSIC", {}, "NETCDF4_CLASSIC"),
+        ("NETCDF4", {"dimensions": ()}, "scalar"),
+        ("NETCDF4", {"datatype": str}, "no fixed size"),
+        ("NETCDF4", {"compression": "zlib"}, "zlib compression already"),
+    ],
+)
+def test_an_unfit_variable_is_refused(path, file_format, definition, message):
+    with new_file(path, format=file_format) as file:
+        variable = file.createVariable("t", **{"datatype": "f4", "dimensions": AXES} | definition)
+        with pytest.raises(ValueError, match=message):
+            hcompress.filter_variable(variable)
+
+
+def test_a_written_variable_is_refused(path):
+    with new_file(path) as file:
+        variable = file.createVariable("t", "f4", AXES)
+        variable[:] = FIELD
+        with pytest.raises(ValueError, match="right after createVariable"):
+            hcompress.filter_variable(variable)
+
+
+@pytest.fixture
+def dataset():
+    dataset = xr.Dataset(
+        {
+            "t": (AXES, np.where(FIELD > 300, np.nan, FIELD)),
+            "packed": (AXES, np.round(FIELD.astype("f8") * 4) / 4),
+            "corners": (AXES, FIELD + 1),
+            "flag": (AXES, FIELD > 280),
+            "label": ("n", [f"station {n}" for n in range(2000)]),
+            "code": ("n", np.array([b"c%d" % n for n in range(2000)])),
+            "when": ("n", np.datetime64("2020-01-01", "ns") + np.arange(2000) * np.timedelta64(1, "h")),
+            "scalar": 1.5,
+            "empty": ("none", np.zeros(0)),
+        },
+        coords={"lat": (AXES[1:], FIELD[0], {"bounds": "corners"})},
+    )
+    dataset["t"].encoding = {"zlib": True, "complevel": 4, "shuffle": True, "_FillValue": -999.9}
+    dataset["packed"].encoding = {"dtype": "i2", "scale_factor": 0.25, "_FillValue": -1}
+    return dataset
+
+
+@pytest.mark.parametrize("engine", ["netcdf4", "h5netcdf"])
+def test_xarray_opens_a_compressed_file_and_saves_it_again(dataset, path, engine):
+    hcompress.filter_xarray(dataset).to_netcdf(path, engine="h5netcdf")
+    assert dataset["t"].encoding["zlib"]
+    again = path.with_name("again.nc")
+    with xr.open_dataset(path, engine=engine) as opened:
+        hcompress.filter_xarray(opened.isel(y=slice(50)), "fast").to_netcdf(again, engine="h5netcdf")
+    xr.testing.assert_identical(xr.load_dataset(again), dataset.isel(y=slice(50)))
+    with h5py.File(again) as file:
+        for name in ("t", "packed", "lat", "flag", "when", "code"):
+            assert hcompress.options_of(file[name])["priority"] == "fast"
+            assert file[name].id.get_create_plist().get_nfilters() == 1
+        assert file["packed"].dtype == "i2"
+
+
+def test_xarray_bounds_leave_coordinates_exact(dataset, path):
+    hcompress.filter_xarray(dataset, abs_error=0.5).to_netcdf(path, engine="h5netcdf")
+    read = xr.load_dataset(path)
+    xr.testing.assert_identical(read.drop_vars("t"), dataset.drop_vars("t"))
+    xr.testing.assert_equal(read["t"].isnull(), dataset["t"].isnull())
+    assert 0.1 < abs(read["t"] - dataset["t"]).max() <= 0.5
+
+
+def test_arrays_and_trees_take_the_filter(dataset, path):
+    hcompress.filter_xarray(dataset["t"], abs_error=0.5).to_netcdf(path, engine="h5netcdf")
+    assert stored_options(path, "t")["abs_error"] == 0.5
+    assert "abs_error" not in stored_options(path, "lat")
+    tree = xr.DataTree.from_dict({"a/b": dataset})
+    hcompress.filter_xarray(tree, abs_error=0.5).to_netcdf(path, engine="h5netcdf")
+    assert stored_options(path, "a/b/t")["abs_error"] == 0.5
+    assert "abs_error" not in stored_options(path, "a/b/lat")
+    assert "compression" not in tree["a/b/t"].encoding
+
+
+@pytest.mark.parametrize("imports", ["hcompress, netCDF4, h5py, xarray", "xarray, netCDF4, h5py, hcompress"])
+def test_importing_is_enough_to_read(dataset, path, imports):
+    hcompress.filter_xarray(dataset[["corners"]]).to_netcdf(path, engine="h5netcdf")
+    script = f"""
+import sys, {imports}
+for read in (netCDF4.Dataset, h5py.File, xarray.open_dataset):
+    with read(sys.argv[1]) as file:
+        print(float(file["corners"][3, 59, 79]))
+"""
+    variables = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    result = subprocess.run([sys.executable, "-c", script, path], env=variables, capture_output=True, text=True)
+    assert result.stdout.split() == [str(float(FIELD[3, 59, 79] + 1))] * 3, result.stderr
