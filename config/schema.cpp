@@ -173,7 +173,7 @@ Keys dataset_keys(Level& level) {
     level.overrides.abs_error = number(value, "a number above 0", Limits::denorm_min(), Limits::max());
   });
   keys.emplace_back("significant_bits", [&](const Node& value) {
-    level.overrides.significant_bits = number(value, "a whole number from 1 to 64", 1, 64);
+    level.overrides.significant_bits = number(value, "a whole number from 1 to 52", 1, 52);
   });
   keys.emplace_back("fill_value", [&](const Node& list) {
     read_list(list, [&](const Node& item) {

@@ -4,9 +4,9 @@ import argparse
 import os
 import sys
 
-from hcompress.cli import inspect, profile
+from hcompress.cli import env, inspect, profile, run
 
-_COMMANDS = {"inspect": inspect, "profile": profile}
+_COMMANDS = {"run": run, "env": env, "inspect": inspect, "profile": profile}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -22,7 +22,7 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     arguments = _parser().parse_args()
     # The connector shows datasets as the program made them, not as they are stored. HDF5 has read this already.
-    if os.environ.pop("HDF5_VOL_CONNECTOR", None):
+    if arguments.command not in ("run", "env") and os.environ.pop("HDF5_VOL_CONNECTOR", ""):
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     try:
         status: int = _COMMANDS[arguments.command].run(arguments)

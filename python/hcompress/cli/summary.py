@@ -1,0 +1,98 @@
+"""The totals of the lines that the connector appends to HCOMPRESS_REPORT."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hcompress.cli.output import print_table, shares_text, size_text
+
+
+def _ratio(raw_bytes: int, stored_bytes: int) -> float | None:
+    return raw_bytes / stored_bytes if raw_bytes and stored_bytes else None
+
+
+@dataclass
+class Tier:
+    stored_bytes: int = 0
+    write_seconds: float = 0
+    candidates: Counter[str] = field(default_factory=Counter)  # raw bytes
+
+    @property
+    def ratio(self) -> float | None:
+        return _ratio(self.candidates.total(), self.stored_bytes)
+
+
+@dataclass
+class Totals:
+    seconds: float
+    files: set[str] = field(default_factory=set)
+    raw_bytes: int = 0
+    stored_bytes: int = 0
+    encoding_seconds: float = 0
+    tiers: dict[str, Tier] = field(default_factory=dict)
+    unreadable_lines: int = 0
+
+    def as_dict(self) -> dict[str, Any]:
+        tiers = [
+            {"name": name, "raw_bytes": tier.candidates.total(), "ratio": tier.ratio, **vars(tier)}
+            for name, tier in self.tiers.items()
+        ]
+        ratio = _ratio(self.raw_bytes, self.stored_bytes)
+        return vars(self) | {"files": sorted(self.files), "ratio": ratio, "tiers": tiers}
+
+
+def add_up(lines: Iterable[bytes], seconds: float) -> Totals:
+    totals = Totals(seconds)
+    for line in lines:
+        try:
+            report = json.loads(line)
+        except ValueError:  # appends from several nodes can collide on NFS
+            totals.unreadable_lines += 1
+            continue
+        totals.files.add(report["file"])
+        totals.raw_bytes += report["raw_bytes"]
+        totals.stored_bytes += report["stored_bytes"]
+        totals.encoding_seconds += report["encoding_seconds"]
+        for use in report["tiers"]:
+            tier = totals.tiers.setdefault(use["name"], Tier())
+            tier.stored_bytes += use["stored_bytes"]
+            tier.write_seconds += use["write_seconds"]
+            tier.candidates.update(use["candidates"])
+    return totals
+
+
+def _ratio_text(ratio: float | None) -> str:
+    return f"{ratio:.2f}" if ratio else "-"
+
+
+def show(totals: Totals) -> None:
+    if totals.unreadable_lines:
+        print(f"hcompress: {totals.unreadable_lines} of the reports could not be read, and are not counted")
+    if not totals.files:
+        print(
+            "hcompress: no staged data was reported. The connector needs a shared HDF5 1.14 or 2.x, leaves small"
+            " datasets alone, and reports as a file is closed; --log info tells what it does."
+        )
+        return
+    count = len(totals.files)
+    title = (
+        f"hcompress: {size_text(totals.raw_bytes)} in {count} file{'s' * (count != 1)}"
+        f" stored as {size_text(totals.stored_bytes)},"
+        f" ratio {_ratio_text(_ratio(totals.raw_bytes, totals.stored_bytes))};"
+        f" {totals.encoding_seconds:.2f} s of compression in a run of {totals.seconds:.2f} s"
+    )
+    rows = [
+        (
+            name,
+            size_text(tier.candidates.total()),
+            size_text(tier.stored_bytes),
+            _ratio_text(tier.ratio),
+            f"{tier.write_seconds:.3f} s",
+            shares_text(tier.candidates, most=2),
+        )
+        for name, tier in totals.tiers.items()
+        if tier.stored_bytes or name not in ("destination", "spill")
+    ]
+    print_table(title, ("Tier", ">Raw", ">Stored", ">Ratio", ">Writing", "Chosen"), rows)

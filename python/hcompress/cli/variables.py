@@ -1,0 +1,72 @@
+"""The options and the environment that `run` and `env` share."""
+
+import argparse
+import ctypes
+import os
+from pathlib import Path
+
+import h5py
+
+from hcompress._library import PLUGIN_PATH
+from hcompress._plugin_path import plugin_path, selected_connector
+from hcompress._quantities import thread_count
+from hcompress._tiers import reason_to_skip
+
+# Each sets the variable HCOMPRESS_ and its name. The library checks the values.
+_OPTIONS = {
+    "config": ("FILE", "the configuration (default: $HCOMPRESS_CONFIG)"),
+    "priority": ("NAME", "balanced, fast or archive"),
+    "codec": ("NAME", "pin a codec; none gives tiering alone"),
+    "drain": ("MODE", "close, background or manual"),
+    "replicas": ("N", "copies of staged data"),
+    "threads": ("N", "worker threads in each process"),
+    "log": ("LEVEL", "warning, info or debug; info:FILE appends to a file"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    for name, (metavar, text) in _OPTIONS.items():
+        parser.add_argument(f"--{name}", metavar=metavar, help=text)
+    parser.add_argument("--filter-only", action="store_true", help="make the filter reachable, and select no connector")
+
+
+def _selected_config() -> str | None:
+    """The FILE of an HDF5_VOL_CONNECTOR that is "hcompress config=FILE" already."""
+    name, settings = selected_connector()
+    if name not in ("", "native", "hcompress"):
+        raise ValueError(f"HDF5_VOL_CONNECTOR selects '{name}', and hcompress cannot be stacked with it: unset it")
+    return settings.removeprefix("config=") or None
+
+
+def _load_connector() -> None:
+    if os.environ.get("HDF5_PLUGIN_PRELOAD") == "::":
+        raise ValueError("HDF5_PLUGIN_PRELOAD=:: turns off all of HDF5's plugins: unset it")
+    path = Path(PLUGIN_PATH) / "libhcompress_connector.so"
+    if not path.exists():
+        raise OSError(f"there is no connector at {path}: build against HDF5 1.14 or later, or use --filter-only")
+    try:
+        ctypes.CDLL(str(path))
+    except OSError as error:
+        raise OSError(f"the connector cannot load: {error}") from error
+
+
+def checked(arguments: argparse.Namespace) -> dict[str, str]:
+    """The variables to set. They are set in this process too, where the library tries them."""
+    given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
+    searched = (os.fsdecode(h5py.h5pl.get(index)) for index in range(h5py.h5pl.size()))
+    wanted = {"HDF5_PLUGIN_PATH": plugin_path(searched)}
+    if arguments.filter_only:
+        if unused := sorted(given.keys() - {"threads", "log"}):
+            raise ValueError(f"--{unused[0]} is for the connector, which --filter-only leaves out")
+    else:
+        _load_connector()
+        wanted["HDF5_VOL_CONNECTOR"] = "hcompress"
+        selected = _selected_config()
+        if config := given.get("config") or selected or os.environ.get("HCOMPRESS_CONFIG"):
+            given["config"] = str(Path(config).absolute())  # the command may change its directory
+    wanted |= {f"HCOMPRESS_{name.upper()}": value for name, value in given.items()}
+    os.environ.update(wanted)
+    thread_count()
+    if not arguments.filter_only:
+        reason_to_skip("/", 0, None)  # reads and checks the whole configuration
+    return wanted
