@@ -4,9 +4,17 @@ import argparse
 import os
 import sys
 
-from hcompress.cli import env, inspect, profile, run
+from hcompress.cli import advise, env, inspect, profile, repack, run, verify
 
-_COMMANDS = {"run": run, "env": env, "inspect": inspect, "profile": profile}
+_COMMANDS = {
+    "run": run,
+    "env": env,
+    "advise": advise,
+    "repack": repack,
+    "inspect": inspect,
+    "verify": verify,
+    "profile": profile,
+}
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,4 +1,4 @@
-"""Show each dataset's ratio, transforms and codecs, or why the connector leaves it alone."""
+"""Show each dataset's ratio, transforms, codecs and error bound, or why the connector leaves it alone."""
 
 import argparse
 import json
@@ -11,9 +11,10 @@ from pathlib import Path
 import h5py
 
 import hcompress
+from hcompress._archive.dataset import Dataset, recorded_bound
 from hcompress._tiers import reason_to_skip
 from hcompress.cli.files import datasets_of, has_plain_values, open_file, path_of
-from hcompress.cli.output import print_table, shares_text, size_text
+from hcompress.cli.output import bound_text, print_table, shares_text, size_text
 
 # The connector's own limits.
 _LEAST_CHUNK_BYTES = 1024
@@ -30,6 +31,8 @@ class DatasetReport:
     filters: list[str]
     ratio: float | None = None
     candidates: dict[str, int] = field(default_factory=dict)  # raw bytes for each transform+codec
+    abs_error: float | None = None
+    significant_bits: int | None = None
     left_alone: str | None = None
     errors: list[str] = field(default_factory=list)
 
@@ -44,10 +47,8 @@ def _read_chunks(dataset: h5py.Dataset, filters: list[int], report: DatasetRepor
     later = filters[place + 1 :]
     if later not in ([], [h5py.h5z.FILTER_FLETCHER32]):
         return
-    corners: list[tuple[int, ...]] = []
-    dataset.id.chunk_iter(lambda chunk: corners.append(chunk.chunk_offset))
     counts: Counter[str] = Counter()
-    for corner in corners:
+    for corner in Dataset(dataset.file.id, h5py.h5i.get_name(dataset.id)).corners():
         skipped, stored = dataset.id.read_direct_chunk(corner)
         if skipped >> place & 1:
             counts["unfiltered"] += len(stored)
@@ -107,6 +108,8 @@ def _report(dataset: h5py.Dataset, config: Path | None) -> DatasetReport:
     if plain and report.stored_bytes:
         report.ratio = report.raw_bytes / report.stored_bytes
     if hcompress.FILTER_ID in numbers:
+        bound = recorded_bound(filters[numbers.index(hcompress.FILTER_ID)][2])
+        report.abs_error, report.significant_bits = bound.get("abs_error"), bound.get("significant_bits")
         _read_chunks(dataset, numbers, report)
     else:
         report.left_alone = _why_left_alone(dataset, report, config)
@@ -120,6 +123,8 @@ def inspect_file(path: Path, config: Path | None = None) -> list[DatasetReport]:
 
 def _row(report: DatasetReport) -> list[str]:
     coding = shares_text(report.candidates) or " then ".join(report.filters)
+    if bound := bound_text(report.abs_error, report.significant_bits):
+        coding += f"; lossy: {bound}"
     return [
         report.path,
         f"{report.type}[{','.join(map(str, report.shape))}]",

@@ -1,0 +1,134 @@
+"""Filters, run outside HDF5 so that threads can share the work."""
+
+import ctypes
+import zlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from h5py import h5z
+
+import hcompress
+from hcompress._archive import hdf5
+from hcompress._archive.dataset import Dataset, Filter
+from hcompress._archive.elements import Bytes
+from hcompress._archive.geometry import Box, Shape
+from hcompress._buffers import _decompress
+from hcompress._filter import _plugin_info
+from hcompress._library import _last_error, declare, free
+
+GZIP_LEVEL = 4
+# For smaller chunks, HDF5's own loop on one thread beats Python's on several.
+_LEAST_THREADED_CHUNK_BYTES = 32 << 10
+_PIPELINES = ([hcompress.FILTER_ID], [h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
+
+_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
+_malloc = declare("malloc", _pointer, _size, source=ctypes.CDLL(None))
+
+
+class _FilterClass(ctypes.Structure):
+    """H5Z_class2_t."""
+
+    _fields_ = (
+        ("numbers", ctypes.c_uint * 4),
+        ("name_and_callbacks", _pointer * 3),
+        ("apply", ctypes.CFUNCTYPE(_size, ctypes.c_uint, _size, _pointer, _size, _pointer, _pointer)),
+    )
+
+
+_apply_filter = _FilterClass.from_address(_plugin_info()).apply
+
+
+def _fill_chunk(chunk: Bytes, values: Bytes, fill: Bytes) -> Bytes:
+    if values.shape != chunk.shape:
+        chunk[...] = fill  # what a reader sees once the dataset has grown
+    chunk[tuple(map(slice, values.shape))] = values
+    return chunk
+
+
+def encode_hcompress(values: Bytes, chunk: Shape, fill: Bytes, cd_values: Sequence[int]) -> bytes:
+    """By the filter itself, so the bytes are those that H5Dwrite would store."""
+    size = int(np.prod(chunk)) * fill.size
+    buffer, capacity = _pointer(_malloc(size)), _size(size)
+    if not buffer.value:
+        raise MemoryError
+    try:
+        memory = np.frombuffer((ctypes.c_uint8 * size).from_address(buffer.value), np.uint8)
+        _fill_chunk(memory.reshape(*chunk, fill.size), values, fill)
+        parameters = (ctypes.c_uint * len(cd_values))(*cd_values)
+        stored_size = _apply_filter(0, len(cd_values), parameters, size, ctypes.byref(capacity), ctypes.byref(buffer))
+        if not stored_size:
+            raise OSError(_last_error().decode(errors="replace"))
+        return bytes((ctypes.c_char * stored_size).from_address(buffer.value))
+    finally:
+        free(buffer)
+
+
+def encode_gzip(values: Bytes, chunk: Shape, fill: Bytes) -> bytes:
+    """As HDF5's shuffle and deflate."""
+    whole = _fill_chunk(np.empty((*chunk, fill.size), np.uint8), values, fill)
+    return zlib.compress(whole.reshape(-1, fill.size).T.tobytes(), GZIP_LEVEL)
+
+
+def decode_hcompress(stored: bytes, size: int) -> Bytes:
+    values = np.empty(size, np.uint8)
+    _decompress(stored, len(stored), values.ctypes.data, size)
+    return values
+
+
+def _inflate(stored: bytes, size: int) -> Bytes:
+    inflater = zlib.decompressobj()
+    try:
+        values = inflater.decompress(stored, size + 1)
+    except zlib.error as error:
+        raise hcompress.DamagedError(f"damaged chunk: gzip says {error}") from error
+    if not inflater.eof:
+        raise hcompress.DamagedError("damaged chunk: its gzip stream does not end")
+    return np.frombuffer(values, np.uint8)
+
+
+def _unshuffle(shuffled: Bytes, width: int) -> Bytes:
+    values = np.empty((shuffled.size // width, width), np.uint8)
+    for index, column in enumerate(shuffled.reshape(width, -1)):
+        values[:, index] = column
+    return values
+
+
+def decode(filters: Sequence[Filter], skipped: int, stored: bytes, size: int) -> Bytes:
+    """One chunk of a dataset that can_decode() accepts. `skipped` is its filter mask."""
+    values = np.frombuffer(stored, np.uint8)
+    if not skipped >> (len(filters) - 1) & 1:
+        values = (decode_hcompress if filters[-1].number == hcompress.FILTER_ID else _inflate)(stored, size)
+    if values.size != size:
+        raise hcompress.DamagedError(f"damaged chunk: it holds {values.size} bytes where {size} were expected")
+    return _unshuffle(values, filters[0].values[0]) if len(filters) > 1 and not skipped & 1 else values
+
+
+def can_decode(dataset: Dataset) -> bool:
+    return (
+        dataset.element.is_plain
+        and [item.number for item in dataset.filters] in _PIPELINES
+        and (len(dataset.filters) == 1 or dataset.filters[0].values == (dataset.element.size,))
+        and hdf5.numbers("H5Pget_chunk_opts", dataset.properties) == (0,)  # else its edge chunks skip the filters
+    )
+
+
+def fetch(dataset: Dataset, box: Box) -> Callable[[], Bytes]:
+    """Reads a box of plain values that were written. Any thread may call the result, which decodes them."""
+    chunk, size = dataset.chunk, dataset.chunk_bytes
+    if not chunk or size < _LEAST_THREADED_CHUNK_BYTES or not can_decode(dataset):
+        values = dataset.read_plain(box)
+        return lambda: values
+    stored = [(Box(corner, chunk), *dataset.id.read_direct_chunk(corner)) for corner in box.corners(chunk)]
+
+    def assemble() -> Bytes:
+        values = np.empty((*box.shape, dataset.element.size), np.uint8)
+        for place, skipped, data in stored:
+            try:
+                decoded = decode(dataset.filters, skipped, data, size).reshape(*chunk, -1)
+            except (OSError, ValueError) as error:
+                raise OSError(f"the chunk at {place.start}: {error}") from error
+            shared = place.overlap(box)
+            values[shared.within(box)] = decoded[shared.within(place)]
+        return values
+
+    return assemble

@@ -1,0 +1,87 @@
+"""A file is written under another name, and takes its own in one step."""
+
+import contextlib
+import errno
+import fcntl
+import functools
+import os
+import shutil
+import socket
+from collections.abc import Iterator
+from pathlib import Path
+
+PREFIX = ".hcompress-"
+_DRAFT = f"{PREFIX}draft.{socket.gethostname()}."
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if not (error.errno == errno.EINVAL and path.is_dir()):  # some file systems cannot sync a directory
+            raise
+    finally:
+        os.close(descriptor)
+
+
+@functools.cache
+def _remove_abandoned_drafts(directory: Path) -> None:
+    """Those of processes that were killed on this host."""
+    for name in os.listdir(directory):
+        process = name.removeprefix(_DRAFT)
+        if name.startswith(_DRAFT) and process.isdigit():
+            is_running = int(process) != os.getpid() and Path("/proc", process).exists()
+            if not is_running:
+                with contextlib.suppress(OSError):  # another user's
+                    (directory / name).unlink()
+
+
+@contextlib.contextmanager
+def draft_beside(output: Path) -> Iterator[Path]:
+    """An empty file that only its owner can read, and that is gone afterwards."""
+    _remove_abandoned_drafts(output.parent)
+    draft = output.with_name(f"{_DRAFT}{os.getpid()}")
+    try:
+        try:
+            draft.touch(0o600, exist_ok=False)
+        except OSError as error:
+            raise OSError(f"cannot write in {output.parent}: {error.strerror}") from error
+        yield draft
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+@contextlib.contextmanager
+def writers_kept_out(path: Path) -> Iterator[None]:
+    """Holds the lock of HDF5's readers, so that no write falls between the verification and the replacement."""
+    with path.open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError("another program has it open for writing") from None
+        except OSError:
+            pass  # a file system without locks
+        yield
+
+
+def publish(draft: Path, output: Path, source: Path, replace: bool) -> None:
+    """Gives the draft the source's permissions and times, and then its name."""
+    status = source.stat()
+    if output.exists() and output.samefile(source):
+        for owner in (-1, status.st_uid):
+            with contextlib.suppress(PermissionError):
+                os.chown(draft, owner, status.st_gid)
+    with contextlib.suppress(PermissionError):  # a file system without permissions
+        shutil.copystat(source, draft)
+    if replace:
+        draft.replace(output)
+    else:
+        try:
+            os.link(draft, output)  # which, unlike a rename, refuses a file that appeared meanwhile
+        except OSError:
+            if output.exists():
+                raise FileExistsError(f"{output} appeared meanwhile, and is left as it is") from None
+            draft.replace(output)
+    sync(output.parent)

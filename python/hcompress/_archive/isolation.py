@@ -1,0 +1,97 @@
+"""Runs the work on one file in a process of its own.
+
+HDF5 can crash on a damaged file, and on closing one after the disk filled. That must neither leave a draft behind nor
+stop the files that follow.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import NoReturn, TypeVar
+
+from hcompress._archive import hdf5
+
+Result = TypeVar("Result")
+Show = Callable[[float], None]
+
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SECONDS_BETWEEN_UPDATES = 0.1
+
+
+def plain_message(error: BaseException) -> str:
+    """HDF5 buries the system's reason among addresses and sizes."""
+    text = str(error)
+    if found := re.search(r"\berrno = (\d+)", text):
+        action = "write the output" if re.search("write|extend|truncate", text) else "read or open it"
+        return f"cannot {action}: {os.strerror(int(found[1]))}"
+    return text or type(error).__name__
+
+
+def _serve(work: Callable[[Show], object], pipe: Connection, abandon: Callable[[], None]) -> NoReturn:
+    shown = 0.0
+
+    def send(kind: str, value: object) -> None:
+        try:
+            pipe.send((kind, value))
+        except BrokenPipeError:  # the parent was killed
+            abandon()
+            os._exit(1)
+
+    def show(share: float) -> None:
+        nonlocal shown
+        if time.monotonic() - shown > _SECONDS_BETWEEN_UPDATES:
+            shown = time.monotonic()
+            send("progress", share)
+
+    def fail(error: BaseException | None) -> NoReturn:
+        send("error", plain_message(error or OSError("HDF5 could not close an object")))
+        os._exit(1)
+
+    # h5py closes an object in its destructor, and HDF5 writes at that moment.
+    sys.excepthook = lambda _kind, error, _trace: fail(error)
+    sys.unraisablehook = lambda failure: fail(failure.exc_value)
+    try:
+        send("result", work(show))
+    except (*hdf5.FAILURES, MemoryError) as error:
+        fail(error)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def isolated(work: Callable[[Show], Result], show: Show, abandon: Callable[[], None] = lambda: None) -> Result:
+    """Any failure is an OSError. If this process is killed, the other calls `abandon` and ends."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    child = os.fork()
+    if child == 0:
+        try:
+            receiver.close()
+            for number in STOP_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)  # the parent decides
+            _serve(work, sender, abandon)
+        finally:
+            os._exit(1)
+    try:
+        sender.close()
+        with contextlib.suppress(EOFError), receiver:
+            while (message := receiver.recv())[0] == "progress":
+                show(message[1])
+            if message[0] == "error":
+                raise OSError(message[1])
+            result: Result = message[1]
+            return result
+    finally:
+        os.kill(child, signal.SIGKILL)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status == -signal.SIGKILL:
+        raise OSError("the process that worked on it was killed, perhaps for lack of memory")
+    cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+    raise OSError(f"the process that worked on it crashed ({cause}): the file may be damaged")

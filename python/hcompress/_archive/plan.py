@@ -1,0 +1,168 @@
+"""What to do with each dataset."""
+
+import fnmatch
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from h5py import h5d, h5z
+
+import hcompress
+from hcompress._archive import hdf5
+from hcompress._archive.accuracy import MOST_FILL_VALUES, Bound, coordinates_of, float_type
+from hcompress._archive.coding import GZIP_LEVEL
+from hcompress._archive.dataset import Dataset
+from hcompress._archive.geometry import Shape, balanced, ceiling, divided
+from hcompress._archive.survey import Node, Survey
+from hcompress._archive.workers import naming
+
+PRIORITIES = ("fast", "balanced", "archive")
+_MOST_CHUNK_BYTES = 2**32 - 2**20
+# A writer's chunks are kept from this share of the wanted size up to this multiple.
+_SMALLEST_SHARE, _LARGEST_MULTIPLE = 1 / 16, 4
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Settings:
+    gzip: bool = False
+    priority: str = "balanced"
+    chunk_size: int = 1 << 20
+    keep_chunks: bool = False
+    min_size: int = 8 << 10
+    always: bool = False  # also where that saves nothing
+    exclude: Sequence[str] = ()
+    # By pattern; the last that matches counts.
+    abs_errors: Sequence[tuple[str, float]] = ()
+    significant_bits: Sequence[tuple[str, int]] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    chunk: Shape | None = None  # None: it stays as it is
+    reason: str | None = None  # why it stays, or why it is not rounded though a bound was asked for
+    bound: Bound | None = None
+    required: bool = False  # its present filters must go
+
+    def unit(self, dataset: Dataset) -> Shape | None:
+        """The fewest new chunks that hold a present one, so that none is decoded twice."""
+        if not (self.chunk and dataset.chunk and dataset.filters):
+            return self.chunk
+        sides = zip(dataset.chunk, dataset.whole.shape, self.chunk, strict=True)
+        return tuple(new * ceiling(max(1, min(old, length)), new) for old, length, new in sides)
+
+
+def matches(pattern: str, path: str) -> bool:
+    """A pattern stands for the whole path, with or without its first slash, or for the dataset's own name."""
+    return any(fnmatch.fnmatchcase(name, pattern) for name in (path, path[1:], posixpath.basename(path)))
+
+
+def _ruled(rules: Sequence[tuple[str, Value]], paths: Sequence[str]) -> Value | None:
+    return next((value for pattern, value in reversed(rules) if any(matches(pattern, path) for path in paths)), None)
+
+
+def _chunk_for(dataset: Dataset, settings: Settings) -> Shape:
+    shape, most = dataset.whole.shape, max(1, settings.chunk_size // dataset.element.size)
+    if dataset.chunk is None:
+        return balanced(shape, most)
+    # Other chunks would have to store the gaps of a sparse dataset.
+    if not (settings.keep_chunks or dataset.is_sparse or not dataset.has_values):
+        if dataset.chunk_bytes > _LARGEST_MULTIPLE * settings.chunk_size:
+            return divided(dataset.chunk, shape, most)
+        if dataset.chunk_bytes < _SMALLEST_SHARE * settings.chunk_size:
+            return balanced(shape, most, dataset.chunk)
+    return allowed_chunk(dataset)
+
+
+def allowed_chunk(dataset: Dataset) -> Shape:
+    """Its own, but for sides beyond the largest extent, which only early versions of HDF5 accepted."""
+    limits = dataset.space.get_simple_extent_dims(True)
+    return tuple(min(side, limit or side) for side, limit in zip(dataset.chunk or (), limits, strict=True))
+
+
+def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) -> str | None:
+    if dataset.is_elsewhere:
+        return "its values are in other datasets or files"
+    if not dataset.element.is_plain:
+        return "it holds variable-length data or references"
+    if not dataset.has_values:
+        return "nothing was written to it"
+    if not dataset.whole.shape or max(dataset.raw_bytes, dataset.stored_bytes) < settings.min_size:
+        return "it is tiny"
+    if any(matches(pattern, path) for pattern in settings.exclude for path in paths):
+        return "it is excluded"
+    if dataset.missing_filters:
+        return f"its filter is not installed ({dataset.missing_filters[0]})"
+    if dataset.bound:
+        return "it was rounded before, and keeps that bound"
+    if dataset.chunk_bytes > _MOST_CHUNK_BYTES and (settings.keep_chunks or dataset.is_sparse):
+        return "its chunks are too large"
+    return None
+
+
+def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings: Settings) -> Plan:
+    if pending := dataset.pending_chunks():
+        raise OSError(f"{pending} of its chunks are still staged in the tiers: run `hcompress drain` on the file")
+    required = settings.gzip and dataset.needs_plugin
+    if dataset.missing_filters and (required or not dataset.element.is_plain or dataset.type.committed()):
+        missing = dataset.missing_filters[0]
+        raise OSError(
+            f"its filter {missing.number} ({missing}) is not installed: install hdf5plugin, or set HDF5_PLUGIN_PATH"
+        )
+    reason = _why_it_stays(dataset, paths, settings)
+    if reason and not (required and dataset.element.is_plain):
+        return Plan(reason=reason, required=required)
+    chunk = _chunk_for(dataset, settings)
+    abs_error, bits = _ruled(settings.abs_errors, paths), _ruled(settings.significant_bits, paths)
+    if abs_error is None and bits is None:
+        return Plan(chunk, required=required)
+    dtype = float_type(dataset)
+    if dtype is None or is_coordinate:
+        return Plan(chunk, "it is a coordinate" if dtype else "it is not an array of IEEE floats")
+    bound = Bound.of(dataset, dtype, abs_error, bits)
+    if len(bound.fill_values) > MOST_FILL_VALUES:
+        return Plan(chunk, f"it has more than {MOST_FILL_VALUES} fill values")
+    return Plan(chunk, bound=bound)
+
+
+def paths_of(survey: Survey) -> dict[int, list[str]]:
+    """For each object, a path through each of its hard links."""
+    paths: dict[int, list[str]] = {}
+    for node in survey.nodes:
+        for link in node.links:
+            if isinstance(link.target, int):
+                paths.setdefault(link.target, []).append(node.path_to(link.name).decode(errors="backslashreplace"))
+    return paths
+
+
+def plans_for(survey: Survey, settings: Settings) -> Iterator[tuple[Node, Dataset, Plan]]:
+    """Refuses a file that has chunks in the tiers."""
+    coordinates = coordinates_of(survey) if settings.abs_errors or settings.significant_bits else set()
+    paths = paths_of(survey)
+    for node in survey.datasets():
+        with naming(node.name):
+            dataset = Dataset(survey.file.id, node.path)
+            plan = _plan(dataset, paths[node.number], node.number in coordinates, settings)
+        yield node, dataset, plan
+
+
+def properties_for(dataset: Dataset, plan: Plan, settings: Settings) -> Any:
+    """The dataset's creation properties, with the plan's chunks and filters."""
+    properties = dataset.properties.copy()
+    properties.set_obj_track_times(False)
+    if plan.chunk or dataset.chunk:
+        properties.set_chunk(plan.chunk or allowed_chunk(dataset))  # which also resets the kind of index
+    if not (plan.chunk or plan.required):
+        return properties
+    properties.set_alloc_time(h5d.ALLOC_TIME_INCR)
+    hdf5.call("H5Premove_filter", properties, h5z.FILTER_ALL)
+    if not settings.gzip:
+        options = hcompress.Filter(settings.priority, **(plan.bound.options() if plan.bound else {})).filter_options
+        properties.set_filter(hcompress.FILTER_ID, h5z.FLAG_MANDATORY, options)
+        return properties
+    if plan.chunk:
+        properties.set_shuffle()
+    properties.set_deflate(GZIP_LEVEL)
+    return properties

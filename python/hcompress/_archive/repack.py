@@ -1,0 +1,151 @@
+"""One file, from its source to a verified draft."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+
+from hcompress._archive import hdf5
+from hcompress._archive.compare import compare
+from hcompress._archive.dataset import Dataset
+from hcompress._archive.drafts import sync
+from hcompress._archive.plan import Plan, Settings, matches, paths_of, plans_for
+from hcompress._archive.rebuild import rebuild
+from hcompress._archive.survey import Survey
+
+_NO_GAIN = "compressing it anew saves nothing"
+# The file is written again if leaving some datasets as they were saves this share of it.
+_WORTH_ANOTHER_PASS = 0.01
+
+
+@dataclass
+class DatasetResult:
+    path: str
+    raw_bytes: int
+    stored_before: int
+    stored_after: int = 0
+    chunks: list[int] | None = None
+    left_alone: str | None = None
+    kept_exact: str | None = None  # why, though a bound was asked for
+    abs_error: float | None = None
+    significant_bits: int | None = None
+    largest_error: float | None = None
+
+
+@dataclass
+class Outcome:
+    datasets: list[DatasetResult]
+    copied: bool = False  # byte for byte, since repacking saved nothing
+    notes: list[str] = field(default_factory=list)
+
+
+class _Progress:
+    def __init__(self, total: int, show: Callable[[float], None]) -> None:
+        self._total, self._show, self.done = max(1, total), show, 0
+
+    def advance(self, size: int) -> None:
+        self.done += size
+        self._show(min(1.0, self.done / self._total))
+
+
+def _other_files(survey: Survey) -> Iterator[bytes]:
+    for node in survey.nodes:
+        yield from (link.target[0] for link in node.links if link.kind == h5py.h5l.TYPE_EXTERNAL)
+    for node in survey.datasets():
+        properties = survey.open(node).get_create_plist()
+        yield from (properties.get_external(index)[0] for index in range(properties.get_external_count()))
+        if properties.get_layout() == h5py.h5d.VIRTUAL:
+            indices = range(properties.get_virtual_count())
+            yield from (hdf5.text("H5Pget_virtual_filename", properties, index) for index in indices)
+
+
+def _notes(source: Survey, settings: Settings, moves: bool) -> Iterator[str]:
+    paths = [path for paths in paths_of(source).values() for path in paths]
+    for pattern in [pattern for pattern, _ in (*settings.abs_errors, *settings.significant_bits)] + [*settings.exclude]:
+        if pattern != "*" and not any(matches(pattern, path) for path in paths):
+            yield f"no dataset matches '{pattern}'"
+    others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"." and name[:1] != b"/"})
+    if others and moves:
+        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+        yield f"it names other files by relative paths, which are kept as they are: {others[0]}{more}"
+
+
+def _grown_datasets(source: Survey, draft: Path, plans: dict[int, Plan]) -> dict[int, int]:
+    """By how many bytes, for those that could have stayed as they were."""
+    with h5py.File(draft, "r") as result:
+        changes = {
+            node.number: Dataset(result.id, node.path).footprint - Dataset(source.file.id, node.path).footprint
+            for node in source.datasets()
+            if plans[node.number].chunk and not plans[node.number].required
+        }
+    return {number: change for number, change in changes.items() if change > 0}
+
+
+def _copy(source: Path, draft: Path, results: list[DatasetResult]) -> None:
+    shutil.copyfile(source, draft)
+    if not filecmp.cmp(source, draft, shallow=False):
+        raise OSError("the copy differs from its source")
+    sync(draft)
+    for result in results:
+        result.stored_after = result.stored_before
+        result.left_alone = result.left_alone or _NO_GAIN
+
+
+def _complete(result: DatasetResult, plan: Plan, written: Dataset, error: float | None) -> None:
+    result.stored_after = written.stored_bytes
+    if not plan.chunk:
+        result.left_alone = plan.reason
+        return
+    result.chunks, result.kept_exact = list(plan.chunk), plan.reason
+    if plan.bound:
+        result.abs_error, result.significant_bits = plan.bound.abs_error, plan.bound.significant_bits
+        result.largest_error = error
+
+
+def repack(file: h5py.File, draft: Path, settings: Settings, show: Callable[[float], None]) -> Outcome:
+    """When this returns, the draft is verified and synced. `show` is told the share that is done."""
+    path = Path(file.filename)
+    source = Survey(file)
+    source.add_unnamed_datatypes()
+    notes = list(_notes(source, settings, moves=not draft.parent.samefile(path.parent)))
+    plans: dict[int, Plan] = {}
+    results: dict[int, DatasetResult] = {}
+    for node, dataset, plan in plans_for(source, settings):
+        plans[node.number] = plan
+        results[node.number] = DatasetResult(node.name, dataset.raw_bytes, dataset.stored_bytes)
+        if not plan.chunk:
+            results[node.number].left_alone = plan.reason
+        if plan.required and dataset.bound:
+            notes.append(f"{node.name} was rounded with {dataset.bound}, which gzip cannot record")
+    outcome = Outcome(list(results.values()), notes=notes)
+
+    progress = _Progress(2 * sum(result.raw_bytes for result in outcome.datasets), show)
+    dangling = rebuild(source, draft, plans, settings, progress.advance)
+    if not settings.always:
+        grown = _grown_datasets(source, draft, plans)
+        if sum(grown.values()) > _WORTH_ANOTHER_PASS * draft.stat().st_size:
+            plans |= dict.fromkeys(grown, Plan(reason=_NO_GAIN))
+            progress.done = 0
+            dangling = rebuild(source, draft, plans, settings, progress.advance)
+        if draft.stat().st_size >= path.stat().st_size and not any(plan.required for plan in plans.values()):
+            _copy(path, draft, outcome.datasets)
+            outcome.copied = True
+            return outcome
+    if dangling:
+        notes.append(f"{dangling} references pointed to objects that were deleted, and are now null")
+
+    with ThreadPoolExecutor(1) as syncer, h5py.File(draft, "r") as written:
+        synced = syncer.submit(sync, draft)
+        result = Survey(written)
+        result.add_unnamed_datatypes()
+        errors = compare(source, result, plans, progress.advance)
+        for node in source.datasets():
+            number = node.number
+            _complete(results[number], plans[number], Dataset(written.id, node.path), errors.get(number))
+        synced.result()
+    return outcome

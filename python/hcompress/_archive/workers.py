@@ -1,0 +1,40 @@
+"""Threads that work ahead of the caller, in bounded memory."""
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from hcompress._archive import hdf5
+from hcompress._archive.dataset import BLOCK_BYTES
+from hcompress._quantities import thread_count
+
+Result = TypeVar("Result")
+Job = tuple[int, Callable[[], Result]]  # the bytes that it holds, and the work
+Advance = Callable[[int], None]  # is told of bytes that are done
+
+_JOBS_A_THREAD = 3
+
+
+def in_order(jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+    """Jobs are made, and results used, on the calling thread."""
+    threads = thread_count()
+    most = _JOBS_A_THREAD * threads
+    running: collections.deque[tuple[int, Future[Result]]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for size, work in jobs:
+            running.append((size, pool.submit(work)))
+            while len(running) > most or sum(size for size, _ in running) > most * BLOCK_BYTES:
+                yield running.popleft()[1].result()
+        while running:
+            yield running.popleft()[1].result()
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts the object's name in front of an error."""
+    try:
+        yield
+    except hdf5.FAILURES as error:
+        raise OSError(f"{name}: {error}") from error

@@ -1,0 +1,194 @@
+"""repack loses nothing."""
+
+import math
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import netCDF4
+import numpy as np
+import pytest
+import xarray
+from archive_samples import OURS, add_opaque_references, dump, field, filters, simple_file, zoo
+
+import hcompress
+from hcompress._archive.geometry import balanced, cell_count, divided
+
+
+def by_path(report):
+    return {dataset["path"]: dataset for dataset in report.json["files"][0]["datasets"]}
+
+
+@pytest.mark.parametrize(
+    ("libver", "track_order", "to"),
+    [("earliest", False, "hcompress"), ("earliest", True, "gzip"), ("latest", True, "hcompress")],
+)
+def test_one_of_everything(hc, tmp_path, libver, track_order, to):
+    zoo(tmp_path / "in.h5", libver, track_order)
+    before = {name: (Path(name).read_bytes(), os.stat(name).st_mtime_ns) for name in ("in.h5", "raw.bin")}
+    found = by_path(hc("repack", "in.h5", "out.h5", "--always", "--to", to, "--json"))
+    assert before == {name: (Path(name).read_bytes(), os.stat(name).st_mtime_ns) for name in before}
+    assert Path("out.h5").read_bytes()[:1024] == before["in.h5"][0][:1024]
+    assert dump("out.h5") == dump("in.h5")
+    assert found["/compact"]["left_alone"] == "it is tiny"
+    with h5py.File("in.h5") as old, h5py.File("out.h5", "r+") as new:
+        for name in ("big", "growing", "sparse", "points", "odd floats", "fixed text", "arrays", "enum", "checked"):
+            assert filters(new[name]) == ([OURS] if to == "hcompress" else [2, 1]), name
+            assert new[name][...].tobytes() == old[name][...].tobytes() or name == "points"
+            assert (new[name].maxshape, new[name].fillvalue.tobytes()) == (
+                old[name].maxshape,
+                old[name].fillvalue.tobytes(),
+            )
+        assert (list(new), list(new["g"]), list(new["g"].attrs)) == (list(old), list(old["g"]), list(old["g"].attrs))
+        assert new["g/again"] == new["big"] == new[new["references"][0]] and new["g/back to the root"] == new["/"]
+        assert np.array_equal(new["big"][new["regions"][1]], old["big"][old["regions"][1]])
+        assert h5py.h5ds.is_attached(new["big"].id, new["latitude"].id, 0)
+        assert h5py.h5o.get_info(new["points"].id.get_type()).addr == h5py.h5o.get_info(new["types/point"].id).addr
+        assert new["sparse"].id.get_num_chunks() == new["sparse gzip"].id.get_num_chunks() == 2
+        assert new["words"].id.get_num_chunks() == 2
+        assert new["unwritten"].id.get_storage_size() == new["unwritten chunks"].id.get_storage_size() == 0
+        assert new["virtual"].is_virtual and new["raw"].external == old["raw"].external
+        assert new.id.links.get_info("größe".encode()).cset == h5py.h5t.CSET_UTF8
+        new["growing"].resize(80, 0)
+        assert (new["growing"][70:] == -9).all() and len(new["virtual growing"]) == 80
+
+
+def test_the_padding_of_a_chunk_is_the_fill_value(hc):
+    simple_file("in.h5", 130, 300, chunks=(100, 200), maxshape=(None, None), fillvalue=-9)
+    for to in ("hcompress", "gzip"):
+        hc("repack", "in.h5", to, "--to", to)
+        with h5py.File(to, "r+") as file:
+            file["x"].resize((200, 400))
+            assert (file["x"][130:] == -9).all() and (file["x"][:, 300:] == -9).all()
+
+
+def test_references_of_the_newer_kind(hc):
+    simple_file("in.h5")
+    with h5py.File("in.h5", "r+") as file:
+        file["x"].attrs["units"] = "K"
+        file["a first object"] = np.arange(9)
+        add_opaque_references(file)
+    hc("repack", "in.h5", "out.h5")
+    lines = dump("out.h5")
+    assert lines == dump("in.h5") and sum(b'ATTRIBUTE "/x/units"' in line for line in lines) == 2
+
+
+def test_a_reference_to_a_deleted_object_becomes_null(hc):
+    simple_file("in.h5")
+    with h5py.File("in.h5", "r+") as file:
+        file.attrs["stale"] = file.create_group("gone").ref
+        del file["gone"]
+    assert "1 references pointed to objects that were deleted" in hc("repack", "in.h5", "out.h5").err
+    with h5py.File("out.h5") as file:
+        assert not file.attrs["stale"]
+
+
+def test_a_filter_that_is_not_installed_is_carried_over(hc):
+    with h5py.File("in.h5", "w") as file:
+        file["x"] = field(100, 200)
+        odd = file.create_dataset("odd", (9000,), "f4", chunks=(9000,), compression=60123, allow_unknown_filter=True)
+        odd.id.write_direct_chunk((0,), b"who knows")
+    assert "not installed" in by_path(hc("repack", "in.h5", "out.h5", "--json"))["/odd"]["left_alone"]
+    with h5py.File("out.h5") as file:
+        assert filters(file["odd"]) == [60123] and file["odd"].id.read_direct_chunk((0,)) == (0, b"who knows")
+    assert "/odd: its filter 60123" in hc("repack", "in.h5", "plain.h5", "--to", "gzip", status=1).err
+
+
+def test_to_gzip_needs_no_plugin(hc):
+    values = field(300, 400)
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("x", data=values, chunks=(100, 400), **hcompress.Filter())
+        file.create_dataset("tiny", data=values[0], **hcompress.Filter())
+        file.create_dataset("unwritten", (0, 9), "f4", maxshape=(None, 9), **hcompress.Filter())
+        file.create_dataset("words", data=["a", "b"], **hcompress.Filter())
+    hc("repack", "in.h5", "out.h5", "--to", "gzip", "--exclude", "x")
+    program = "import h5py; f = h5py.File('out.h5'); print([d.compression for d in f.values()], f['x'][...].sum())"
+    result = subprocess.run([sys.executable, "-c", program], env=os.environ | {"HDF5_PLUGIN_PRELOAD": "::"},
+                            capture_output=True, text=True, check=True)  # fmt: skip
+    assert result.stdout == f"{['gzip'] * 4} {values.sum()!s}\n"
+    assert dump("out.h5") == dump("in.h5")
+
+
+def test_netcdf(hc):
+    with netCDF4.Dataset("in.nc", "w") as file:
+        for name, length in (("time", None), ("y", 40), ("x", 50), ("bare", 2)):
+            file.createDimension(name, length)
+        file.createVariable("x", "f8", "x")[:] = np.arange(50)
+        file.createVariable("wind", "f4", ("time", "y", "x"), fill_value=1e20, zlib=True)[:] = field(9, 40, 50)
+        file.createVariable("area", "f8", ("y", "x"))[:] = field(40, 50)
+        file.createVariable("names", str, "bare")[0] = "é"
+        pair = file.createCompoundType(np.dtype([("b", "i2"), ("a", "f8")]), "pair")
+        file.createGroup("inner").createVariable("pairs", pair, ("y", "x"))[:] = np.ones((40, 50), pair.dtype)
+        file.title = "A test"
+    hc("repack", "in.nc", "out.nc")
+    old, new = (subprocess.check_output(["ncdump", "-n", "same", name]) for name in ("in.nc", "out.nc"))
+    assert old == new
+    with xarray.open_dataset("in.nc") as old, xarray.open_dataset("out.nc") as new:
+        assert new.identical(old)
+    with netCDF4.Dataset("out.nc", "a") as file:
+        file["wind"][10] = 1
+        assert file["wind"][9].mask.all() and file["wind"][10].mean() == 1
+    with h5py.File("out.nc") as file:
+        assert filters(file["wind"]) == filters(file["area"]) == filters(file["inner/pairs"]) == [OURS]
+
+
+def test_no_corpus_file_grows_or_changes(hc, corpus):
+    files = hc("repack", corpus / "files", "out", "--json").json["files"]
+    assert len(files) == len(list((corpus / "files").iterdir()))
+    for file in files:
+        assert os.path.getsize(file["output"]) <= os.path.getsize(file["input"])
+        assert dump(file["output"], "--header") == dump(file["input"], "--header"), file["input"]
+        if file["input"].endswith(".nc"):
+            with xarray.open_datatree(file["input"], decode_cf=False) as old:
+                assert xarray.open_datatree(file["output"], decode_cf=False).identical(old)
+
+
+def test_what_would_grow_stays_as_it_is(hc):
+    noise = np.random.default_rng(0).integers(0, 256, 20_000, dtype="u1")
+    with h5py.File("in.h5", "w") as file:
+        file["noise"] = noise
+    assert "copied as it is" in hc("repack", "in.h5", "copy.h5").out
+    assert Path("copy.h5").read_bytes() == Path("in.h5").read_bytes()
+    with h5py.File("in.h5", "r+") as file:
+        file["x"] = field(100, 200)
+    assert "saves nothing" in by_path(hc("repack", "in.h5", "out.h5", "--json"))["/noise"]["left_alone"]
+    with h5py.File("out.h5") as file:
+        assert (filters(file["noise"]), filters(file["x"])) == ([], [OURS]) and np.array_equal(file["noise"], noise)
+
+
+@pytest.mark.parametrize("compression", [None, "gzip"])
+@pytest.mark.parametrize(
+    ("chunks", "kept"), [((1, 1, 7), False), ((4, 31, 50), True), ((23, 101, 103), False), ((30, 67, 103), False)]
+)
+def test_very_small_and_very_large_chunks_are_replaced(hc, chunks, kept, compression):
+    values = simple_file("in.h5", 30, 101, 103, chunks=chunks, compression=compression, shuffle=bool(compression))
+    hc("repack", "in.h5", "out.h5", "--chunk-size", "64k", "--always")
+    with h5py.File("out.h5") as file:
+        assert np.array_equal(file["x"], values)
+        assert (file["x"].chunks == chunks) == kept and 16 << 10 < 4 * math.prod(file["x"].chunks) <= 128 << 10
+
+
+def test_a_huge_sparse_dataset_costs_only_its_chunks(hc):
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("x", (2**40,), "f4", chunks=(5000,))[2**32 : 2**32 + 9000] = field(9000)
+    hc("repack", "in.h5", "out.h5")
+    with h5py.File("out.h5") as file:
+        assert filters(file["x"]) == [OURS] and np.array_equal(file["x"][2**32 : 2**32 + 9000], field(9000))
+
+
+@pytest.mark.parametrize("shape", [(10**9,), (10**8, 3), (20000, 20000), (3650, 721, 1440), (120, 50, 180, 360)])
+def test_new_chunks_keep_maps_and_time_series_quick(shape):
+    most = 1 << 18
+    chunk = balanced(shape, most)
+    assert most / 2 < math.prod(chunk) <= most
+    count = cell_count(shape, chunk)
+    assert count * math.prod(chunk) < 1.1 * math.prod(shape)
+    assert cell_count(shape[1:], chunk[1:]) <= 2 * math.sqrt(count)
+    if math.prod(shape[1:]) > most / 16:
+        assert cell_count(shape[:1], chunk[:1]) <= 8 * math.sqrt(count)
+
+
+def test_divided_chunks_do_not_straddle():
+    assert all(old % new == 0 for old, new in zip((90, 1000), divided((90, 1000), (900, 5000), 4000), strict=True))
