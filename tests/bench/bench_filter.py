@@ -16,6 +16,7 @@ from statistics import geometric_mean
 for variable in ("HCOMPRESS_THREADS", "BLOSC_NTHREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
 
+import hdf5plugin  # noqa: E402
 import numpy as np  # noqa: E402
 from arrays import MIB, chunk_shape, load_arrays, numeric  # noqa: E402
 from contenders import PRIORITIES, Filter, Library, Result, hdf5_filters, libraries, ours, race  # noqa: E402
@@ -188,8 +189,45 @@ def primacy(arrays, arguments):
     )
 
 
+def range_of(array):
+    """Without NaN, and without a fill value: an extreme that lies a thousand ranges from the rest."""
+    levels = np.unique(array[np.isfinite(array)]).astype(np.float64)
+    for rest in (levels[1:], levels[:-1]):
+        if rest.size > 1 and np.ptp(levels) > 1000 * np.ptp(rest):
+            return np.ptp(rest)
+    return np.ptp(levels) if levels.size else 0
+
+
+def lossy(arrays, arguments):
+    """The same absolute bound for all, as a share of each array's range. Nobody is told of fill values."""
+    floats = {name: a for name, a in arrays.items() if a.dtype in (np.float32, np.float64) and range_of(a) > 0}
+    for share in (1e-2, 1e-4):
+        rows = {}
+        for name, array in floats.items():
+            bound = share * range_of(array)
+            options = {f"hcompress {priority}": hcompress.Filter(priority, abs_error=bound) for priority in PRIORITIES}
+            options |= {"SZ3": hdf5plugin.SZ3(absolute=bound), "ZFP": hdf5plugin.Zfp(accuracy=bound)}
+            contenders = {contender: Filter({**given}, lossy=True) for contender, given in options.items()}
+            rows[name] = race(contenders, array, chunk_shape(array), arguments.rounds)
+            for contender, result in rows[name].items():
+                if result.error > bound and contender.startswith("hcompress"):
+                    raise SystemExit(f"{contender} broke the bound on {name}")
+                if result.error > bound:
+                    print(f"{contender} is off by {result.error / bound:.3g} times the bound on {name}")
+        means = means_of(rows)
+        if arguments.arrays:
+            print(f"\n| Array | {' | '.join(means)} |\n|---|{'---|' * len(means)}")
+            for name, row in rows.items():
+                print(f"| {name} | {' | '.join(f'{result.ratio:.1f}' for result in row.values())} |")
+        print_table(f"{len(rows)} float arrays, abs_error of {share} of the range, one thread, geometric means", means)
+        target(f"{BALANCED}, ratio over SZ3", means[BALANCED].ratio / means["SZ3"].ratio, 1)
+        target(f"{BALANCED}, write over ZFP", means[BALANCED].write / means["ZFP"].write, 1)
+        ratio, worst = min((row[BALANCED].ratio / row["SZ3"].ratio, name) for name, row in rows.items())
+        target(f"{BALANCED}, ratio over SZ3 at worst ({worst})", ratio, 0.5)
+
+
 def main():
-    sections = {section.__name__: section for section in (peers, small, large, primacy)}
+    sections = {section.__name__: section for section in (peers, small, large, primacy, lossy)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(sections)}; by default all")
     parser.add_argument("--data", type=Path, help="a folder of HDF5 files, of which the largest datasets are taken")

@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import h5py
@@ -21,12 +21,17 @@ class Result:
     ratio: float
     write: float  # MB/s of raw data
     read: float
+    error: float = 0  # the largest
+
+
+def _result(array: np.ndarray, stored: int, write_seconds: float, read_seconds: float) -> Result:
+    return Result(array.nbytes / stored, array.nbytes / write_seconds / 1e6, array.nbytes / read_seconds / 1e6)
 
 
 def _checked(array: np.ndarray, returned: bytes, stored: int, write_seconds: float, read_seconds: float) -> Result:
     if returned != array.tobytes():
         raise SystemExit("a contender changed the data")
-    return Result(array.nbytes / stored, array.nbytes / write_seconds / 1e6, array.nbytes / read_seconds / 1e6)
+    return _result(array, stored, write_seconds, read_seconds)
 
 
 @dataclass
@@ -34,6 +39,7 @@ class Filter:
     """Through h5py, into a file in memory, with no chunk cache."""
 
     options: dict[str, Any]
+    lossy: bool = False
 
     def run(self, array: np.ndarray, chunks: tuple[int, ...]) -> Result | None:
         returned = np.frombuffer(bytearray(b"\xa5" * array.nbytes), array.dtype).reshape(array.shape)
@@ -46,7 +52,12 @@ class Filter:
             read = time.perf_counter()
             if self.options.get("compression") == hcompress.FILTER_ID:
                 hcompress.describe(dataset.id.read_direct_chunk((0,) * array.ndim)[1])  # fails unless the filter ran
-            return _checked(array, returned.tobytes(), dataset.id.get_storage_size(), written - start, read - written)
+            measured = dataset.id.get_storage_size(), written - start, read - written
+        if not self.lossy:
+            return _checked(array, returned.tobytes(), *measured)
+        same = (returned == array) | (np.isnan(returned) & np.isnan(array))
+        errors = np.abs(returned[~same].astype(np.float64) - array[~same])
+        return replace(_result(array, *measured), error=np.nan_to_num(errors, nan=np.inf).max(initial=0))
 
 
 @dataclass
@@ -134,5 +145,5 @@ def race(
             result = before if before and array.nbytes / before.write > 0.25e6 else contender.run(array, chunks)
             if result is not None:
                 before = before or result
-                best[name] = Result(result.ratio, max(result.write, before.write), max(result.read, before.read))
+                best[name] = replace(result, write=max(result.write, before.write), read=max(result.read, before.read))
     return best
