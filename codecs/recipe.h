@@ -28,11 +28,12 @@ enum class Transform : uint8_t {
   repeat = 10,
   constant = 11,
   fields = 12,
+  context = 13,
 };
 
-inline constexpr std::array<std::string_view, 13> kTransformNames{
+inline constexpr std::array<std::string_view, 14> kTransformNames{
     "none",   "shuffle", "delta",      "isobar", "primacy",  "lorenzo", "narrow",
-    "masked", "step",    "dictionary", "repeat", "constant", "fields"};
+    "masked", "step",    "dictionary", "repeat", "constant", "fields",  "context"};
 
 inline std::string_view name_of(Transform id) { return kTransformNames.at(static_cast<size_t>(id)); }
 
@@ -55,7 +56,8 @@ struct Method {
   Lags lags{};
   std::optional<uint64_t> fill{};    // the bits of a value to cut out before predicting
   std::optional<int> low_zeros{};    // set to shift shared low zeros out; how many nearly all values have
-  std::optional<simd::Grid> grid{};  // for `step`
+  std::optional<simd::Grid> grid{};  // for `step` and `context`
+  Lags axes{};                       // for `context`: the distance between neighbours along each, from 1 up
   size_t distinct = 0;  // about how many values `dictionary` and `repeat` will find; it only sizes their table
 
   // For a choice among several, as shares of the plane's size. The method is tried only if the best result so far, with

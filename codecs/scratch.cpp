@@ -7,8 +7,13 @@
 namespace hcompress::codecs {
 namespace {
 
+#ifdef __SANITIZE_ADDRESS__
+// A buffer that is larger than was asked for would hide an overrun.
+constexpr size_t kLargestKept = 0;
+#else
 // Only an element larger than a slab needs more.
 constexpr size_t kLargestKept = size_t{4} << 20;
+#endif
 
 // Scratches live on the stack, so they end in reverse order, and the same code finds the same buffer each time.
 struct Shelf {

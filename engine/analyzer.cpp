@@ -20,6 +20,8 @@ constexpr double kFewValues = 2000;
 constexpr double kMatchCost = 0.03;
 // Below this size, a codec finds too few long matches to make up for a weak transform.
 constexpr size_t kSmallPlane = 65536;
+// With fewer bits for each step on a grid, values and short runs of them recur by chance.
+constexpr double kFewBits = 3;
 // Headers and tables.
 constexpr double kFixedBytes = 64;
 
@@ -31,7 +33,11 @@ bool predicts(Transform transform) { return transform >= Transform::lorenzo && t
 
 Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough,
                    const std::optional<codecs::simd::Grid>& grid)
-    : type_(plane), count_(plane.count), constant_(codecs::is_constant(plane.bytes(), plane.width)) {
+    : type_(plane),
+      count_(plane.count),
+      constant_(codecs::is_constant(plane.bytes(), plane.width)),
+      rounded_(grid),
+      axes_(axes.begin(), axes.end()) {
   if (constant_) return;
   const Sample sample(plane);
   bytes_ = measure_bytes(sample);
@@ -58,11 +64,13 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
   common_[feature("log_best")] = log_share(bits / raw_bits());
 }
 
+bool Analysis::is_on_grid() const { return rounded_ && levels_.grid && levels_.correction_bits < 0.5; }
+
 double Analysis::changing() const { return std::max(1 - bytes_.flat, kLeastShare); }
 
 void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> axes,
                                const std::optional<codecs::simd::Grid>& grid) {
-  fill_ = find_fill(sample);
+  fill_ = find_fill(sample, grid);
   const std::optional<uint64_t> fill = fill_ ? std::optional(fill_->bits) : std::nullopt;
   levels_ = measure_levels(sample, fill, grid);
   const double present = fill_ ? 1 - fill_->share : 1;
@@ -102,9 +110,10 @@ void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> a
   if (!levels_.grid) step_ = masked_;
 
   if (type_.width == 1 || (type_.width > 2 && repetition_.value_novelty > kMostNovelty)) return;
-  price_dictionary(probe, step_bits);
+  if (rounded_ && step_bits) *step_bits = std::max(0.0, *step_bits - portable_log2(levels_.steps_apart) * changing());
+  if (!is_on_grid() || levels_.steps_apart > 1) price_dictionary(probe, step_bits);
   if (dictionary_bits_) *dictionary_bits_ = present * *dictionary_bits_ + mask_bits;
-  price_repeats();
+  if (!is_on_grid() || step_.entropy > kFewBits) price_repeats();
 }
 
 void Analysis::price_dictionary(ResidualProbe& probe, std::optional<double> step_bits) {
@@ -160,6 +169,7 @@ bool Analysis::suits(Transform transform) const {
     case Transform::masked:
       return fill_.has_value();
     case Transform::step:
+    case Transform::context:
       return levels_.grid.has_value();
     case Transform::dictionary:
       return dictionary_bits_.has_value();
@@ -171,6 +181,8 @@ bool Analysis::suits(Transform transform) const {
 }
 
 bool Analysis::is_promising(Transform transform, CodecId codec) const {
+  // The transforms before `step` are blind to the grid.
+  if (is_on_grid() && transform < Transform::step && codec != CodecId::none) return false;
   // In a short column, a matcher's set-up and tables pay only where something repeats.
   const bool repeats = std::min({unmatched_, repetition_.shape_novelty, changing() + 0.3}) < kMostNovelty;
   const bool is_heavy =
@@ -250,12 +262,13 @@ Features Analysis::features(Transform transform, CodecId codec) const {
 
 codecs::Method Analysis::method(Transform transform, const codecs::Coder& coder) const {
   codecs::Method method{transform, coder, coder.codec == CodecId::bitpack ? packing_lags_ : lags_};
-  const bool masks =
-      transform == Transform::masked || transform == Transform::step || transform == Transform::dictionary;
+  const bool masks = transform == Transform::masked || transform == Transform::step ||
+                     transform == Transform::context || transform == Transform::dictionary;
   if (masks && fill_) method.fill = fill_->bits;
   if (transform == Transform::narrow || (narrows_ && transform != Transform::lorenzo))
     method.low_zeros = levels_.low_zeros;
   method.grid = levels_.grid;
+  if (transform == Transform::context) method.axes = axes_;
   method.distinct = static_cast<size_t>(repetition_.distinct);
   return method;
 }

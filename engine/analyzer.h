@@ -20,8 +20,11 @@ class Analysis {
   Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough,
            const std::optional<codecs::simd::Grid>& grid);
 
+  size_t width() const { return type_.width; }
   size_t size() const { return count_ * type_.width; }
   bool is_constant() const { return constant_; }
+  // Whether nearly all values lie on the grid that they were rounded to.
+  bool is_on_grid() const;
   // Whether the data has what the transform is made for.
   bool suits(codecs::Transform transform) const;
   // Not so, unless they repeat, for wide numbers left as they are or for a heavy codec on a few: only an error of
@@ -50,6 +53,8 @@ class Analysis {
   codecs::ValueType type_;
   size_t count_;
   bool constant_;
+  bool rounded_;
+  codecs::Lags axes_;
   ByteStatistics bytes_;
   Repetition repetition_;
   std::optional<Fill> fill_;

@@ -62,6 +62,9 @@ constexpr auto kCandidates = std::to_array<Candidate>({
     {"dictionary+ans", T::dictionary, kAns, kBalanced | kArchive},
     {"repeat+ans", T::repeat, kAns, kBalanced | kArchive},
     {"repeat+zstd1", T::repeat, kZstd1, kBalanced | kArchive},
+    {"context+ans", T::context, kAns, kBalanced | kArchive, "step+ans"},
+    {"step+zstd1", T::step, kZstd1, kBalanced | kArchive, "lorenzo+zstd1"},
+    {"step+zstd19", T::step, kZstd19, kArchive, "lorenzo+zstd19"},
 });
 
 }  // namespace

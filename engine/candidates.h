@@ -21,6 +21,8 @@ struct Candidate {
   codecs::Transform transform;
   codecs::Coder coder;
   Priorities priorities = 0;
+  // Set for those that serve only values rounded to a grid. They have no model, and borrow that of this candidate.
+  std::string_view relative{};
 };
 
 inline constexpr size_t kNoCompression = 0;
@@ -28,8 +30,11 @@ inline constexpr size_t kNoCompression = 0;
 inline constexpr size_t kConstantCandidate = 1;
 inline constexpr size_t kFieldsCandidate = 2;
 inline constexpr size_t kPlainestCandidate = 3;  // no transform, but a codec
-inline bool is_modelled(size_t candidate) { return candidate != kConstantCandidate && candidate != kFieldsCandidate; }
 
 std::span<const Candidate> candidates();
+
+inline bool is_modelled(size_t candidate) {
+  return candidate != kConstantCandidate && candidate != kFieldsCandidate && candidates()[candidate].relative.empty();
+}
 
 }  // namespace hcompress::engine

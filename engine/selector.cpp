@@ -77,6 +77,22 @@ void keep_in_order(std::vector<Estimate>& estimates) {
   }
 }
 
+Estimate predict(const Model& model, size_t candidate, const Analysis& analysis) {
+  const Candidate& asked = candidates()[candidate];
+  const Candidate& modelled =
+      asked.relative.empty() ? asked : *std::ranges::find(candidates(), asked.relative, &Candidate::name);
+  Estimate estimate =
+      model.predict(&modelled - candidates().data(), analysis.features(modelled.transform, modelled.coder.codec));
+  estimate.candidate = candidate;
+  if (asked.transform != Transform::context) return estimate;
+  // The fewer bits the steps take, the more their context saves, and the quicker it is.
+  const auto bytes = static_cast<double>(analysis.width());
+  const double bits = 8 * bytes / estimate.ratio;
+  const double seconds = 1e-9 * (1 + 7 * std::min(1.0, bits) + 5 * bits) / bytes;
+  return {candidate, estimate.ratio * (1 + 2 / (2 + bits * bits)), 1 / (1 / estimate.compress_speed + seconds),
+          1 / (1 / estimate.decompress_speed + seconds), estimate.spread};
+}
+
 int level_for(CodecId codec, config::Priority priority) {
   const codecs::Levels& levels = codecs::codec_of(codec).levels;
   if (priority == config::Priority::balanced) return levels.middling;
@@ -140,6 +156,10 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout,
 }
 
 bool SlabPlan::considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const {
+  if (candidate.transform == Transform::context && transform_ == Transform::context) return true;
+  if (!candidate.relative.empty() && !analysis.is_on_grid()) return false;
+  // A pinned codec is asked to do the compressing, which `context` does by itself.
+  if (codec_ && candidate.transform == Transform::context) return false;
   if (codec_ && !transform_) return analysis.suits(candidate.transform) && stands_in_for(candidate.coder, *codec_);
   if (codec_) return candidate.transform == transform_ && candidate.coder.codec != CodecId::none;
   const Priorities wanted = goal_.relative && !transform_ ? bit_of(priority_) : kAnyPriority;
@@ -157,8 +177,8 @@ std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Mo
   estimates.reserve(candidates().size());
   for (size_t c = 0; c < candidates().size(); ++c) {
     const Candidate& candidate = candidates()[c];
-    if (!is_modelled(c) || !considers(analysis, candidate, frozen)) continue;
-    estimates.push_back(model.predict(c, analysis.features(candidate.transform, candidate.coder.codec)));
+    if (c == kConstantCandidate || c == kFieldsCandidate || !considers(analysis, candidate, frozen)) continue;
+    estimates.push_back(predict(model, c, analysis));
     if (codec_ && transform_) break;  // the others would give the same method
   }
   keep_in_order(estimates);

@@ -5,6 +5,13 @@ namespace {
 
 // Shorter columns share a stream with their neighbours, since every stream has its own tables.
 constexpr size_t kShortestLoneColumn = 512;
+// A wider value is alone in its slab, and so its own only column.
+constexpr size_t kMostColumns = size_t{1} << 20;
+
+template <typename Byte>
+BasicPlane<Byte> as_bytes(const BasicPlane<Byte>& plane) {
+  return {{plane.kind, 1}, plane.data, plane.size()};
+}
 
 }  // namespace
 
@@ -25,6 +32,7 @@ bool is_noise(ByteView column) {
 
 void encode_columns(const Plane& plane, ColumnStyle style, bool skip_noise, const Coder& coder, StreamWriter& out) {
   if (plane.count == 0) return;
+  if (plane.width > kMostColumns) return encode_columns(as_bytes(plane), style, skip_noise, coder, out);
   const bool is_column = plane.width == 1 && !style.zigzag && !style.byte_delta;
   Scratch memory(is_column ? 0 : plane.size());
   if (!is_column) simd::split_columns(plane.width, plane.data, plane.count, style.zigzag, memory.data());
@@ -43,6 +51,7 @@ void encode_columns(const Plane& plane, ColumnStyle style, bool skip_noise, cons
 
 void decode_columns(const MutablePlane& plane, ColumnStyle style, StreamReader& in) {
   if (plane.count == 0) return;
+  if (plane.width > kMostColumns) return decode_columns(as_bytes(plane), style, in);
   Scratch memory(plane.size());
   Scratch pointers(plane.width * sizeof(uint8_t*));
   auto* const columns = pointers.as<const uint8_t*>();

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "codecs/transforms/context.h"
 #include "codecs/transforms/predicted.h"
 
 namespace hcompress::codecs {
@@ -31,19 +32,24 @@ void encode_step(const Plane& plane, const simd::Grid& grid, const Method& metho
   out.note(exact ? 0 : 1);
 
   const ValueType integers{Kind::signed_integer, plane.width};
-  encode_predicted({integers, steps.data(), plane.count}, {method.lags, {}, &mask}, method.coder, steps.data(), out);
+  const Plane whole_steps{integers, steps.data(), plane.count};
+  if (method.transform != Transform::context || !encode_in_context(whole_steps, method.axes, mask, out)) {
+    encode_predicted(whole_steps, {method.lags, {}, &mask}, method.coder, steps.data(), out);
+  }
   if (exact) return;
   encode_predicted({integers, corrections.data(), plane.count}, {.mask = &mask}, method.coder, corrections.data(), out);
 }
 
-void decode_step(const MutablePlane& plane, StreamReader& in) {
+void decode_step(const MutablePlane& plane, Transform transform, StreamReader& in) {
   const Mask mask(plane.count, in);
   const simd::Grid grid{value_of(in.number()), value_of(in.number()), in.number(1) == 1};
   require_intact(is_usable(grid, plane.width), "its step is out of range");
   const bool exact = in.number(1) == 0;
 
   const ValueType integers{Kind::signed_integer, plane.width};
-  decode_predicted({integers, plane.data, plane.count}, &mask, in);
+  const MutablePlane whole_steps{integers, plane.data, plane.count};
+  if (transform == Transform::step || !decode_in_context(whole_steps, mask, in))
+    decode_predicted(whole_steps, &mask, in);
   Scratch corrections(exact ? 0 : plane.size());
   if (!exact) decode_predicted({integers, corrections.data(), plane.count}, &mask, in);
   simd::merge_steps(plane.width, plane.data, plane.count, grid, exact ? nullptr : corrections.data());

@@ -10,7 +10,8 @@ namespace hcompress::codecs {
 // Whether every point within reach is a finite number in floats of that width. NaN's bits would depend on the CPU.
 bool is_usable(const simd::Grid& grid, size_t width);
 
+// These serve `context` too, which differs only in how it codes the integers.
 void encode_step(const Plane& plane, const simd::Grid& grid, const Method& method, StreamWriter& out);
-void decode_step(const MutablePlane& plane, StreamReader& in);
+void decode_step(const MutablePlane& plane, Transform transform, StreamReader& in);
 
 }  // namespace hcompress::codecs

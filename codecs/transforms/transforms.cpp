@@ -34,6 +34,7 @@ bool accepts(Transform transform, const ValueType& type) {
   switch (transform) {
     case Transform::primacy:
     case Transform::step:
+    case Transform::context:
       return type.is_wide_float();
     case Transform::lorenzo:
     case Transform::narrow:
@@ -52,7 +53,8 @@ bool accepts(Transform transform, const ValueType& type) {
 Transform nearest_possible(const Plane& plane, const Method& method) {
   const Transform wanted = method.transform;
   const bool lacks_something = (wanted == Transform::constant && !is_constant(plane.bytes(), plane.width)) ||
-                               (wanted == Transform::step && !(method.grid && is_usable(*method.grid, plane.width)));
+                               ((wanted == Transform::step || wanted == Transform::context) &&
+                                !(method.grid && is_usable(*method.grid, plane.width)));
   if (accepts(wanted, plane) && !lacks_something) return wanted;
   if (wanted == Transform::primacy) return Transform::isobar;
   return plane.is_number() ? Transform::lorenzo : Transform::shuffle;
@@ -73,6 +75,7 @@ void encode_plane(const Plane& plane, Transform transform, const Method& method,
       encode_primacy(plane, method.coder, out);
       break;
     case Transform::step:
+    case Transform::context:
       encode_step(plane, method.grid.value_or(simd::Grid{}), method, out);
       break;
     case Transform::dictionary:
@@ -104,7 +107,8 @@ void decode_plane(const MutablePlane& plane, Transform transform, StreamReader& 
       decode_primacy(plane, in);
       break;
     case Transform::step:
-      decode_step(plane, in);
+    case Transform::context:
+      decode_step(plane, transform, in);
       break;
     case Transform::dictionary:
       decode_dictionary(plane, in);

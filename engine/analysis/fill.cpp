@@ -1,7 +1,9 @@
 #include "engine/analysis/fill.h"
 
+#include <cmath>
+
 #include "codecs/scratch.h"
-#include "codecs/simd/kernels.h"
+#include "engine/rounding.h"
 
 namespace hcompress::engine {
 namespace {
@@ -9,8 +11,26 @@ namespace {
 // What an edge costs in a mask.
 constexpr double kBitsPerEdge = 5;
 
+// From one level of a coarse grid to the next, a float's bits jump as they do at a fill value. Counted in steps, only a
+// value off the grid, or far from the others, is worth a mask.
+bool is_ordinary_level(const codecs::Plane& values, double suspect, double step) {
+  const double steps = suspect / step;
+  const double reach = values.width == 4 ? 0x1p21 : 0x1p50;
+  if (std::isnan(steps) || std::abs(steps) > reach || std::abs(steps - std::round(steps)) > 0.01) return false;
+  double lowest = INFINITY;
+  double highest = -INFINITY;
+  for (size_t i = 0; i < values.count; ++i) {
+    const double value = float_at(values.data + i * values.width, values.width);
+    if (value == suspect) continue;
+    lowest = std::min(lowest, value);
+    highest = std::max(highest, value);
+  }
+  const double near = std::max(8 * step, (highest - lowest) / 4);
+  return suspect > lowest - near && suspect < highest + near;
+}
+
 template <typename T>
-std::optional<Fill> find_among(const Sample& sample) {
+std::optional<Fill> find_among(const Sample& sample, const std::optional<codecs::simd::Grid>& grid) {
   using Signed = std::make_signed_t<T>;
   const codecs::Plane plane = sample.values();
   const size_t n = plane.count;
@@ -54,10 +74,12 @@ std::optional<Fill> find_among(const Sample& sample) {
     // A gap has two edges, of which one would have been an ordinary jump; a predictor over rows meets them again.
     const double gain = 2 * (edge_bits - edges * (usual_bits / 2 + kBitsPerEdge));
     if (gain <= best_gain || hits == n || edge_bits < edges * (usual_bits + 2)) continue;
-    best_gain = gain;
     T bits = 0;
     codecs::simd::reorder(sizeof(T), reinterpret_cast<const uint8_t*>(&suspect), 1, plane.flip(),
                           reinterpret_cast<uint8_t*>(&bits));
+    if (grid && is_ordinary_level(plane, float_at(reinterpret_cast<const uint8_t*>(&bits), sizeof(T)), grid->factor))
+      continue;
+    best_gain = gain;
     const size_t neighbours = n - n / run;
     best = {bits, static_cast<double>(hits) / static_cast<double>(n), edges / static_cast<double>(neighbours)};
   }
@@ -66,9 +88,9 @@ std::optional<Fill> find_among(const Sample& sample) {
 
 }  // namespace
 
-std::optional<Fill> find_fill(const Sample& sample) {
+std::optional<Fill> find_fill(const Sample& sample, const std::optional<codecs::simd::Grid>& grid) {
   if (sample.run_length() < 2) return std::nullopt;
-  return with_unsigned(sample.plane().width, [&]<typename T>(T) { return find_among<T>(sample); });
+  return with_unsigned(sample.plane().width, [&]<typename T>(T) { return find_among<T>(sample, grid); });
 }
 
 }  // namespace hcompress::engine

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "codecs/simd/kernels.h"
 #include "engine/analysis/sample.h"
 
 namespace hcompress::engine {
@@ -14,6 +15,7 @@ struct Fill {
 };
 
 // The value, if any, that is common and lies so far from its neighbours that cutting it out pays.
-std::optional<Fill> find_fill(const Sample& sample);
+// `grid` is one that the values were rounded to.
+std::optional<Fill> find_fill(const Sample& sample, const std::optional<codecs::simd::Grid>& grid);
 
 }  // namespace hcompress::engine

@@ -137,6 +137,20 @@ void score_grids(const std::vector<Grid>& grids, const codecs::Plane& values, Le
   }
 }
 
+// Where every level is in use, no gap between sorted, distinct values is more common than one of a single step.
+template <typename F>
+double steps_apart(std::span<const F> values, double step) {
+  if (values.size() < kFewestForGrid) return 1;
+  double least = INFINITY;
+  int ones_over_twos = 0;
+  for (size_t i = 1; i < values.size(); ++i) {
+    const double gap = std::round((double{values[i]} - values[i - 1]) / step);
+    least = std::min(least, gap);
+    ones_over_twos += (gap == 1 ? 1 : 0) - (gap == 2 ? 1 : 0);
+  }
+  return std::clamp(least, ones_over_twos < 0 ? 1.5 : 1, 0x1p50);
+}
+
 template <typename T>
 Levels measure(const Sample& sample, std::optional<uint64_t> fill, const std::optional<Grid>& known) {
   using Key = std::conditional_t<sizeof(T) == 8, int64_t, int32_t>;
@@ -187,6 +201,10 @@ Levels measure(const Sample& sample, std::optional<uint64_t> fill, const std::op
     for (size_t i = 0; i < count; ++i) {
       floats[finite] = std::bit_cast<F>(static_cast<T>(keys[i] < 0 ? keys[i] ^ plane.flip() : keys[i]));
       finite += std::isfinite(floats[finite]) ? 1 : 0;
+    }
+    if (known) {
+      levels.steps_apart = steps_apart<F>({floats.data(), finite}, known->factor);
+      if (finite == 0) levels.grid = known;
     }
     const std::vector<Grid> grids = known ? std::vector{*known} : GridFinder<F>({floats.data(), finite}).find();
     if (!grids.empty() && finite > 0)

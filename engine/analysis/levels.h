@@ -12,6 +12,7 @@ struct Levels {
   int low_zeros = 0;                       // low bits that are zero in all values
   std::optional<codecs::simd::Grid> grid;  // that nearly all values lie on, or next to
   double correction_bits = 0;              // for each value, on that grid
+  double steps_apart = 1;                  // of the levels in use, where the data was coarser than a known grid
   // Of a few distinct values: their number, and the log2 of the gaps between them, in units of the last place.
   size_t sampled = 0;
   double mean_gap_bits = 0;

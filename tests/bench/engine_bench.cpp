@@ -122,7 +122,7 @@ Json every_candidate(const Array& array) {
     const bool constant = std::ranges::count(estimates, kConstantCandidate, &Estimate::candidate) > 0;
     for (size_t c = 0; c < candidates().size(); ++c) {
       const auto estimate = std::ranges::find(estimates, c, &Estimate::candidate);
-      if (c == kConstantCandidate || (c == kFieldsCandidate && estimate == estimates.end())) continue;
+      if (c == kConstantCandidate || (!is_modelled(c) && estimate == estimates.end())) continue;
       Json& rows = table[candidates()[c].name];
       if (!rows.empty() && rows[0]["compress"].get<double>() > 2 * rows[0]["stored"].get<double>() / 10e6 + 0.02)
         continue;

@@ -62,13 +62,15 @@ inline std::vector<codecs::Method> every_method(uint64_t seed) {
   std::mt19937_64 random(seed);
   const std::vector<codecs::Lags> lags{{}, {1}, {1, 1, 1}, {2}, {3, 1}, {5, 5}, {37, 1}, {400, 37, 1, 1}, {100000, 8}};
   std::vector<codecs::Method> methods;
-  for (uint8_t transform = 0; transform < static_cast<uint8_t>(codecs::Transform::fields); ++transform) {
+  for (size_t transform = 0; transform < codecs::kTransformNames.size(); ++transform) {
+    if (transform == static_cast<uint8_t>(codecs::Transform::fields)) continue;
     for (const CodecId codec : {CodecId::ans, CodecId::bitpack, CodecId::zstd}) {
       codecs::Method method{
           static_cast<codecs::Transform>(transform), {codec, 1, codec == CodecId::zstd}, lags[random() % lags.size()]};
       if (random() % 2 == 0) method.fill = 0;
       if (random() % 2 == 0) method.low_zeros = static_cast<int>(random() % 7);
       method.grid = {static_cast<double>(random() % 2), 100, random() % 2 == 0};
+      method.axes.assign(method.lags.rbegin(), method.lags.rend());
       methods.push_back(method);
     }
   }
