@@ -5,6 +5,8 @@ add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE hcompress Catch2::Catch2WithMain)
 # Tests spend their time in the library; optimising them only slows the build.
 target_compile_options(unit_tests PRIVATE -O0)
+set_property(SOURCE unit/frozen_model_test.cpp PROPERTY COMPILE_DEFINITIONS
+  HCOMPRESS_FROZEN="${CMAKE_CURRENT_SOURCE_DIR}/frozen")
 add_test(NAME unit COMMAND unit_tests)
 
 find_package(nlohmann_json 3 REQUIRED)
@@ -16,3 +18,4 @@ add_library(throttle MODULE bench/throttle.c)
 target_link_libraries(throttle PRIVATE ${CMAKE_DL_LIBS})
 
 add_subdirectory(connector)
+add_subdirectory(fuzz)

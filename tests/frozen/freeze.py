@@ -1,0 +1,124 @@
+"""Adds the samples that this folder lacks. It never replaces one: what a release wrote, every later one must read.
+
+./run exec python tests/frozen/freeze.py
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+import hcompress
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parents[1]
+
+
+def walk(*shape, seed=0):
+    values = np.random.default_rng(seed).normal(size=shape)
+    for axis in range(len(shape)):
+        values = values.cumsum(axis)
+    return values
+
+
+def chunks():
+    """Name, array and options. A name starts with the transform and the codec that the sample must show."""
+    field, line = walk(12, 25), walk(400)
+    counts, decimals = (field * 3).astype("i2"), field.round(1)
+    gaps = np.where(field < np.median(field), -999.9, field).astype("f4")
+    table = np.zeros(150, [("id", "u4"), ("xyz", ">f4", 3), ("name", "S5"), ("row", "u1", 20)])
+    table["id"], table["xyz"], table["name"] = np.arange(150), walk(150, 3).round(), "atom"
+    text = np.frombuffer(b" ".join(b"line %d of the log" % (n * n % 37) for n in range(60)), "u1")
+    for codec in hcompress.codecs():
+        yield f"none+{codec}", text % 8 if codec == "bitpack" else text, {}
+    for name, array in {
+        "shuffle+zstd": counts,
+        "delta+lz4": np.arange(500, dtype="u8") * 3,
+        "isobar+ans": (line + 100).astype("f4"),
+        "primacy+ans": line[:200] + 100,
+        "lorenzo+ans": field.astype("f4") + 100,
+        "lorenzo+ans.big-endian": counts.astype(">i8"),
+        "lorenzo+ans.bytes": field.astype("i1"),
+        "lorenzo+ans.halves": field.astype("f2"),
+        "lorenzo+ans.many-lanes": (walk(9000) * 2000).astype("i4"),
+        "lorenzo+ans.many-tables": (np.diff(walk(9001)) * np.repeat([0, 1, 9, 0.2, 3, 0], 1500)).astype("i2"),
+        "lorenzo+ans.two-subtasks": np.arange(140_000),
+        "lorenzo+bitpack": (walk(60, 70) / 3).astype("i4"),
+        "lorenzo+zstd": counts.astype("u4"),
+        "narrow+ans": field.astype("f2").astype("f8"),
+        "masked+ans": gaps,
+        "step+ans": decimals,
+        "step+ans.corrected": np.where(field == field.max(), np.pi, decimals * 0.3).astype("f4"),
+        "step+bitpack.masked": np.where(field < -5, np.nan, decimals),
+        "dictionary+ans": np.exp(field.round() / 7),
+        "repeat+ans": np.concatenate([line[:60], line[59::-1], line[:60]]),
+        "constant+none": np.full((9, 9), 2.5),
+        "fields+ans": table,
+    }.items():
+        yield name, array, {}
+    calm = np.where(np.arange(24) < 9, walk(2, 3, 20, 24) / 9, 0)
+    for name, array in {
+        "": np.pad(walk(30, 40), 20).astype("f4"),
+        ".line": walk(1500) * np.repeat([0.1, 1, 300], 500),
+        ".four-axes": calm,
+        ".masked": np.where(walk(3, 20, 24, seed=1) < 0, np.nan, walk(3, 20, 24)),
+        ".too-large": line * 1e10,
+    }.items():
+        yield f"context+ans{name}", array, {"abs_error": 1}
+
+
+def datasets():
+    """Each section of cd_values."""
+    yield "plain", {}
+    yield "pinned", {"priority": "fast", "codec": "zstd", "transform": "shuffle"}
+    yield "weighted", {"weights": {"compress": 0.25, "decompress": 0.5, "ratio": 1}, "bandwidth": 1e7}
+    yield "bounded", {"priority": "archive", "abs_error": 0.1, "fill_value": [-999.9, 1e20]}
+    yield "shortened", {"significant_bits": 5}
+
+
+def digest(array):
+    return hashlib.sha256(array.tobytes()).hexdigest()[:32]
+
+
+def add(expected, path, content, facts):
+    if not (HERE / path).exists():
+        (HERE / path).parent.mkdir(exist_ok=True)
+        (HERE / path).write_bytes(content)
+        expected[path] = facts
+
+
+def main():
+    listing = HERE / "expected.json"
+    expected = json.loads(listing.read_text()) if listing.exists() else {}
+    for name, array, options in chunks():
+        transform, codec = name.split(".")[0].split("+")
+        stored = hcompress.compress(
+            array, transform=transform, codec=None if transform == "constant" else codec, **options
+        )
+        values = hcompress.decompress(stored) if options else array
+        add(expected, f"chunk-v{stored[1]}/{name}.bin", stored, digest(values))
+
+    for name, options in datasets():
+        with h5py.File(name, "w", driver="core", backing_store=False) as file:
+            values = walk(12, 25).astype("f4")
+            dataset = file.create_dataset("x", data=values, chunks=(7, 25), fillvalue=7, **hcompress.Filter(**options))
+            file.flush()
+            words = np.array(dataset.id.get_create_plist().get_filter(0)[2], "<u4")
+            version = words[0] >> 16 & 0xFF
+            add(expected, f"cd_values-v{version}/{name}.bin", words.tobytes(), {"priority": "balanced", **options})
+            if name == "bounded":
+                image = file.id.get_file_image()
+                with h5py.File(h5py.h5f.open_file_image(image)) as copy:
+                    add(expected, f"file-v{version}/{name}.h5", image, digest(copy["x"][...]))
+
+    model = json.loads((ROOT / "config" / "built_in_model.json").read_text())
+    model["candidates"] = {name: model["candidates"][name] for name in ("none+lz4", "lorenzo+ans")}
+    add(expected, f"model-v{model['version']}/two-candidates.json", json.dumps(model).encode(), None)
+    lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))
+    listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()
