@@ -17,6 +17,9 @@ set(HCOMPRESS_PLUGIN_DIR hcompress/plugins)
 include(GNUInstallDirs)
 # A site's libraries often live in modules that a job does not load.
 option(CMAKE_INSTALL_RPATH_USE_LINK_PATH "Keep the dependencies' directories in what is installed" ON)
+# Both trees have one layout. And the room that CMake would leave for a later path counts as the current directory.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+include(cmake/dependencies.cmake)
 
 # A fused multiply-add rounds differently, and would make the stored bytes depend on the CPU.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
@@ -44,11 +47,18 @@ file(CONFIGURE OUTPUT ${exports} CONTENT [[
 target_link_options(hcompress PRIVATE LINKER:--version-script=${exports})
 set_property(TARGET hcompress APPEND PROPERTY LINK_DEPENDS ${exports})
 set_target_properties(hcompress PROPERTIES INSTALL_RPATH $ORIGIN)
-install(TARGETS hcompress LIBRARY)
+install(TARGETS hcompress EXPORT hcompressTargets LIBRARY INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+include(cmake/package.cmake)
 
-foreach(layer config codecs tiers engine filter vol examples)
+foreach(layer config codecs tiers engine filter vol)
   add_subdirectory(${layer})
 endforeach()
+
+# The rest is not installed.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)
+if(NOT SKBUILD)
+  add_subdirectory(examples)
+endif()
 
 if(HCOMPRESS_TESTS)
   enable_testing()

@@ -9,7 +9,14 @@ dependencies:
   - cmake
   - ninja
   - pkg-config
+  - ccache
+  # The wheel
   - scikit-build-core
+  - auditwheel
+  - patchelf
+  - wheel
+  - conda-package-streaming
+  - requests  # which that needs
   # Libraries
   - hdf5=1.14.6=mpi_openmpi*
   - openmpi

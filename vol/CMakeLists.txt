@@ -32,7 +32,7 @@ install(TARGETS hcompress_connector LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/
 if(HCOMPRESS_MPI)
   find_package(MPI REQUIRED COMPONENTS C)
   target_sources(hcompress_connector PRIVATE communicator_mpi.cpp)
-  target_compile_definitions(hcompress_connector PRIVATE HCOMPRESS_MPI)
+  set_source_files_properties(communicator.cpp PROPERTIES COMPILE_DEFINITIONS HCOMPRESS_MPI)
   target_link_libraries(hcompress_connector PRIVATE ${MPI_C_LIBRARIES})
 
   # For the examples and the tests, which link HDF5 as any program does.

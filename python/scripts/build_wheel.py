@@ -1,0 +1,116 @@
+"""Builds a wheel that holds its libraries and their licences, for machines without the build environment."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import Any
+
+from conda_package_streaming.url import stream_conda_info
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+PREFIX = Path(sys.prefix)
+PLATFORM = f"manylinux_2_35_{platform.machine()}"
+COMPILED_IN = ("eigen", "nlohmann_json")
+# Anything else, such as the GPL, would change the terms of the whole wheel.
+ACCEPTED_LICENCES = {"0BSD", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "MIT", "MPL-2.0", "Zlib", "bzip2-1.0.6"}
+
+Package = dict[str, Any]  # a record in conda-meta
+
+
+def module(*words: str | Path) -> None:
+    subprocess.run([sys.executable, "-m", *words], check=True, stdout=sys.stderr)
+
+
+def only(paths: Iterator[Path]) -> Path:
+    (path,) = paths
+    return path
+
+
+def build(old_runtime: Path, scratch: Path) -> Path:
+    # The machine's own libstdc++ serves, since two in one process share some symbols and corrupt each other. What
+    # an old one lacks comes from the compiler's archive.
+    runtime = f'"{old_runtime}" -static-libstdc++ -Wl,--exclude-libs,libstdc++.a'
+    settings = {
+        "build-dir": CHECKOUT / "build-wheel",
+        # A bundled MPI would never be the program's.
+        "cmake.define.HCOMPRESS_MPI": "OFF",
+        "cmake.define.CMAKE_CXX_STANDARD_LIBRARIES": runtime,
+    }
+    options = [f"--config-settings={key}={value}" for key, value in settings.items()]
+    module("pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", *options, "-w", scratch / "plain", CHECKOUT)
+    plain = only(scratch.glob("plain/*.whl"))
+    module("auditwheel", "repair", "--plat", PLATFORM, "--only-plat", "-w", scratch / "bundled", plain)
+    return only(scratch.glob("bundled/*.whl"))
+
+
+def packages_in(tree: Path) -> Iterator[Package]:
+    """Those whose code is in the unpacked wheel."""
+    # auditwheel puts a hash into each library's name.
+    unclaimed = {"lib/" + re.sub(r"-[0-9a-f]{8}\.so", ".so", path.name) for path in tree.glob("hcompress.libs/*")}
+    for path in sorted(PREFIX.glob("conda-meta/*.json")):
+        package = json.loads(path.read_text())
+        if package["name"] in COMPILED_IN or unclaimed.intersection(package["files"]):
+            unclaimed.difference_update(package["files"])
+            yield package
+    if unclaimed:
+        raise ValueError(f"no package of {PREFIX} has {', '.join(sorted(unclaimed))}, so the licence is unknown")
+
+
+def licence_files(package: Package) -> dict[str, bytes]:
+    """From conda's cache, or from the package itself if that has been cleaned."""
+    cached = Path(package.get("extracted_package_dir") or os.devnull, "info/licenses")
+    files = {str(path.relative_to(cached)): path.read_bytes() for path in cached.rglob("*") if path.is_file()}
+    if not files:
+        for archive, member in stream_conda_info(package["url"]):
+            if member.isfile() and member.name.startswith("info/licenses/") and ".." not in member.name:
+                files[str(PurePath(member.name).relative_to("info/licenses"))] = archive.extractfile(member).read()
+    if not files:
+        raise ValueError(f"the package {package['name']} comes without the text of its licence")
+    return files
+
+
+def add_licences(tree: Path) -> None:
+    folder = only(tree.glob("*.dist-info")) / "licenses" / "bundled"
+    lines = [
+        "This wheel holds code of these conda-forge packages. Their licences are in the folders beside this file.\n"
+    ]
+    for package in packages_in(tree):
+        if not ACCEPTED_LICENCES.intersection(package["license"].split(" OR ")):
+            raise ValueError(f"{package['name']} is under {package['license']}, and cannot be bundled")
+        lines.append(f"{package['name']} {package['version']}: {package['license']}")
+        for name, text in licence_files(package).items():
+            path = folder / package["name"] / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text)
+    lines.append("\nEigen is unmodified, and its source is at https://eigen.tuxfamily.org.\n")
+    (folder / "README").write_text("\n".join(lines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run wheel", description=__doc__)
+    parser.add_argument("--runtime", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("directory", type=Path, nargs="?", default=CHECKOUT / "dist", help="default: dist")
+    arguments = parser.parse_args()
+    arguments.directory.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        wheel = build(arguments.runtime / "lib/libstdc++.so.6", scratch)
+        module("wheel", "unpack", "--dest", scratch / "tree", wheel)
+        tree = only(scratch.glob("tree/*"))
+        add_licences(tree)
+        module("wheel", "pack", "--dest-dir", arguments.directory, tree)
+    print(arguments.directory / wheel.name)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        sys.exit(f"run wheel: {error}")
