@@ -14,6 +14,7 @@ import xarray
 from archive_samples import OURS, add_opaque_references, dump, field, filters, simple_file, zoo
 
 import hcompress
+from hcompress._archive import hdf5
 from hcompress._archive.geometry import balanced, cell_count, divided
 
 
@@ -23,7 +24,7 @@ def by_path(report):
 
 @pytest.mark.parametrize(
     ("libver", "track_order", "to"),
-    [("earliest", False, "hcompress"), ("earliest", True, "gzip"), ("latest", True, "hcompress")],
+    [("earliest", False, "hcompress"), ("earliest", True, "gzip"), ("v110", True, "hcompress")],
 )
 def test_one_of_everything(hc, tmp_path, libver, track_order, to):
     zoo(tmp_path / "in.h5", libver, track_order)
@@ -168,6 +169,82 @@ def test_very_small_and_very_large_chunks_are_replaced(hc, chunks, kept, compres
     with h5py.File("out.h5") as file:
         assert np.array_equal(file["x"], values)
         assert (file["x"].chunks == chunks) == kept and 16 << 10 < 4 * math.prod(file["x"].chunks) <= 128 << 10
+
+
+@pytest.mark.parametrize("length", [4000, 4_000_000])
+def test_a_short_dataset_that_may_grow_keeps_roomy_chunks(hc, length):
+    values = simple_file("in.h5", 5, chunks=(length,), maxshape=(None,))
+    hc("repack", "in.h5", "out.h5")
+    with h5py.File("out.h5") as file:
+        assert filters(file["x"]) == [OURS] and np.array_equal(file["x"], values)
+        assert 4000 <= file["x"].chunks[0] <= 1 << 18
+
+
+def test_edge_chunks_that_skip_their_filters(hc):
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_chunk((100, 200))
+    properties.set_deflate(1)
+    hdf5.call("H5Pset_chunk_opts", properties, 2)  # H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS
+    with h5py.File("in.h5", "w", libver="latest") as file:
+        h5py.h5d.create(file.id, b"x", h5py.h5t.IEEE_F32LE, h5py.h5s.create_simple((150, 250)), properties)
+        file["x"][...] = field(150, 250)
+    hc("verify", "in.h5")
+    hc("repack", "in.h5", "out.h5")
+    with h5py.File("out.h5") as file:
+        assert filters(file["x"]) == [OURS] and np.array_equal(file["x"], field(150, 250))
+
+
+def test_names_of_files_are_kept_and_pointed_out(hc):
+    simple_file("in.h5")
+    with h5py.File("in.h5", "r+") as file:
+        file["again"] = h5py.ExternalLink("in.h5", "/x")
+    assert "out.h5 still needs in.h5" in hc("repack", "in.h5", "out.h5").err
+    assert "relative paths" in hc("repack", "in.h5", "elsewhere/").err
+    assert hc("repack", "--in-place", "in.h5").err == ""
+
+
+def test_the_filters_of_hdf5plugin(hc):
+    import hdf5plugin
+
+    noise = np.random.default_rng(0).normal(size=(100, 200))  # which only a lossy filter shrinks
+    with h5py.File("in.h5", "w") as file:
+        for name, compression in (("lzf", "lzf"), ("lz4", hdf5plugin.Blosc()), ("zfp", hdf5plugin.Zfp(rate=8))):
+            file.create_dataset(
+                name, data=noise if name == "zfp" else field(100, 200), chunks=(50, 200), compression=compression
+            )
+    for arguments in (["advise", "in.h5"], ["repack", "in.h5", "out.h5"], ["repack", "in.h5", "gz.h5", "--to=gzip"]):
+        subprocess.run(["hcompress", *arguments], check=True, capture_output=True)  # which must find them by itself
+    with h5py.File("in.h5") as old, h5py.File("out.h5") as new, h5py.File("gz.h5") as plain:
+        assert [filters(dataset) for dataset in new.values()] == [[OURS], [OURS], [hdf5plugin.ZFP_ID]]
+        for name in old:
+            assert np.array_equal(old[name], new[name]) and np.array_equal(old[name], plain[name])
+            assert filters(plain[name]) == [2, 1]
+
+
+@pytest.mark.parametrize("options", [["--chunk-size=4k"], ["--chunk-size=40k", "--to=gzip"], ["--keep-chunks"]])
+def test_random_shapes_chunks_and_gaps(hc, options):
+    random = np.random.default_rng(len(options[0]))
+    with h5py.File("in.h5", "w", libver="v110" if len(options) > 1 else "earliest") as file:
+        for number in range(400 if os.environ.get("HCOMPRESS_LONG_TESTS") else 25):
+            rank = random.integers(1, 5)
+            shape = tuple(random.integers(1, 2 * 30_000 ** (1 / rank), rank).tolist())
+            storage = {
+                "chunks": tuple(int(random.integers(n // 8, n)) + 1 for n in shape),
+                "maxshape": tuple(random.choice([n, n + 9, None]) for n in shape),
+                "compression": random.choice([None, "gzip", OURS]),
+                "shuffle": bool(random.integers(2)),
+            }
+            dtype = random.choice(["u1", ">i2", "f4", "f8", "c8"])
+            fill = np.array(3, dtype)
+            dataset = file.create_dataset(str(number), shape, dtype, fillvalue=fill, **(storage if number % 5 else {}))
+            part = tuple(slice(*sorted(random.integers(0, n + 1, 2))) if number % 2 else slice(None) for n in shape)
+            dataset[part] = (field(*shape) % 100)[part].astype(dtype)
+    hc("repack", "in.h5", "out.h5", "--always", "--min-size=0", *options)
+    hc("verify", "out.h5")
+    with h5py.File("in.h5") as old, h5py.File("out.h5") as new:
+        for name in old:
+            assert new[name][...].tobytes() == old[name][...].tobytes() and new[name].maxshape == old[name].maxshape
+            assert filters(new[name]) in ([OURS], [2, 1]) or old[name].id.get_storage_size() == 0
 
 
 def test_a_huge_sparse_dataset_costs_only_its_chunks(hc):

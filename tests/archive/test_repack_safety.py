@@ -97,6 +97,7 @@ def test_folders_are_mirrored_and_a_bad_file_stops_no_other(hc):
     for options in ([], ["--force"]):  # the second run must not take the first one's outputs for inputs
         result = hc("repack", "data", "data/small", *options, status=1)
         assert "data/a.h5: /x: the chunk at (0, 0): damaged chunk" in result.err and "1 failed" in result.out
+        assert "not HDF5 or NetCDF-4 files: data/README" in result.err
         assert listing("data/small") == ["1999/b.nc", os.path.basename(latin)]
     assert holds("data/small/1999/b.nc", values)
 

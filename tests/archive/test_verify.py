@@ -52,6 +52,17 @@ def test_a_marker_without_staged_data_is_bad(hc):
     assert places(report) == [("/x", [50, 0])] and "hcompress drain" in report["files"][0]["problems"][0]["cause"]
 
 
+def test_a_damaged_header_hides_no_other_dataset(hc):
+    simple_file("a.h5", chunks=(50, 200), **hcompress.Filter())
+    with h5py.File("a.h5", "r+") as file:
+        address = h5py.h5o.get_info(file.create_dataset("broken", data=[1]).id).addr
+    overwrite_chunk("a.h5", "x", (50, 0), b"rot", 60)
+    with open("a.h5", "r+b") as file:
+        os.pwrite(file.fileno(), b"rot", address)
+    assert places(hc("verify", "a.h5", "--json", status=1).json) == [("/broken", None), ("/x", [50, 0])]
+    assert "/broken cannot be read" in hc("repack", "a.h5", "b.h5", status=1).err
+
+
 def test_what_cannot_be_checked_does_not_pass(hc):
     for name in ("good.h5", "short.h5"):
         simple_file(name)

@@ -97,6 +97,10 @@ def _dataset_jobs(dataset: Dataset, findings: Findings, advance: Callable[[int],
 def check(file: h5py.File, show: Callable[[float], None]) -> Findings:
     """`show` is told the share that is done."""
     findings = Findings()
+    damage: dict[bytes, Exception] = {}
+    survey = Survey(file, damage)
+    for path, error in damage.items():
+        findings.problems.append(Problem(path.decode(errors="backslashreplace"), None, None, plain_message(error)))
     done, total = 0, file.id.get_filesize()
 
     def advance(size: int) -> None:
@@ -105,7 +109,7 @@ def check(file: h5py.File, show: Callable[[float], None]) -> Findings:
         show(min(1.0, done / total))
 
     def jobs() -> Iterator[Job[_Checked]]:
-        for node in Survey(file).datasets():
+        for node in survey.datasets():
             findings.datasets += 1
             try:
                 yield from _dataset_jobs(Dataset(file.id, node.path), findings, advance)

@@ -1,8 +1,11 @@
 """Filters, run outside HDF5 so that threads can share the work."""
 
 import ctypes
+import math
+import sys
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from h5py import h5z
@@ -38,27 +41,37 @@ class _FilterClass(ctypes.Structure):
 _apply_filter = _FilterClass.from_address(_plugin_info()).apply
 
 
+_Memory = ctypes.c_uint8 * sys.maxsize  # a type for each size would be slow to make
+
+
+def _memory_at(address: int, size: int) -> memoryview:
+    return memoryview(_Memory.from_address(address))[:size]
+
+
 def _fill_chunk(chunk: Bytes, values: Bytes, fill: Bytes) -> Bytes:
-    if values.shape != chunk.shape:
-        chunk[...] = fill  # what a reader sees once the dataset has grown
+    """The padding of an edge chunk is what a reader sees once the dataset has grown."""
     chunk[tuple(map(slice, values.shape))] = values
+    elements = chunk.view(f"V{fill.size}")  # NumPy is slow to repeat a short last axis
+    for axis, length in enumerate(values.shape[:-1]):
+        if length < chunk.shape[axis]:
+            elements[(slice(None),) * axis + (slice(length, None),)] = fill.view(elements.dtype)
     return chunk
 
 
 def encode_hcompress(values: Bytes, chunk: Shape, fill: Bytes, cd_values: Sequence[int]) -> bytes:
     """By the filter itself, so the bytes are those that H5Dwrite would store."""
-    size = int(np.prod(chunk)) * fill.size
+    size = math.prod(chunk) * fill.size
     buffer, capacity = _pointer(_malloc(size)), _size(size)
     if not buffer.value:
         raise MemoryError
     try:
-        memory = np.frombuffer((ctypes.c_uint8 * size).from_address(buffer.value), np.uint8)
+        memory = np.frombuffer(_memory_at(buffer.value, size), np.uint8)
         _fill_chunk(memory.reshape(*chunk, fill.size), values, fill)
         parameters = (ctypes.c_uint * len(cd_values))(*cd_values)
         stored_size = _apply_filter(0, len(cd_values), parameters, size, ctypes.byref(capacity), ctypes.byref(buffer))
         if not stored_size:
             raise OSError(_last_error().decode(errors="replace"))
-        return bytes((ctypes.c_char * stored_size).from_address(buffer.value))
+        return bytes(_memory_at(buffer.value, stored_size))
     finally:
         free(buffer)
 
@@ -112,23 +125,39 @@ def can_decode(dataset: Dataset) -> bool:
     )
 
 
-def fetch(dataset: Dataset, box: Box) -> Callable[[], Bytes]:
-    """Reads a box of plain values that were written. Any thread may call the result, which decodes them."""
-    chunk, size = dataset.chunk, dataset.chunk_bytes
-    if not chunk or size < _LEAST_THREADED_CHUNK_BYTES or not can_decode(dataset):
-        values = dataset.read_plain(box)
-        return lambda: values
-    stored = [(Box(corner, chunk), *dataset.id.read_direct_chunk(corner)) for corner in box.corners(chunk)]
+@dataclass(frozen=True)
+class Fetched:
+    """A box of plain values that was read, and that any thread may decode."""
 
-    def assemble() -> Bytes:
-        values = np.empty((*box.shape, dataset.element.size), np.uint8)
-        for place, skipped, data in stored:
+    dataset: Dataset
+    box: Box
+    plain: Bytes | None  # or else:
+    chunks: Sequence[tuple[Box, int, bytes]] = ()  # each with its filter mask
+
+    def pieces(self) -> Iterator[tuple[Box, Bytes]]:
+        if self.plain is not None:
+            yield self.box, self.plain
+        for place, skipped, stored in self.chunks:
             try:
-                decoded = decode(dataset.filters, skipped, data, size).reshape(*chunk, -1)
+                values = decode(self.dataset.filters, skipped, stored, self.dataset.chunk_bytes)
             except (OSError, ValueError) as error:
                 raise OSError(f"the chunk at {place.start}: {error}") from error
-            shared = place.overlap(box)
-            values[shared.within(box)] = decoded[shared.within(place)]
+            shared = place.overlap(self.box)
+            yield shared, values.reshape(*place.shape, -1)[shared.within(place)]
+
+    def values(self) -> Bytes:
+        if len(self.chunks) <= 1:
+            return next(self.pieces())[1]
+        values = np.empty((*self.box.shape, self.dataset.element.size), np.uint8)
+        for box, piece in self.pieces():
+            values[box.within(self.box)] = piece
         return values
 
-    return assemble
+
+def fetch(dataset: Dataset, box: Box) -> Fetched:
+    """All chunks of the box must exist."""
+    chunk = dataset.chunk
+    if not chunk or dataset.chunk_bytes < _LEAST_THREADED_CHUNK_BYTES or not can_decode(dataset):
+        return Fetched(dataset, box, dataset.read_plain(box))
+    chunks = [(Box(corner, chunk), *dataset.id.read_direct_chunk(corner)) for corner in box.corners(chunk)]
+    return Fetched(dataset, box, None, chunks)

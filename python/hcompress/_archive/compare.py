@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -100,13 +100,16 @@ def _facts(survey: Survey, node: Node, plans: Mapping[int, Plan]) -> dict[str, o
     return facts
 
 
-def _compare_block(node: Node, plan: Plan, box: Box, *fetched: Callable[[], Bytes]) -> _Compared:
+def _compare_block(node: Node, plan: Plan, source: coding.Fetched, result: coding.Fetched) -> _Compared:
     with naming(node.name):
-        original, copy = (decode() for decode in fetched)
-        if plan.bound:
-            return node.number, original.size, plan.bound.largest_error(original, copy)
-        _require(np.array_equal(original, copy), f"values in the block at {box.start}")
-        return node.number, original.size, 0.0
+        values, error = source.values(), 0.0
+        for box, copy in result.pieces():
+            original = values[box.within(source.box)]
+            if plan.bound:
+                error = max(error, plan.bound.largest_error(original, copy))
+            else:
+                _require(np.array_equal(original, copy), f"values in the block at {box.start}")
+        return node.number, values.size, error
 
 
 def _compare_stored(dataset: Dataset, copy: Dataset) -> None:
@@ -127,7 +130,7 @@ def _jobs(source: Survey, result: Survey, plans: Mapping[int, Plan], advance: Ad
                     if index == 0:
                         copy.read_plain(Box(box.start, (1,) * len(box.start)))  # HDF5's own reader must accept it too
                     fetched = coding.fetch(dataset, box), coding.fetch(copy, box)
-                    work = functools.partial(_compare_block, node, plan, box, *fetched)
+                    work = functools.partial(_compare_block, node, plan, *fetched)
                     yield 2 * box.size * dataset.element.size, work
             else:
                 for box in dataset.blocks():

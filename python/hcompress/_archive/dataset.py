@@ -29,7 +29,7 @@ BUILT_IN_FILTERS = {
 }
 _MOST_CHUNKS_A_CALL = 1024  # HDF5 takes kilobytes for each
 _MOST_OBJECTS_A_BLOCK = 1 << 16
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES, _CACHE_SLOTS = 32 << 20, 521
 _MARKER_BYTES = 23
 
 
@@ -65,11 +65,15 @@ def is_pending_marker(head: bytes) -> bool:
     return False
 
 
+def _open(file: Any, path: bytes, cache_bytes: int) -> Any:
+    access = h5p.create(h5p.DATASET_ACCESS)
+    access.set_chunk_cache(_CACHE_SLOTS, cache_bytes, 1.0)
+    return h5d.open(file, path, access)
+
+
 class Dataset:
-    def __init__(self, file: Any, path: bytes, cache_bytes: int = _CACHE_BYTES) -> None:
-        access = h5p.create(h5p.DATASET_ACCESS)
-        access.set_chunk_cache(521, cache_bytes, 1.0)
-        self.id = h5d.open(file, path, access)
+    def __init__(self, file: Any, path: bytes) -> None:
+        self.id = _open(file, path, cache_bytes=0)
         self.name = path.decode(errors="backslashreplace")
         self.type = self.id.get_type()
         self.element = element_of(self.type)
@@ -78,6 +82,11 @@ class Dataset:
         self.chunk: Shape | None = self.properties.get_chunk() if self.layout == h5d.CHUNKED else None
         self.filters = filters_of(self.properties)
         self._file = file
+        # Filtered plain values are read in whole chunks, and must have no cache: H5Ocopy would take a cached chunk
+        # through its filters again, and overrun its buffer.
+        if self.chunk and not (self.filters and self.element.is_plain):
+            self.id.close()
+            self.id = _open(file, path, _CACHE_BYTES)
 
     @cached_property
     def space(self) -> Any:

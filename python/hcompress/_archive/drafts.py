@@ -14,6 +14,11 @@ PREFIX = ".hcompress-"
 _DRAFT = f"{PREFIX}draft.{socket.gethostname()}."
 
 
+def is_same(one: Path, other: Path) -> bool:
+    """Whether replacing one replaces the other, which is not so for hard links."""
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -69,11 +74,11 @@ def writers_kept_out(path: Path) -> Iterator[None]:
 def publish(draft: Path, output: Path, source: Path, replace: bool) -> None:
     """Gives the draft the source's permissions and times, and then its name."""
     status = source.stat()
-    if output.exists() and output.samefile(source):
+    if is_same(source, output):
         for owner in (-1, status.st_uid):
-            with contextlib.suppress(PermissionError):
+            with contextlib.suppress(OSError):  # only root may give a file away
                 os.chown(draft, owner, status.st_gid)
-    with contextlib.suppress(PermissionError):  # a file system without permissions
+    with contextlib.suppress(OSError):  # a file system without permissions
         shutil.copystat(source, draft)
     if replace:
         draft.replace(output)

@@ -5,6 +5,7 @@ stop the files that follow.
 """
 
 import contextlib
+import ctypes
 import multiprocessing
 import os
 import re
@@ -23,6 +24,7 @@ Show = Callable[[float], None]
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SECONDS_BETWEEN_UPDATES = 0.1
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def plain_message(error: BaseException) -> str:
@@ -32,6 +34,13 @@ def plain_message(error: BaseException) -> str:
         action = "write the output" if re.search("write|extend|truncate", text) else "read or open it"
         return f"cannot {action}: {os.strerror(int(found[1]))}"
     return text or type(error).__name__
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand each block back to the kernel, and pay a page fault for every 4 KiB of the next."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_MMAP_THRESHOLD, 32 << 20)
+        set_option(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def _serve(work: Callable[[Show], object], pipe: Connection, abandon: Callable[[], None]) -> NoReturn:
@@ -76,6 +85,7 @@ def isolated(work: Callable[[Show], Result], show: Show, abandon: Callable[[], N
             receiver.close()
             for number in STOP_SIGNALS:
                 signal.signal(number, signal.SIG_IGN)  # the parent decides
+            _keep_freed_memory()
             _serve(work, sender, abandon)
         finally:
             os._exit(1)

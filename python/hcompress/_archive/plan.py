@@ -1,6 +1,7 @@
 """What to do with each dataset."""
 
 import fnmatch
+import math
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,16 +68,17 @@ def _chunk_for(dataset: Dataset, settings: Settings) -> Shape:
     shape, most = dataset.whole.shape, max(1, settings.chunk_size // dataset.element.size)
     if dataset.chunk is None:
         return balanced(shape, most)
+    own, least = _allowed_chunk(dataset), _SMALLEST_SHARE * most
     # Other chunks would have to store the gaps of a sparse dataset.
-    if not (settings.keep_chunks or dataset.is_sparse or not dataset.has_values):
-        if dataset.chunk_bytes > _LARGEST_MULTIPLE * settings.chunk_size:
-            return divided(dataset.chunk, shape, most)
-        if dataset.chunk_bytes < _SMALLEST_SHARE * settings.chunk_size:
-            return balanced(shape, most, dataset.chunk)
-    return allowed_chunk(dataset)
+    if settings.keep_chunks or dataset.is_sparse or not dataset.has_values:
+        return own
+    # A dataset that may still grow must not get chunks as small as it is now.
+    if math.prod(own) > _LARGEST_MULTIPLE * most:
+        return divided(dataset.chunk, shape if dataset.whole.size > least else own, most)
+    return tuple(map(max, own, balanced(shape, most, own))) if math.prod(own) < least else own
 
 
-def allowed_chunk(dataset: Dataset) -> Shape:
+def _allowed_chunk(dataset: Dataset) -> Shape:
     """Its own, but for sides beyond the largest extent, which only early versions of HDF5 accepted."""
     limits = dataset.space.get_simple_extent_dims(True)
     return tuple(min(side, limit or side) for side, limit in zip(dataset.chunk or (), limits, strict=True))
@@ -153,7 +155,7 @@ def properties_for(dataset: Dataset, plan: Plan, settings: Settings) -> Any:
     properties = dataset.properties.copy()
     properties.set_obj_track_times(False)
     if plan.chunk or dataset.chunk:
-        properties.set_chunk(plan.chunk or allowed_chunk(dataset))  # which also resets the kind of index
+        properties.set_chunk(plan.chunk or _allowed_chunk(dataset))  # which also resets the kind of index
     if not (plan.chunk or plan.required):
         return properties
     properties.set_alloc_time(h5d.ALLOC_TIME_INCR)

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,9 +63,9 @@ class _Encoder:
         with target.fill_value() as fill:
             self._fill = fill.copy()
 
-    def encode(self, box: Box, fetched: Callable[[], Bytes]) -> _Encoded:
+    def encode(self, box: Box, fetched: coding.Fetched) -> _Encoded:
         with naming(self._target.name):
-            values = fetched()
+            values = fetched.values()
             chunks = [(part.start, self._encode_chunk(values[part.within(box)])) for part in box.cut(self._chunk)]
         return self._target, values.size, chunks
 

@@ -13,7 +13,7 @@ import h5py
 from hcompress._archive import hdf5
 from hcompress._archive.compare import compare
 from hcompress._archive.dataset import Dataset
-from hcompress._archive.drafts import sync
+from hcompress._archive.drafts import is_same, sync
 from hcompress._archive.plan import Plan, Settings, matches, paths_of, plans_for
 from hcompress._archive.rebuild import rebuild
 from hcompress._archive.survey import Survey
@@ -28,7 +28,7 @@ class DatasetResult:
     path: str
     raw_bytes: int
     stored_before: int
-    stored_after: int = 0
+    stored_after: int
     chunks: list[int] | None = None
     left_alone: str | None = None
     kept_exact: str | None = None  # why, though a bound was asked for
@@ -64,15 +64,19 @@ def _other_files(survey: Survey) -> Iterator[bytes]:
             yield from (hdf5.text("H5Pget_virtual_filename", properties, index) for index in indices)
 
 
-def _notes(source: Survey, settings: Settings, moves: bool) -> Iterator[str]:
+def _notes(source: Survey, settings: Settings, output: Path) -> Iterator[str]:
     paths = [path for paths in paths_of(source).values() for path in paths]
     for pattern in [pattern for pattern, _ in (*settings.abs_errors, *settings.significant_bits)] + [*settings.exclude]:
         if pattern != "*" and not any(matches(pattern, path) for path in paths):
             yield f"no dataset matches '{pattern}'"
-    others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"." and name[:1] != b"/"})
-    if others and moves:
-        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
-        yield f"it names other files by relative paths, which are kept as they are: {others[0]}{more}"
+    path = Path(source.file.filename)
+    others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"."})
+    if not is_same(path, output) and any(is_same(path.parent / name, path) for name in others):
+        yield f"it refers to itself by name, so {output.name} still needs {path.name} unless it takes its place"
+    relative = [name for name in others if not os.path.isabs(name)]
+    if relative and not is_same(path.resolve().parent, output.parent):
+        more = f" and {len(relative) - 1} more" if len(relative) > 1 else ""
+        yield f"it names other files by relative paths, which are kept as they are: {relative[0]}{more}"
 
 
 def _grown_datasets(source: Survey, draft: Path, plans: dict[int, Plan]) -> dict[int, int]:
@@ -86,14 +90,11 @@ def _grown_datasets(source: Survey, draft: Path, plans: dict[int, Plan]) -> dict
     return {number: change for number, change in changes.items() if change > 0}
 
 
-def _copy(source: Path, draft: Path, results: list[DatasetResult]) -> None:
+def _copy(source: Path, draft: Path) -> None:
     shutil.copyfile(source, draft)
     if not filecmp.cmp(source, draft, shallow=False):
         raise OSError("the copy differs from its source")
     sync(draft)
-    for result in results:
-        result.stored_after = result.stored_before
-        result.left_alone = result.left_alone or _NO_GAIN
 
 
 def _complete(result: DatasetResult, plan: Plan, written: Dataset, error: float | None) -> None:
@@ -107,17 +108,20 @@ def _complete(result: DatasetResult, plan: Plan, written: Dataset, error: float 
         result.largest_error = error
 
 
-def repack(file: h5py.File, draft: Path, settings: Settings, show: Callable[[float], None]) -> Outcome:
-    """When this returns, the draft is verified and synced. `show` is told the share that is done."""
+def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show: Callable[[float], None]) -> Outcome:
+    """When this returns, the draft is verified and synced, unless the source is its own output and stays as it is.
+
+    `show` is told the share that is done.
+    """
     path = Path(file.filename)
     source = Survey(file)
     source.add_unnamed_datatypes()
-    notes = list(_notes(source, settings, moves=not draft.parent.samefile(path.parent)))
+    notes = list(_notes(source, settings, output))
     plans: dict[int, Plan] = {}
     results: dict[int, DatasetResult] = {}
     for node, dataset, plan in plans_for(source, settings):
         plans[node.number] = plan
-        results[node.number] = DatasetResult(node.name, dataset.raw_bytes, dataset.stored_bytes)
+        results[node.number] = DatasetResult(node.name, dataset.raw_bytes, dataset.stored_bytes, dataset.stored_bytes)
         if not plan.chunk:
             results[node.number].left_alone = plan.reason
         if plan.required and dataset.bound:
@@ -133,11 +137,14 @@ def repack(file: h5py.File, draft: Path, settings: Settings, show: Callable[[flo
             progress.done = 0
             dangling = rebuild(source, draft, plans, settings, progress.advance)
         if draft.stat().st_size >= path.stat().st_size and not any(plan.required for plan in plans.values()):
-            _copy(path, draft, outcome.datasets)
+            if not is_same(path, output):
+                _copy(path, draft)
+            for unchanged in outcome.datasets:
+                unchanged.left_alone = unchanged.left_alone or _NO_GAIN
             outcome.copied = True
             return outcome
     if dangling:
-        notes.append(f"{dangling} references pointed to objects that were deleted, and are now null")
+        notes.append(f"{dangling} references pointed to objects that were deleted or unlinked, and are now null")
 
     with ThreadPoolExecutor(1) as syncer, h5py.File(draft, "r") as written:
         synced = syncer.submit(sync, draft)

@@ -9,7 +9,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s, h5z
+from h5py import h5d, h5s
 
 from hcompress._archive import coding, hdf5
 from hcompress._archive.dataset import Dataset
@@ -92,8 +92,6 @@ def _properties(dataset: Dataset, plan: Plan, settings: Settings) -> dict[str, A
     exact = replace(plan, bound=None)
     lists = {name: properties_for(dataset, plan, replace(settings, priority=name)) for name in PRIORITIES}
     lists[GZIP] = properties_for(dataset, exact, replace(settings, gzip=True))
-    lists[UNCOMPRESSED] = lists[GZIP].copy()
-    hdf5.call("H5Premove_filter", lists[UNCOMPRESSED], h5z.FILTER_ALL)
     if dataset.filters and dataset.chunk and plan.chunk:
         lists[PRESENT] = dataset.properties.copy()
         lists[PRESENT].set_chunk(tuple(map(min, dataset.chunk, plan.chunk)))
@@ -107,7 +105,7 @@ def _trial(dataset: Dataset, values: Bytes, properties: Any, oldest_format: int)
     result = np.ones_like(values)
     with hdf5.memory_file(oldest_format) as scratch:
         h5d.create(scratch.id, b"sample", dataset.type.copy(), space, properties)
-        sample = Dataset(scratch.id, b"sample", cache_bytes=0)
+        sample = Dataset(scratch.id, b"sample")
         everything = (sample.id, sample.type, hdf5.DEFAULT, hdf5.DEFAULT, hdf5.DEFAULT)
         start = time.process_time()
         hdf5.call("H5Dwrite", *everything, values)
@@ -124,7 +122,7 @@ def _measure(survey: Survey, draw: _Draw, settings: Settings, repeats: int) -> t
     lists = _properties(dataset, candidate.plan, settings)
     sums, sampled, index_bytes = dict.fromkeys(CONTENDERS, Cost()), 0, 0
     for box in _boxes(dataset, candidate.plan.chunk or (), candidate.chunks, draw.chunks):
-        values = coding.fetch(dataset, box)()
+        values = np.ascontiguousarray(coding.fetch(dataset, box).values())
         sampled += values.size
         for name, properties in lists.items():
             trials = [_trial(dataset, values, properties, oldest_format) for _ in range(repeats)]

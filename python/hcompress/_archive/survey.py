@@ -1,5 +1,6 @@
 """Every object of a file, each once, with the links between them."""
 
+import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -59,12 +60,16 @@ def attributes_of(item: Any) -> Iterator[Any]:
 
 
 class Survey:
-    """Two files of one structure give their objects the same numbers. Other files are not followed."""
+    """Two files of one structure give their objects the same numbers. Other files are not followed.
 
-    def __init__(self, file: h5py.File) -> None:
+    With `damage`, an object that cannot be read is passed over and entered there by its path.
+    """
+
+    def __init__(self, file: h5py.File, damage: dict[bytes, Exception] | None = None) -> None:
         self.file = file
         self.nodes: list[Node] = []
         self.number_at: dict[int, int] = {}  # by address
+        self._damage = damage
         self._unnamed: dict[int, Any] = {}
         self._add(h5o.get_info(file.id, b"/"), b"/")
         for node in self.nodes:  # which grows meanwhile
@@ -95,12 +100,22 @@ class Survey:
     def add_unnamed_datatypes(self) -> None:
         """Those that were committed and have no link, but that datasets or attributes use."""
         for node in self.nodes:
-            item = self.open(node)
-            users = sorted(attributes_of(item), key=lambda attribute: attribute.name)
-            for user in users + ([item] if node.kind == DATASET else []):
-                datatype = user.get_type()
-                if datatype.committed() and self.number_of(datatype) is None:
-                    self._unnamed[self._add(h5o.get_info(datatype), b"")] = datatype
+            with self._reading(node.path):
+                item = self.open(node)
+                users = sorted(attributes_of(item), key=lambda attribute: attribute.name)
+                for user in users + ([item] if node.kind == DATASET else []):
+                    datatype = user.get_type()
+                    if datatype.committed() and self.number_of(datatype) is None:
+                        self._unnamed[self._add(h5o.get_info(datatype), b"")] = datatype
+
+    @contextlib.contextmanager
+    def _reading(self, path: bytes) -> Iterator[None]:
+        try:
+            yield
+        except hdf5.FAILURES as error:
+            if self._damage is None:
+                raise OSError(f"{path.decode(errors='backslashreplace')} cannot be read: {error}") from error
+            self._damage[path] = error
 
     def _add(self, info: Any, path: bytes) -> int:
         if info.addr not in self.number_at:
@@ -109,16 +124,17 @@ class Survey:
         return self.number_at[info.addr]
 
     def _links_of(self, node: Node) -> Iterator[Link]:
-        group = self.open(node)
         names: list[bytes] = []
-        tracked = group.get_create_plist().get_link_creation_order()
-        group.links.iterate(names.append, idx_type=h5.INDEX_CRT_ORDER if tracked else h5.INDEX_NAME)
+        with self._reading(node.path):
+            group = self.open(node)
+            tracked = group.get_create_plist().get_link_creation_order()
+            group.links.iterate(names.append, idx_type=h5.INDEX_CRT_ORDER if tracked else h5.INDEX_NAME)
         for name in names:
-            info = group.links.get_info(name)
-            if info.type == h5l.TYPE_HARD:
-                target = self._add(h5o.get_info(group, name), node.path_to(name))
-            elif info.type in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL):
-                target = group.links.get_val(name)
-            else:
-                target = None  # a class that some program defined for itself
-            yield Link(name, info.cset, info.type, target)
+            with self._reading(node.path_to(name)):
+                info = group.links.get_info(name)
+                target = None  # for a class of link that some program defined for itself
+                if info.type == h5l.TYPE_HARD:
+                    target = self._add(h5o.get_info(group, name), node.path_to(name))
+                elif info.type in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL):
+                    target = group.links.get_val(name)
+                yield Link(name, info.cset, info.type, target)

@@ -13,9 +13,11 @@ def require_hdf5(path: Path) -> None:
     """With a plainer error than HDF5's for the usual mistakes."""
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path} is not a regular file")
-    path.open("rb").close()
+    with path.open("rb") as file:
+        is_classic_netcdf = file.read(3) == b"CDF"
     if not h5py.is_hdf5(path):
-        raise ValueError(f"{path} is not an HDF5 or NetCDF-4 file")
+        remedy = ", but classic NetCDF: `nccopy -k nc4` converts it" if is_classic_netcdf else ""
+        raise ValueError(f"{path} is not an HDF5 or NetCDF-4 file{remedy}")
 
 
 def open_file(path: Path) -> h5py.File:
@@ -27,26 +29,32 @@ def open_file(path: Path) -> h5py.File:
         raise OSError(f"cannot open {path}: {error}") from error
 
 
-def files_under(folder: Path, but: Path | None = None) -> Iterator[Path]:
-    """The HDF5 files at any depth, in a fixed order. Links to folders are not followed."""
+def files_under(folder: Path, others: list[Path], but: Path | None = None) -> Iterator[Path]:
+    """The HDF5 files at any depth, in a fixed order. All else is added to `others`, as are links to folders."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(drafts.PREFIX) or (but and path.is_dir() and drafts.is_same(path, but)):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from files_under(path, others, but)
+        elif path.is_file() and _may_be_hdf5(path):
+            yield path
+        else:
+            others.append(path)
 
-    def refuse(error: OSError) -> None:
-        raise error
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not (but and Path(parent, name).resolve() == but.resolve()))
-        for name in sorted(name for name in names if not name.startswith(drafts.PREFIX)):
-            path = Path(parent, name)
-            # One that cannot be read is listed, so that it is reported.
-            if path.is_file() and (not os.access(path, os.R_OK) or h5py.is_hdf5(path)):
-                yield path
+def _may_be_hdf5(path: Path) -> bool:
+    """A file that cannot be read, or whose head is damaged, is then reported and not passed over."""
+    try:
+        return path.suffix in (".h5", ".hdf5") or bool(h5py.is_hdf5(path))
+    except (OSError, RuntimeError):
+        return True
 
 
 def files_among(paths: Sequence[Path]) -> list[Path]:
     """Each folder stands for the HDF5 files in it. A file with several names comes once."""
     found: dict[str, Path] = {}
     for path in paths:
-        for file in files_under(path) if path.is_dir() else [path]:
+        for file in files_under(path, []) if path.is_dir() else [path]:
             found.setdefault(os.path.realpath(file), file)
     if not found:
         raise ValueError(f"there is no HDF5 or NetCDF-4 file in {', '.join(map(str, paths))}")

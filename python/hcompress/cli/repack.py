@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from hcompress._archive.drafts import draft_beside, publish, writers_kept_out
+from hcompress._archive.drafts import draft_beside, is_same, publish, writers_kept_out
 from hcompress._archive.isolation import STOP_SIGNALS, Show, isolated
 from hcompress._archive.plan import PRIORITIES, Settings
 from hcompress._archive.ranks import Company, Rank
@@ -54,17 +54,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     storing.add_arguments(parser)
 
 
-def _into_folder(inputs: list[Path], folder: Path) -> Iterator[tuple[Path, Path]]:
+def _into_folder(inputs: list[Path], folder: Path, others: list[Path]) -> Iterator[tuple[Path, Path]]:
     for path in inputs:
         if not path.is_dir():
             yield path, folder / path.name
             continue
         root = folder if len(inputs) == 1 else folder / path.resolve().name
-        yield from ((file, root / file.relative_to(path)) for file in files_under(path, but=folder))
+        yield from ((file, root / file.relative_to(path)) for file in files_under(path, others, but=folder))
 
 
-def _pairs(arguments: argparse.Namespace) -> list[tuple[Path, Path]]:
-    """Each input with its output."""
+def _pairs(arguments: argparse.Namespace, others: list[Path]) -> list[tuple[Path, Path]]:
+    """Each input with its output. What a mirrored folder holds besides is added to `others`."""
     paths = list(map(Path, arguments.paths))
     if arguments.in_place:
         return [(path, path) for path in files_among(paths)]
@@ -78,7 +78,7 @@ def _pairs(arguments: argparse.Namespace) -> list[tuple[Path, Path]]:
         raise ValueError(f"several inputs need a folder to go to, and {last} is none: end a new one's name with /")
     if last.exists() and not last.is_dir():
         raise NotADirectoryError(f"{last} is not a folder")
-    pairs = list(dict.fromkeys(_into_folder(inputs, last)))
+    pairs = list(dict.fromkeys(_into_folder(inputs, last, others)))
     if not pairs:
         raise ValueError(f"there is no HDF5 or NetCDF-4 file in {', '.join(map(str, inputs))}")
     _refuse_collisions(pairs)
@@ -97,17 +97,13 @@ def _refuse_collisions(pairs: list[tuple[Path, Path]]) -> None:
             raise ValueError(f"{taken[place]} and {source} would both go to {output}")
 
 
-def _is_same(source: Path, output: Path) -> bool:
-    return os.path.realpath(source) == os.path.realpath(output)
-
-
 def _version_of(path: Path) -> tuple[int, ...]:
     status = path.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _repack_file(source: Path, output: Path, settings: Settings, replace: bool, show: Show) -> Outcome:
-    in_place = _is_same(source, output)
+    in_place = is_same(source, output)
     if in_place and not replace and source.exists():
         raise FileExistsError(f"{output} is both the input and the output: to replace it, use --in-place")
     if output.exists() and not (replace and output.is_file()):
@@ -117,7 +113,7 @@ def _repack_file(source: Path, output: Path, settings: Settings, replace: bool, 
     require_hdf5(source)
     version = _version_of(source)
     with writers_kept_out(source), draft_beside(output) as draft:
-        outcome = isolated(lambda show: repack(open_file(source), draft, settings, show), show, draft.unlink)
+        outcome = isolated(lambda show: repack(open_file(source), draft, output, settings, show), show, draft.unlink)
         if _version_of(source) != version:
             raise OSError("it changed while it was being repacked")
         if not (in_place and outcome.copied):
@@ -135,7 +131,7 @@ def _attempt(source: Path, output: Path, settings: Settings, arguments: argparse
             if Path(arguments.paths[-1]).is_dir():
                 output.parent.mkdir(parents=True, exist_ok=True)
             outcome = _repack_file(source, output, settings, arguments.force or arguments.in_place, show)
-            report.status = "repacked" if not outcome.copied else "unchanged" if _is_same(source, output) else "copied"
+            report.status = "repacked" if not outcome.copied else "unchanged" if is_same(source, output) else "copied"
             report.notes, report.datasets = outcome.notes, outcome.datasets
         report.output_bytes = size_of(output)
     except (OSError, ValueError) as error:
@@ -206,11 +202,15 @@ def run(arguments: argparse.Namespace) -> int:
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
-    pairs = _pairs(arguments)
+    others: list[Path] = []
+    pairs = _pairs(arguments, others)
     rank = Rank() if arguments.alone else Rank.from_environment()
     rank.share_cores()
+    if others and rank.index == 0:
+        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+        complain("repack", others[0], f"not copied, since they are not HDF5 or NetCDF-4 files: {others[0]}{more}")
     # Every rank must see the same sizes, and files that are replaced change theirs.
-    in_place = any(_is_same(*pair) for pair in pairs)
+    in_place = any(is_same(*pair) for pair in pairs)
     mine = [pairs[index] for index in rank.share([1 if in_place else size_of(source) for source, _ in pairs])]
     if not mine:
         print(f"hcompress repack: no file falls to rank {rank.index} of {rank.count} (see --alone)", file=sys.stderr)
