@@ -7,6 +7,7 @@ if(SKBUILD)
   foreach(prefix IN ITEMS "${python_prefix}" "$ENV{CONDA_PREFIX}")
     if(prefix AND IS_DIRECTORY "${prefix}/conda-meta")
       list(APPEND CMAKE_PREFIX_PATH "${prefix}")
+      set(ENV{PATH} "$ENV{PATH}:${prefix}/bin")  # HDF5's and MPI's compiler wrappers look there
     endif()
   endforeach()
 endif()
