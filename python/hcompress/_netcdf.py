@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from hcompress._archive.geometry import balanced
 from hcompress._filter import FILTER_ID, Filter
 from hcompress._library import declare
 from hcompress._netcdf_import import netcdf_libraries
@@ -91,17 +92,6 @@ def _coordinate_names(dataset: Any) -> set[str]:
     return names
 
 
-def _chunk_shape(shape: tuple[int, ...], element_size: int) -> tuple[int, ...]:
-    """Whole rows and planes where they fit. h5netcdf's own chunks are a small fraction of this."""
-    room = max(1, _USUAL_CHUNK_BYTES // element_size)
-    lengths = []
-    for length in reversed(shape):
-        pieces = -(-length // room)
-        lengths.append(-(-length // pieces))
-        room = max(1, room // lengths[-1])
-    return tuple(reversed(lengths))
-
-
 def _encoding(variable: Any, priority: str, options: Mapping[str, Any]) -> dict[str, Any]:
     dropped = (*_OTHER_FILTER_KEYS, "compression", "compression_opts")
     encoding = {key: value for key, value in variable.encoding.items() if key not in dropped}
@@ -116,7 +106,9 @@ def _encoding(variable: Any, priority: str, options: Mapping[str, Any]) -> dict[
     original_shape = encoding.pop("original_shape", variable.shape)
     chunks = encoding.get("chunksizes")
     if not chunks or original_shape != variable.shape or any(np.greater(chunks, variable.shape)):
-        encoding["chunksizes"] = None if variable.dtype.kind == "S" else _chunk_shape(variable.shape, stored.itemsize)
+        # Text gains an axis as it is stored, so h5netcdf chooses. Its chunks are far smaller than ours.
+        most = _USUAL_CHUNK_BYTES // stored.itemsize
+        encoding["chunksizes"] = None if variable.dtype.kind == "S" else balanced(variable.shape, most)
     values = Filter(priority, **_with_fill_values(options, facts)).filter_options
     return encoding | {"compression": FILTER_ID, "compression_opts": values}
 

@@ -99,6 +99,24 @@ def test_the_wheels_connector_serves_an_unmodified_program(from_wheel):
     from_wheel.check_connector()
 
 
+def test_the_wheel_repacks_a_file(from_wheel):
+    from_wheel.run("python", "-c", UNMODIFIED_PROGRAM.replace("plain.h5", "old.h5"))
+    (from_wheel.directory / "plain.h5").unlink(missing_ok=True)
+    from_wheel.run("hcompress", "repack", "old.h5", "plain.h5")
+    from_wheel.run("hcompress", "verify", "plain.h5")
+    from_wheel.run("python", "-c", CHECK_ITS_FILE)
+
+
+@pytest.mark.usefixtures("wheel")
+def test_the_wheel_takes_no_state_from_the_static_cxx_runtime():
+    """A second set of locales or of exceptions in flight would disagree with the machine's."""
+    libraries = list(CHECKOUT.glob("build-wheel/lib/**/*.so"))
+    assert len(libraries) == 3
+    symbols = run("nm", "--demangle", "--defined-only", *libraries).stdout
+    for state in ("__cxa_get_globals", "std::locale::_S_classic", "generic_category_instance"):
+        assert state not in symbols
+
+
 def test_importing_the_wheel_is_enough_for_a_selected_connector(from_wheel):
     (from_wheel.directory / "plain.h5").unlink(missing_ok=True)
     (from_wheel.directory / "none.yaml").write_text("tiers: []\ndestination: {bandwidth: 10MB/s}")
