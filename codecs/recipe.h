@@ -57,8 +57,12 @@ struct Method {
   std::optional<uint64_t> fill{};    // the bits of a value to cut out before predicting
   std::optional<int> low_zeros{};    // set to shift shared low zeros out; how many nearly all values have
   std::optional<simd::Grid> grid{};  // for `step` and `context`
-  Lags axes{};                       // for `context`: the distance between neighbours along each, from 1 up
   size_t distinct = 0;  // about how many values `dictionary` and `repeat` will find; it only sizes their table
+
+  // For `context`: the distance between neighbours along each axis, from 1 up; and for a field smooth enough for a
+  // spline, the log2 of the distance between its knots along each, or 0.
+  Lags axes{};
+  std::vector<uint8_t> log_spacings{};
 
   // For a choice among several, as shares of the plane's size. The method is tried only if the best result so far, with
   // its handicap, is above `worth_above`; and the least sum of size and handicap wins.

@@ -52,6 +52,7 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
   double bits = raw_bits() * bytes_.column_changes;
   if (plane.is_number()) {
     measure_numbers(sample, axes, grid);
+    if (grid && thorough && is_on_grid() && !fill_) smoothness_ = measure_smoothness(plane, axes_, grid->factor);
     bits = std::min({bits, lorenzo_.entropy, narrow_.entropy, masked_.entropy, step_.entropy});
   }
   common_[feature("one")] = 1;
@@ -268,7 +269,8 @@ codecs::Method Analysis::method(Transform transform, const codecs::Coder& coder)
   if (transform == Transform::narrow || (narrows_ && transform != Transform::lorenzo))
     method.low_zeros = levels_.low_zeros;
   method.grid = levels_.grid;
-  if (transform == Transform::context) method.axes = axes_;
+  if (transform == Transform::context)
+    std::tie(method.axes, method.log_spacings) = std::tie(axes_, smoothness_.log_spacings);
   method.distinct = static_cast<size_t>(repetition_.distinct);
   return method;
 }

@@ -8,6 +8,7 @@
 #include "engine/analysis/levels.h"
 #include "engine/analysis/repetition.h"
 #include "engine/analysis/residuals.h"
+#include "engine/analysis/smoothness.h"
 #include "engine/feature_vector.h"
 
 namespace hcompress::engine {
@@ -25,6 +26,7 @@ class Analysis {
   bool is_constant() const { return constant_; }
   // Whether nearly all values lie on the grid that they were rounded to.
   bool is_on_grid() const;
+  bool is_smooth() const { return smoothness_.along_all; }
   // Whether the data has what the transform is made for.
   bool suits(codecs::Transform transform) const;
   // Not so, unless they repeat, for wide numbers left as they are or for a heavy codec on a few: only an error of
@@ -59,6 +61,7 @@ class Analysis {
   Repetition repetition_;
   std::optional<Fill> fill_;
   Levels levels_;
+  Smoothness smoothness_;
   codecs::Lags lags_;
   codecs::Lags packing_lags_;
   bool narrows_ = false;

@@ -88,8 +88,9 @@ Estimate predict(const Model& model, size_t candidate, const Analysis& analysis)
   // The fewer bits the steps take, the more their context saves, and the quicker it is.
   const auto bytes = static_cast<double>(analysis.width());
   const double bits = 8 * bytes / estimate.ratio;
-  const double seconds = 1e-9 * (1 + 7 * std::min(1.0, bits) + 5 * bits) / bytes;
-  return {candidate, estimate.ratio * (1 + 2 / (2 + bits * bits)), 1 / (1 / estimate.compress_speed + seconds),
+  const double seconds = 1e-9 * (1 + 7 * std::min(1.0, bits) + 5 * (analysis.is_smooth() ? 0 : bits)) / bytes;
+  const double gain = analysis.is_smooth() ? 3 : 1 + 2 / (2 + bits * bits);
+  return {candidate, estimate.ratio * gain, 1 / (1 / estimate.compress_speed + seconds),
           1 / (1 / estimate.decompress_speed + seconds), estimate.spread};
 }
 

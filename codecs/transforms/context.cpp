@@ -1,7 +1,8 @@
 #include "codecs/transforms/context.h"
 
-#include "codecs/entropy/binary_coder.h"
 #include "codecs/simd/stencil.h"
+#include "codecs/transforms/decisions.h"
+#include "codecs/transforms/guided.h"
 #include "codecs/transforms/stencil.h"
 
 namespace hcompress::codecs {
@@ -9,8 +10,7 @@ namespace {
 
 constexpr size_t kBlock = simd::kStencilBlock;
 constexpr size_t kMostAxes = 4;
-// What a block can take at worst, with the end of the stream.
-constexpr size_t kBlockRoom = (kBlock * 66 + 8) * BinaryEncoder::kMostBytes;
+static_assert(kBlock == kDecisionBlock);
 
 // An array with zeros before it for the lags to reach into, and a block of them after it.
 template <typename T>
@@ -166,39 +166,12 @@ class Walk {
       const size_t agreeing =
           size_t{value[-1] == predicted} + (*(value - row) == predicted) + (*(value - layer) == predicted);
       Situation& situation = situations_[level][fraction >> (kWeightBits - 3)][agreeing];
-      uint32_t residual = Coder::kEncodes ? ((*value - predicted) ^ mirror) - mirror : 0;
-      if (!coder.code(situation.is_off, residual != 0)) {
-        *value = predicted;
-        *miss = static_cast<uint8_t>(fraction >> kMissShift);
-        continue;
-      }
-      const bool below = coder.code(situation.is_below, static_cast<int32_t>(residual) < 0);
-      const uint32_t distance = code_distance(coder, distances_[level][below], below ? 0 - residual : residual);
-      residual = below ? 0 - distance : distance;
+      const uint32_t known = Coder::kEncodes ? ((*value - predicted) ^ mirror) - mirror : 0;
+      const uint32_t residual = code_residual(coder, situation, distances_[level], known);
       *value = predicted + ((residual ^ mirror) - mirror);
-      const uint32_t whole = std::min(distance, 15U) << kWeightBits;
-      *miss = static_cast<uint8_t>((below ? whole + fraction : whole - fraction) >> kMissShift);
+      const int32_t whole = std::clamp(static_cast<int32_t>(residual), -15, 15) * (1 << kWeightBits);
+      *miss = static_cast<uint8_t>(std::abs(whole - static_cast<int32_t>(fraction)) >> kMissShift);
     }
-  }
-
-  struct Situation {
-    Odds is_off;
-    Odds is_below;
-  };
-  struct Distances {
-    std::array<Odds, 31> is_longer;
-    std::array<Odds, 32> second_bit;
-  };
-
-  // The number of bits in unary, and then the bits after the first.
-  [[gnu::always_inline]] uint32_t code_distance(Coder& coder, Distances& odds, uint32_t distance) {
-    size_t bits = 0;
-    while (bits < odds.is_longer.size() && coder.code(odds.is_longer[bits], distance >> bits > 1)) ++bits;
-    uint32_t result = 1;
-    for (size_t bit = bits; bit-- > 0;) {
-      result = 2 * result + coder.code(bit + 1 == bits ? odds.second_bit[bits] : low_bit_, (distance >> bit & 1) != 0);
-    }
-    return result;
   }
 
   const Shape& shape_;
@@ -213,8 +186,7 @@ class Walk {
 
   std::array<std::array<Odds, kLevels>, 8> is_copy_{};
   std::array<std::array<std::array<Situation, kAgreements>, kFractions>, kLevels> situations_{};
-  std::array<std::array<Distances, 2>, kLevels> distances_{};
-  Odds low_bit_;
+  std::array<Distances, kLevels> distances_{};
 };
 
 bool narrow(const Plane& integers, uint32_t* values) {
@@ -250,62 +222,88 @@ Predictor fit(const uint32_t* values, const Shape& shape, size_t copied_lag) {
   return {copied_lag, fit_weights(values, shape.lags, busy)};
 }
 
-}  // namespace
-
-bool encode_in_context(const Plane& integers, std::span<const uint32_t> axes, const Mask& mask, StreamWriter& out) {
-  Lags rising{1};
-  for (const uint32_t axis : axes) {
-    if (axis > rising.back() && axis < integers.count && rising.size() < kMostAxes) rising.push_back(axis);
-  }
-  const Shape shape(std::move(rising), integers.count);
-  const Padded<uint32_t> values(shape.reach, shape.count);
-  const auto give_up = [&out] {
-    out.note(0);
-    return false;
-  };
-  if (!narrow(integers, values.data())) return give_up();
-  const size_t copied_axis = choose_copied_axis(values.data(), shape, mask.bits() != nullptr);
+bool encode_by_stencil(uint32_t* values, const Shape& shape, const Mask& mask, size_t most, StreamWriter& out) {
+  const size_t copied_axis = choose_copied_axis(values, shape, mask.bits() != nullptr);
   if (mask.bits() != nullptr) {
-    simd::hold_gaps(4, reinterpret_cast<uint8_t*>(values.data()), shape.count, mask.bits(), shape.axes[copied_axis]);
+    simd::hold_gaps(4, reinterpret_cast<uint8_t*>(values), shape.count, mask.bits(), shape.axes[copied_axis]);
   }
-  const Predictor predictor = fit(values.data(), shape, shape.axes[copied_axis]);
-
-  Scratch coded(integers.size() + kBlockRoom);
-  BinaryEncoder coder(coded.data());
-  Walk<BinaryEncoder> walk(shape, predictor, mask.bits(), values.data());
-  for (size_t start = 0; start < shape.count; start += kBlock) {
-    walk.code_block(coder, start);
-    if (coder.size() > integers.size()) return give_up();
-  }
-  const ByteView stream = coded.bytes().first(coder.finish());
-
-  out.note(shape.axes.size());
-  for (const uint32_t axis : std::span(shape.axes).subspan(1)) out.note(axis);
+  const Predictor predictor = fit(values, shape, shape.axes[copied_axis]);
   out.note(copied_axis);
   for (const int32_t weight : predictor.weights) out.note(weight < 0 ? -2 * weight - 1 : 2 * weight);
-  out.add_raw(stream.size(), [&](uint8_t* to) { return std::ranges::copy(stream, to).out - to; });
-  return true;
+  Walk<BinaryEncoder> walk(shape, predictor, mask.bits(), values);
+  return encode_blocks(walk, shape.count, most, out);
 }
 
-bool decode_in_context(const MutablePlane& integers, const Mask& mask, StreamReader& in) {
-  Lags axes(in.number(kMostAxes), 1);
-  if (axes.empty()) return false;
-  for (size_t a = 1; a < axes.size(); ++a) {
-    axes[a] = static_cast<uint32_t>(in.number(integers.count - 1));
-    require_intact(axes[a] > axes[a - 1], "its axes are out of order");
-  }
-  const Shape shape(std::move(axes), integers.count);
+void decode_by_stencil(uint32_t* values, const Shape& shape, const Mask& mask, StreamReader& in) {
   Predictor predictor{shape.axes[in.number(shape.axes.size() - 1)], std::vector<int32_t>(shape.lags.size() - 1)};
   for (int32_t& weight : predictor.weights) {
     const auto folded = static_cast<int32_t>(in.number(INT32_MAX));
     weight = (folded >> 1) ^ -(folded & 1);
   }
+  Walk<BinaryDecoder> walk(shape, predictor, mask.bits(), values);
+  decode_blocks(walk, shape.count, in);
+}
 
+// Stored in chunks.
+enum Model : uint8_t { kNone = 0, kStencil = 1, kGuided = 2 };
+// A smaller result is not worth the search for a spline.
+constexpr size_t kLeastToGuide = 600;
+
+void note_model(Model model, const Lags& axes, StreamWriter& out) {
+  out.note(model);
+  out.note(axes.size() - 1);
+  for (const uint32_t axis : std::span(axes).subspan(1)) out.note(axis);
+}
+
+}  // namespace
+
+bool encode_in_context(const Plane& integers, const Method& method, const Mask& mask, StreamWriter& out) {
+  Lags rising{1};
+  for (const uint32_t axis : method.axes) {
+    if (axis > rising.back() && axis < integers.count && rising.size() < kMostAxes) rising.push_back(axis);
+  }
+  const Shape shape(std::move(rising), integers.count);
   const Padded<uint32_t> values(shape.reach, shape.count);
-  BinaryDecoder coder(in.view_raw());
-  Walk<BinaryDecoder> walk(shape, predictor, mask.bits(), values.data());
-  for (size_t start = 0; start < shape.count; start += kBlock) walk.code_block(coder, start);
-  require_intact(coder.at_end(), "a sub-task has bytes left over");
+  const StreamWriter::Mark start = out.mark();
+  note_model(kStencil, shape.axes, out);
+  if (!narrow(integers, values.data()) || !encode_by_stencil(values.data(), shape, mask, integers.size(), out)) {
+    out.drop(start, out.mark());
+    out.note(kNone);
+    return false;
+  }
+
+  const StreamWriter::Mark middle = out.mark();
+  const size_t size = middle.total() - start.total();
+  std::optional<SplineShape> box = box_of(shape.axes, shape.count);
+  if (mask.bits() != nullptr || size < kLeastToGuide || !box || box->size() != method.log_spacings.size()) return true;
+  for (size_t a = 0; a < box->size(); ++a) {
+    const SplineAxis axis{(*box)[a].length, std::min<int>(method.log_spacings[a], kMostLogSpacing)};
+    if (axis.length >= kShortestSpline && axis.log_spacing >= kLeastLogSpacing) (*box)[a] = axis;
+  }
+  const std::span signed_values(reinterpret_cast<int32_t*>(values.data()), shape.count);
+  if (const std::optional<SplineShape> knots = choose_guide(signed_values, *box, size)) {
+    note_model(kGuided, shape.axes, out);
+    const bool smaller = encode_guided(signed_values, *knots, out) && out.mark().total() - middle.total() < size;
+    smaller ? out.drop(start, middle) : out.drop(middle, out.mark());
+  }
+  return true;
+}
+
+bool decode_in_context(const MutablePlane& integers, const Mask& mask, StreamReader& in) {
+  const uint64_t model = in.number(kGuided);
+  if (model == kNone) return false;
+  Lags axes(1 + in.number(kMostAxes - 1), 1);
+  for (size_t a = 1; a < axes.size(); ++a) {
+    axes[a] = static_cast<uint32_t>(in.number(integers.count - 1));
+    require_intact(axes[a] > axes[a - 1], "its axes are out of order");
+  }
+  const Shape shape(std::move(axes), integers.count);
+  const Padded<uint32_t> values(shape.reach, shape.count);
+  if (model == kStencil) {
+    decode_by_stencil(values.data(), shape, mask, in);
+  } else {
+    decode_guided({reinterpret_cast<int32_t*>(values.data()), shape.count}, shape.axes, in);
+  }
   const auto* const decoded = reinterpret_cast<const int32_t*>(values.data());
   uint8_t* const out = integers.data;
   if (integers.width == 4) {

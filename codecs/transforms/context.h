@@ -7,7 +7,7 @@
 namespace hcompress::codecs {
 
 // For signed integers of 4 or 8 bytes. Where they are too large or too rough it notes only that, and both return false.
-bool encode_in_context(const Plane& integers, std::span<const uint32_t> axes, const Mask& mask, StreamWriter& out);
+bool encode_in_context(const Plane& integers, const Method& method, const Mask& mask, StreamWriter& out);
 // Absent values are left undefined.
 bool decode_in_context(const MutablePlane& integers, const Mask& mask, StreamReader& in);
 

@@ -33,7 +33,7 @@ void encode_step(const Plane& plane, const simd::Grid& grid, const Method& metho
 
   const ValueType integers{Kind::signed_integer, plane.width};
   const Plane whole_steps{integers, steps.data(), plane.count};
-  if (method.transform != Transform::context || !encode_in_context(whole_steps, method.axes, mask, out)) {
+  if (method.transform != Transform::context || !encode_in_context(whole_steps, method, mask, out)) {
     encode_predicted(whole_steps, {method.lags, {}, &mask}, method.coder, steps.data(), out);
   }
   if (exact) return;

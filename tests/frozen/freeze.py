@@ -64,6 +64,8 @@ def chunks():
         ".line": walk(1500) * np.repeat([0.1, 1, 300], 500),
         ".four-axes": calm,
         ".masked": np.where(walk(3, 20, 24, seed=1) < 0, np.nan, walk(3, 20, 24)),
+        ".spline": 300 * np.sin(np.arange(9000) / 170),
+        ".spline-in-a-box": 30 * np.sin(np.indices((2, 19, 18, 21)).T @ [1, 0.07, 0.09, 0.11]).T,
         ".too-large": line * 1e10,
     }.items():
         yield f"context+ans{name}", array, {"abs_error": 1}

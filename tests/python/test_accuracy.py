@@ -67,6 +67,30 @@ def test_no_value_leaves_or_becomes_a_fill_value(dtype, options):
         assert np.array_equal(returned == fill, array == fill)
 
 
+def size_of(array, **options):
+    stored = hcompress.compress(array, **options)
+    assert error(hcompress.decompress(stored), array).max() <= options["abs_error"]
+    return len(stored)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("shape", [(40001,), (201, 190), (3, 37, 35, 33)])
+def test_a_well_resolved_field_takes_half_of_what_its_residuals_do(dtype, shape):
+    wave = np.sin(np.tensordot(np.linspace(2, 3, len(shape)) / max(shape), np.indices(shape), 1) * 2)
+    array = wave.astype(dtype) * (3000 if len(shape) == 1 else 100)
+    assert size_of(array, abs_error=1) < size_of(array, abs_error=1, transform="step", codec="ans") / 2
+
+
+def test_a_rough_field_gains_from_its_context_with_or_without_gaps():
+    for array in (FIELD, np.where(FIELD < np.median(FIELD), -1e30, FIELD)):
+        assert size_of(array, abs_error=0.3) < 0.85 * size_of(array, abs_error=0.3, transform="step", codec="ans")
+
+
+def test_a_bound_finer_than_the_datas_own_steps_costs_little():
+    array = FIELD.round(1)
+    assert size_of(array, abs_error=1e-4) < 1.2 * len(hcompress.compress(array))
+
+
 def test_only_floats_change_and_a_complex_number_is_one_value():
     rows = np.zeros(FIELD.size, [("id", "i8"), ("x", ">f4"), ("name", "S3"), ("z", "c16"), ("row", "f4", 20)])
     rows["id"], rows["name"], rows["x"] = np.arange(FIELD.size), "abc", FIELD.ravel()

@@ -71,6 +71,7 @@ inline std::vector<codecs::Method> every_method(uint64_t seed) {
       if (random() % 2 == 0) method.low_zeros = static_cast<int>(random() % 7);
       method.grid = {static_cast<double>(random() % 2), 100, random() % 2 == 0};
       method.axes.assign(method.lags.rbegin(), method.lags.rend());
+      method.log_spacings.assign(std::max<size_t>(1, method.axes.size()), random() % 5);
       methods.push_back(method);
     }
   }
