@@ -10,13 +10,15 @@ namespace {
 
 using namespace hcompress;
 
-// The rest of the input, and then something that compresses.
-std::vector<uint8_t> chunk_from(ByteView rest) {
-  std::vector<uint8_t> chunk(rest.begin(), rest.end());
-  for (int i = 0; i < 600; ++i) {
-    chunk.resize(chunk.size() + sizeof(float));
-    store(&*(chunk.end() - sizeof(float)), 5 * std::sin(static_cast<float>(i) / 40));
+// The rest of the input, and then a wave, up to the layout's size where that is moderate.
+std::vector<uint8_t> chunk_from(ByteView rest, const codecs::Layout& layout) {
+  size_t size = layout.element_size();
+  for (const uint32_t length : layout.shape) size *= length;
+  std::vector<uint8_t> chunk(size > 0 && size <= 50000 ? size : 2400);
+  for (size_t at = 0; at + sizeof(float) <= chunk.size(); at += sizeof(float)) {
+    store(&chunk[at], 5 * std::sin(static_cast<float>(at) / 900));
   }
+  std::ranges::copy(rest.first(std::min(rest.size(), chunk.size())), chunk.begin());
   return chunk;
 }
 
@@ -37,7 +39,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const engine::Options again = filter::unpack_parameters(packed).options;
   expect(again.accuracy == parameters.options.accuracy && !again.to_json().empty(), "the bound is kept");
 
-  const std::vector<uint8_t> chunk = chunk_from(ByteView(data, size).subspan(values.size() * sizeof(unsigned)));
+  const std::vector<uint8_t> chunk =
+      chunk_from(ByteView(data, size).subspan(values.size() * sizeof(unsigned)), parameters.layout);
   const Buffer returned = engine::decompress(engine::compress(chunk, parameters.layout, parameters.options));
   Buffer memory;
   for (const ByteView source : {ByteView(chunk), ByteView(returned)}) {
