@@ -33,6 +33,20 @@ int hcompress_analyze(const void* data, size_t size, const hcompress_array* arra
 /* Hands out why the configuration has the connector leave alone a dataset of `size` bytes; "" if it does not. */
 int hcompress_reason_to_skip(const char* config, const char* dataset, size_t size, char** reason);
 
+/* What the connector has staged, for `file` or with null for all files. The JSON is that of `hcompress status`. */
+int hcompress_staged_status(const char* config, const char* file, char** json);
+/* Reads every replica. Hands out a list of the staged chunks, each with its "problems". */
+int hcompress_staged_verify(const char* config, const char* file, char** json);
+/* Calls `sink` for each staged chunk, with JSON on its dataset and place, until it returns other than 0. A chunk that
+ * is lost has size 0. */
+typedef int (*hcompress_chunk_sink)(void* user, const char* json, const void* stored, size_t size);
+int hcompress_staged_export(const char* config, const char* file, hcompress_chunk_sink sink, void* user);
+/* Deletes staged data for good: that of `file`, or with null that of the files which cannot be found. Hands out a list.
+ */
+int hcompress_staged_discard(const char* config, const char* file, char** json);
+/* Deletes what dead processes of this host staged and never committed, also beside `file` unless that is null. */
+int hcompress_staged_sweep(const char* config, const char* file);
+
 /* Measures a directory with synced writes, in bytes a second and seconds. */
 int hcompress_measure_directory(const char* path, double* bandwidth, double* latency);
 

@@ -95,13 +95,13 @@ void Hierarchy::record_drain(uint64_t bytes, double seconds) {
   bandwidth = 2 / (1 / bandwidth + seconds / bytes);
 }
 
-std::vector<Level> Hierarchy::levels() {
+std::vector<Level> Hierarchy::levels(tiers::Owner owner) {
   const double destination = destination_bandwidth();
   std::vector<Level> levels;
   levels.reserve(tiers_.size() + 1);
   double above = std::numeric_limits<double>::infinity();
   for (const auto& tier : tiers_) {
-    const tiers::Status status = tier->status();
+    const tiers::Status status = tier->status(owner);
     Level level{status.bandwidth.value_or(std::max(kUntriedBandwidth, 2 * destination)), tier->settings().latency,
                 status.free, tier->settings().capacity};
     if (!destination_.empty() && level.bandwidth <= destination) level.free = 0;

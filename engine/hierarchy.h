@@ -26,7 +26,7 @@ class Hierarchy {
 
   // One for each tier, then the destination; without prices. A tier that is failing, or is no faster than the
   // destination, has no free bytes.
-  std::vector<Level> levels();
+  std::vector<Level> levels(tiers::Owner owner = tiers::kNobody);
   void record_drain(uint64_t bytes, double seconds);
 
  private:

@@ -1,95 +1,130 @@
 #include "engine/stager.h"
 
 #include <algorithm>
-#include <chrono>
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
-#include <nlohmann/json.hpp>
-#include <variant>
 
 #include "codecs/payload.h"
 #include "config/log.h"
 #include "engine/compress.h"
-#include "engine/hierarchy.h"
-#include "engine/per_process.h"
 #include "engine/stopwatch.h"
 #include "engine/worker_pool.h"
 
 namespace hcompress::engine {
 namespace {
 
-void append_line(const char* path, const std::string& line) {
-  // Unbuffered, so that the line is one write and stays whole among other processes'.
-  std::ofstream file;
-  file.rdbuf()->pubsetbuf(nullptr, 0);
-  file.open(path, std::ios::app);
-  if (!(file << line + "\n")) config::log_warning("cannot append to ", path, ", which HCOMPRESS_REPORT names");
+// A replica that is spread over the tiers would leave none for the others. This closes all but the first with room.
+size_t keep_to_one_tier(std::vector<Level>& levels, size_t size) {
+  const auto tiers = std::span(levels).first(levels.size() - 1);
+  auto chosen = std::ranges::find_if(tiers, [size](const Level& level) { return level.free > size; });
+  if (chosen == tiers.end()) chosen = std::ranges::max_element(tiers, {}, &Level::free);
+  for (auto tier = tiers.begin(); tier != tiers.end(); ++tier) tier->free = tier == chosen ? tier->free : 0;
+  return chosen - tiers.begin();
 }
 
-}  // namespace
+// One chunk, from its values to its replicas.
+class ChunkJob {
+ public:
+  ChunkJob(Shelves& shelves, const TieredEncoder& encoder, size_t raw_size, Redundancy redundancy)
+      : shelves_(shelves),
+        encoder_(encoder),
+        raw_size_(raw_size),
+        redundancy_(redundancy),
+        slabs_(encoder.slabs().size()) {}
 
-struct Staged::Part {
-  size_t size() const {
-    return std::visit([](const auto& held) { return held.size(); }, bytes);
+  std::vector<Replica> run() {
+    std::vector<Level> fixed;
+    if (redundancy_.wanted > 1) keep_to_one_tier(fixed = shelves_.levels(), raw_size_);
+    parallel_for(slabs_.size(), [&](size_t i) {
+      slabs_[i].seconds = encoder_.encode(
+          encoder_.slabs()[i], [&] { return fixed.empty() ? shelves_.levels() : fixed; },
+          [&](const EncodedPiece& piece) { store(piece, slabs_[i]); });
+    });
+
+    std::vector<Replica> replicas(1);
+    EngineSeconds seconds;
+    for (SlabResult& slab : slabs_) {
+      seconds += slab.seconds;
+      std::ranges::move(slab.stored.parts, std::back_inserter(replicas[0].parts));
+      std::ranges::copy(slab.codings, std::back_inserter(codings_));
+    }
+    shelves_.count_chunk(raw_size_, replicas[0].size(), seconds);
+    if (replicates_now()) replicate(replicas);
+    return replicas;
   }
 
-  std::variant<tiers::Block, Buffer> bytes;
+  const std::vector<PieceCoding>& codings() const { return codings_; }
+
+ private:
+  struct SlabResult {
+    Replica stored;
+    EngineSeconds seconds;
+    Buffer bytes;
+    std::vector<PieceCoding> codings;
+    std::vector<Estimate> estimates;
+  };
+
+  bool replicates_now() const { return redundancy_.wanted > 1 && !redundancy_.is_deferred; }
+
+  void store(EncodedPiece piece, SlabResult& slab) {
+    piece.may_split = redundancy_.wanted == 1;
+    shelves_.store(piece, slab.stored);
+    if (!replicates_now()) return;
+    slab.bytes.append(piece.stored);
+    slab.codings.push_back(piece.coding);
+    slab.estimates.assign(piece.estimates.begin(), piece.estimates.end());
+  }
+
+  void replicate(std::vector<Replica>& replicas) {
+    Buffer exact = std::move(slabs_.front().bytes);
+    for (const SlabResult& slab : std::span(slabs_).subspan(1)) exact.append(slab.bytes);
+    for (const size_t index : shelves_.levels_for_replica(replicas)) {
+      if (replicas.size() >= redundancy_.wanted) return;
+      const Level level = level_of_replica(index);
+      const Buffer own = prefers_own_coding(level, exact.size()) ? encode_for(level) : Buffer();
+      std::optional<Replica::Part> part = own.empty() ? std::nullopt : shelves_.store_replica(own, index);
+      const bool is_exact = !part;
+      if (is_exact) part = shelves_.store_replica(exact, index);
+      if (part) replicas.push_back({{std::move(*part)}, is_exact});
+    }
+  }
+
+  // A replica takes room from later bytes, but never travels to the destination.
+  Level level_of_replica(size_t index) const {
+    std::vector<Level> levels = shelves_.levels();
+    set_prices(levels);
+    const double displacement = std::max(0.0, levels[index].price - 1 / levels.back().bandwidth);
+    return {1 / (1 / levels[index].bandwidth + displacement), levels[index].latency};
+  }
+
+  // The first replica's coding competes with no time to compress.
+  bool prefers_own_coding(const Level& level, size_t exact_size) const {
+    std::vector<Estimate> estimates = slabs_.front().estimates;
+    const auto copy = std::ranges::find(estimates, codings_.front().candidate, &Estimate::candidate);
+    if (copy == estimates.end() || raw_size_ == 0) return false;
+    copy->compress_speed = 0;
+    copy->ratio = std::max(1.0, static_cast<double>(raw_size_) / static_cast<double>(exact_size));
+    const Task task{raw_size_, kPlacementUnit, estimates, encoder_.options().goal().weights};
+    return place(task, {&level, 1}).pieces.front().estimate.candidate != copy->candidate;
+  }
+
+  Buffer encode_for(const Level& level) const {
+    Buffer stored;
+    for (const codecs::Slab& slab : encoder_.slabs()) {
+      encoder_.encode(
+          slab, [&] { return std::vector{level}; }, [&](const EncodedPiece& piece) { stored.append(piece.stored); });
+    }
+    return stored;
+  }
+
+  Shelves& shelves_;
+  const TieredEncoder& encoder_;
+  size_t raw_size_;
+  Redundancy redundancy_;
+  std::vector<SlabResult> slabs_;
+  std::vector<PieceCoding> codings_;
 };
 
-Staged::Staged() = default;
-Staged::~Staged() = default;
-Staged::Staged(Staged&& other) noexcept { *this = std::move(other); }
-
-Staged& Staged::operator=(Staged&& other) noexcept {
-  parts_ = std::exchange(other.parts_, {});
-  size_ = std::exchange(other.size_, 0);
-  return *this;
-}
-
-size_t Staged::overflow() const {
-  size_t bytes = 0;
-  for (const Part& part : parts_) bytes += std::holds_alternative<Buffer>(part.bytes) ? part.size() : 0;
-  return bytes;
-}
-
-Buffer Staged::read() const {
-  Buffer bytes(size_);
-  read(bytes);
-  return bytes;
-}
-
-void Staged::read(MutableBytes out) const {
-  if (out.size() != size_) throw std::invalid_argument("the buffer is not the size of the staged bytes");
-  for (const Part& part : parts_) {
-    if (const auto* block = std::get_if<tiers::Block>(&part.bytes)) {
-      block->read(out.first(part.size()));
-    } else {
-      std::ranges::copy(std::get<Buffer>(part.bytes), out.data());
-    }
-    out = out.subspan(part.size());
-  }
-}
-
-std::string StagingReport::to_json(const std::string& file, int rank) const {
-  nlohmann::ordered_json json{{"version", 1},
-                              {"file", file},
-                              {"rank", rank},
-                              {"chunks", chunks},
-                              {"raw_bytes", raw_bytes},
-                              {"stored_bytes", stored_bytes},
-                              {"analysis_seconds", seconds.analysis},
-                              {"placement_seconds", seconds.placement},
-                              {"encoding_seconds", seconds.encoding},
-                              {"feedback_seconds", seconds.feedback}};
-  for (const TierUse& tier : tiers) {
-    json["tiers"].push_back({{"name", tier.name},
-                             {"stored_bytes", tier.stored_bytes},
-                             {"write_seconds", tier.write_seconds},
-                             {"candidates", tier.raw_bytes_by_candidate}});
-  }
-  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+}  // namespace
 
 Options options_for(const config::Config& config, std::string_view dataset_path) {
   return options_from(config.compression_for(dataset_path));
@@ -99,189 +134,73 @@ void validate(const config::Config& config) {
   options_from(config.compression).validate();
   for (const config::DatasetRule& rule : config.datasets.rules) options_from(rule.compression).validate();
   for (const config::FileRule& rule : config.files) options_from(rule.compression).validate();
-  if (config.compression.replicas > 1)
-    throw std::invalid_argument("replicas: this version keeps one copy of staged data, so set it to 1");
 }
 
-class Stager::State {
- public:
-  // The part of a stager that a forked child makes anew.
-  class Local {
-   public:
-    explicit Local(const State& state)
-        : hierarchy(state.config, std::filesystem::path(state.file).parent_path(), state.rank, state.storage),
-          learner(Learner::shared(state.config.learning)) {
-      for (const config::Tier& tier : state.config.tiers) report_.tiers.emplace_back().name = tier.name;
-      for (const char* name : {"destination", "spill"}) report_.tiers.emplace_back().name = name;
-    }
-
-    // A piece may be larger than predicted, or another writer quicker. What its own tier cannot take goes on down, and
-    // in the end stays in memory.
-    void store(EncodedPiece piece, Staged& staged) {
-      for (size_t level = piece.level; level < hierarchy.tiers().size(); ++level) {
-        if (level > piece.level && hierarchy.levels()[level].free == 0) continue;
-        tiers::Tier& tier = *hierarchy.tiers()[level];
-        if (std::optional<tiers::Block> block = write(tier, level, piece)) return staged.append({std::move(*block)});
-
-        const uint64_t fitting = tier.status().free / kPlacementUnit * kPlacementUnit;
-        if (fitting == 0 || fitting >= piece.stored.size()) continue;
-        const EncodedPiece head{piece.stored.first(fitting), piece.raw_size * fitting / piece.stored.size(), level,
-                                piece.candidate};
-        if (std::optional<tiers::Block> block = write(tier, level, head)) {
-          staged.append({std::move(*block)});
-          piece.stored = piece.stored.subspan(fitting);
-          piece.raw_size -= head.raw_size;
-        }
-      }
-      Buffer overflow;
-      overflow.append(piece.stored);
-      count(hierarchy.tiers().size(), piece, 0);
-      staged.append({std::move(overflow)});
-    }
-
-    // For bytes that are already encoded. Storing carries on down from the first tier that placement uses.
-    void place_and_store(EncodedPiece piece, Staged& staged) {
-      std::vector<Level> levels = hierarchy.levels();
-      const Estimate as_it_is;
-      const Placement placement =
-          place_in_tiers_first({piece.stored.size(), kPlacementUnit, {&as_it_is, 1}, {0, 0, 1}}, levels);
-      piece.level = std::ranges::min(placement.pieces, {}, &Piece::level).level;
-      store(std::move(piece), staged);
-    }
-
-    std::optional<tiers::Block> write(tiers::Tier& tier, size_t row, const EncodedPiece& piece) {
-      const auto start = std::chrono::steady_clock::now();
-      std::optional<tiers::Block> block = tier.write(piece.stored);
-      if (block) count(row, piece, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-      return block;
-    }
-
-    void count_chunk(size_t raw_size, size_t stored_size, const EngineSeconds& seconds) {
-      const std::scoped_lock lock(mutex_);
-      ++report_.chunks;
-      report_.raw_bytes += raw_size;
-      report_.stored_bytes += stored_size;
-      report_.seconds += seconds;
-    }
-
-    StagingReport report() {
-      const std::scoped_lock lock(mutex_);
-      return report_;
-    }
-
-    Hierarchy hierarchy;
-    Learner& learner;
-
-   private:
-    void count(size_t row, const EncodedPiece& piece, double seconds) {
-      const std::scoped_lock lock(mutex_);
-      TierUse& use = report_.tiers[row];
-      use.stored_bytes += piece.stored.size();
-      use.write_seconds += seconds;
-      if (!piece.candidate.empty()) use.raw_bytes_by_candidate[piece.candidate] += piece.raw_size;
-    }
-
-    std::mutex mutex_;
-    StagingReport report_;
-  };
-
-  Local& local() { return per_process.get(*this); }
-
-  const config::Config config;
-  const std::string file;
-  const int rank;
-  tiers::Storage& storage;
-  PerProcess<Local> per_process{};
-};
-
 Stager::Stager(const config::Config& config, const std::string& file, int rank, tiers::Storage& storage)
-    : state_(new State{config, std::filesystem::absolute(file.empty() ? "." : file), rank, storage}) {
+    : config_(config), file_(std::filesystem::absolute(file.empty() ? "." : file)), rank_(rank), storage_(storage) {
   validate(config);
 }
 
-Stager::~Stager() {
+void Stager::publish_report() noexcept {
   try {
-    const char* path = std::getenv("HCOMPRESS_REPORT");
-    const bool to_file = path != nullptr && *path != '\0';
-    if (state_->per_process.existing() == nullptr || !(to_file || config::log_enabled(config::LogLevel::info))) return;
-    const StagingReport totals = report();
-    if (std::ranges::none_of(totals.tiers, &TierUse::stored_bytes)) return;
-    const std::string line = totals.to_json(state_->file, state_->rank);
-    config::log_info("staged: ", line);
-    if (to_file) append_line(path, line);
+    if (shelves_.existing() != nullptr) report().publish(file_, rank_);
   } catch (const std::exception& error) {
-    config::log_warning("no report for ", state_->file, ": ", error.what());
+    config::log_warning("no report for ", file_, ": ", error.what());
   }
 }
 
-Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options& options) {
-  State::Local& local = state_->local();
-  const TieredEncoder encoder(chunk, layout, options, local.learner, state_->config.learning.enabled);
-  std::vector<Staged> slabs(encoder.slabs().size());
-  std::vector<EngineSeconds> seconds(slabs.size());
-  parallel_for(slabs.size(), [&](size_t i) {
-    seconds[i] = encoder.encode(
-        encoder.slabs()[i], [&] { return local.hierarchy.levels(); },
-        [&](const EncodedPiece& piece) { local.store(piece, slabs[i]); });
-  });
-
-  Staged staged;
-  EngineSeconds total;
-  for (size_t i = 0; i < slabs.size(); ++i) {
-    total += seconds[i];
-    for (Staged::Part& part : slabs[i].parts_) staged.append(std::move(part));
-  }
-  local.count_chunk(chunk.size(), staged.size(), total);
-  return staged;
+Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options& options, Redundancy redundancy) {
+  const TieredEncoder encoder(chunk, layout, options, Learner::shared(config_.learning), config_.learning.enabled);
+  ChunkJob job(shelves(), encoder, chunk.size(), redundancy);
+  std::vector<Replica> replicas = job.run();
+  if (std::ranges::all_of(replicas, &Replica::is_exact)) return {std::move(replicas), redundancy};
+  return {std::move(replicas), redundancy, [layout, used = encoder.options(), codings = job.codings()](ByteView other) {
+            return encode_as_before(decompress(other), layout, used, codings);
+          }};
 }
 
-void Staged::append(Part part) {
-  size_ += part.size();
-  parts_.push_back(std::move(part));
-}
-
-Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options) {
-  State::Local& local = state_->local();
+Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options,
+                               Redundancy redundancy) {
   Stopwatch watch;
   const Buffer stored = compress(chunk, layout, with_overridden_weights(options));
   const EngineSeconds seconds{.encoding = watch.lap()};
+  std::optional<size_t> only_level;
+  if (redundancy.wanted > 1) {
+    std::vector<Level> levels = shelves().levels();
+    only_level = keep_to_one_tier(levels, stored.size());
+  }
+
   const codecs::ChunkReader reader(stored);
-  Staged staged;
+  std::vector<Replica> replicas(1);
+  const uint8_t* start = stored.data();
   for (const codecs::SubTask& subtask : reader.subtasks()) {
-    const ByteView bytes(stored.data() + staged.size(), subtask.stored.data() + subtask.stored.size());
+    const uint8_t* end = subtask.stored.data() + subtask.stored.size();
     std::string candidate(name_of(codecs::stored_transform(subtask.transform)));
     candidate.append("+").append(codecs::kCodecNames.at(subtask.codec));
-    local.place_and_store({bytes, subtask.slab.length, 0, candidate}, staged);
+    EncodedPiece piece{{std::exchange(start, end), end}, subtask.slab.length, only_level.value_or(0), candidate};
+    piece.may_split = !only_level;
+    only_level ? shelves().store(piece, replicas[0]) : shelves().place_and_store(piece, replicas[0]);
   }
-  local.count_chunk(chunk.size(), staged.size(), seconds);
-  return staged;
+  shelves().count_chunk(chunk.size(), stored.size(), seconds);
+  if (!redundancy.is_deferred) shelves().replicate(stored, redundancy.wanted, replicas);
+  return {std::move(replicas), redundancy};
 }
 
 Staged Stager::stage_bytes(ByteView bytes) {
-  Staged staged;
-  if (!bytes.empty()) state_->local().place_and_store({bytes, 0, 0, ""}, staged);
-  return staged;
+  std::vector<Replica> replicas(1);
+  if (!bytes.empty()) shelves().place_and_store({bytes, 0, 0, ""}, replicas[0]);
+  return {std::move(replicas), {}};
 }
 
-void Stager::spill(Staged& staged) {
-  State::Local& local = state_->local();
-  const std::shared_ptr<tiers::Tier> tier = local.hierarchy.spill_tier();
-  for (Staged::Part& part : staged.parts_) {
-    const Buffer* overflow = std::get_if<Buffer>(&part.bytes);
-    if (overflow == nullptr) continue;
-    std::optional<tiers::Block> block = local.write(*tier, local.hierarchy.tiers().size() + 1, {*overflow, 0, 0, ""});
-    if (!block) {
-      const std::string failure = tier->last_failure();
-      throw std::runtime_error("the tiers are full, and there is no spilling beside " + state_->file + ": " +
-                               (failure.empty() ? "no space is left" : failure) +
-                               "; flush more often, or give the tiers more room");
+void Stager::spill(const Staged& staged) {
+  while (staged.overflow() > 0) {
+    const Staged::Replicas before = staged.replicas();
+    std::vector<Replica> after = *before;
+    for (Replica& replica : after) {
+      for (Replica::Part& part : replica.parts) part = part.overflow ? shelves().spill(*part.overflow) : part;
     }
-    part.bytes = std::move(*block);
+    if (staged.replace(before, std::move(after))) return;
   }
 }
-
-void Stager::record_drain(uint64_t bytes, double seconds) { state_->local().hierarchy.record_drain(bytes, seconds); }
-
-StagingReport Stager::report() const { return state_->local().report(); }
 
 }  // namespace hcompress::engine

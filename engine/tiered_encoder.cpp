@@ -120,11 +120,25 @@ Placement place_in_tiers_first(const Task& task, std::span<Level> levels) {
   return in_tiers.pieces.empty() ? best : in_tiers;
 }
 
+Buffer encode_as_before(ByteView chunk, const codecs::Layout& layout, const Options& options,
+                        std::span<const PieceCoding> pieces) {
+  const codecs::ChunkWriter writer(chunk, layout);
+  Buffer stored;
+  stored.append(writer.preamble());
+  for (const PieceCoding& piece : pieces) {
+    const SlabPlan plan(chunk.subspan(piece.slab.offset, piece.slab.length), layout,
+                        at_bandwidth(options, piece.bandwidth));
+    writer.encode(piece.part, plan.recipe(piece.candidate), stored);
+  }
+  return stored;
+}
+
 class TieredEncoder::Job {
  public:
   Job(const TieredEncoder& encoder, codecs::Slab slab, double bandwidth)
       : encoder_(encoder),
         slab_(slab),
+        bandwidth_(bandwidth),
         plan_(encoder.chunk_.subspan(slab.offset, slab.length), encoder.layout_,
               at_bandwidth(encoder.options_, bandwidth)),
         forecast_(encoder.learns_ ? encoder.learner_.forecast(plan_)
@@ -148,7 +162,13 @@ class TieredEncoder::Job {
 
       codecs::Scratch stored;
       const Estimate best = encode_best({offset, piece.length}, trials, stored.buffer());
-      sink({stored.bytes(), piece.length, piece.level, name_of(best.candidate), best.ratio});
+      sink({stored.bytes(),
+            piece.length,
+            piece.level,
+            name_of(best.candidate),
+            best.ratio,
+            {slab_, {offset, piece.length}, best.candidate, bandwidth_},
+            forecast_.estimates});
       storing_seconds += watch_.lap();
       offset += piece.length;
     }
@@ -229,6 +249,7 @@ class TieredEncoder::Job {
   Stopwatch watch_;
   const TieredEncoder& encoder_;
   codecs::Slab slab_;
+  double bandwidth_;
   SlabPlan plan_;
   Forecast forecast_;
   EngineSeconds seconds_;

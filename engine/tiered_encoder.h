@@ -21,12 +21,23 @@ struct EngineSeconds {
   EngineSeconds& operator+=(const EngineSeconds& other);
 };
 
+// All that decides a sub-task's bytes, beside the chunk and its options.
+struct PieceCoding {
+  codecs::Slab slab;
+  codecs::Slab part;
+  size_t candidate = 0;
+  double bandwidth = 0;
+};
+
 struct EncodedPiece {
   ByteView stored;  // a sub-task; the first of a chunk comes after the preamble
   size_t raw_size = 0;
   size_t level = 0;
   std::string candidate;
   double expected_ratio = 1;
+  PieceCoding coding{};
+  std::span<const Estimate> estimates{};  // for its slab
+  bool may_split = true;                  // over two tiers
 };
 
 // While set, these replace the weights of everything that the process stages.
@@ -36,6 +47,10 @@ Options with_overridden_weights(Options options);
 // Prices the levels, of which the last is the destination. It gets a piece only if the tiers are full.
 Placement place_in_tiers_first(const Task& task, std::span<Level> levels);
 
+// The same bytes again, from the chunk's values and TieredEncoder::options().
+Buffer encode_as_before(ByteView chunk, const codecs::Layout& layout, const Options& options,
+                        std::span<const PieceCoding> pieces);
+
 class TieredEncoder {
  public:
   using Sink = std::function<void(const EncodedPiece&)>;
@@ -44,6 +59,7 @@ class TieredEncoder {
   TieredEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, Learner& learner, bool learns,
                 ByteView label = {});
 
+  const Options& options() const { return options_; }
   const std::vector<codecs::Slab>& slabs() const { return slabs_; }
   // Hands the slab's pieces to `sink` in order. `levels` is timed as part of placement. Any thread may call it.
   EngineSeconds encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels, const Sink& sink) const;

@@ -13,6 +13,8 @@
 #include <thread>
 #include <utility>
 
+#include "engine/threads.h"
+
 namespace hcompress::engine {
 namespace {
 
@@ -23,22 +25,6 @@ size_t usable_cores() {
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
   return std::max(1U, std::thread::hardware_concurrency());
 }
-
-// New threads inherit the mask, and the host's signals are for the host's threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
-
- private:
-  sigset_t saved_{};
-};
 
 // Never destroyed: HDF5 still needs it in its atexit handler. Threads start when there is work for them.
 class Pool {
@@ -58,13 +44,7 @@ class Pool {
 
  private:
   void start_thread() {
-    const SignalsBlocked blocked;
-    try {
-      std::thread([this] { serve(); }).detach();
-      ++threads_;
-    } catch (const std::system_error&) {
-      return;  // fewer threads are only slower
-    }
+    if (start_detached([this] { serve(); })) ++threads_;  // fewer threads are only slower
   }
 
   [[noreturn]] void serve() {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <filesystem>
+#include <set>
 
 #include "config/log.h"
 #include "config/paths.h"
@@ -14,29 +14,50 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// Files of every format version count against the capacity.
-constexpr std::string_view kPrefix = "hcompress-v";
+std::string kept_prefix() { return std::string(kFilePrefix) + "1-kept-" + std::to_string(geteuid()) + "-"; }
 
-// A lock may not be seen from another host, so each host sweeps only its own files.
-std::string scratch_prefix() { return std::string(kPrefix) + "1-scratch-" + config::host_name() + "@"; }
+std::set<Owner> owners_of_journals(const std::vector<Entry>& entries) {
+  std::set<Owner> owners;
+  for (const Entry& entry : entries) {
+    if (const std::optional<Owner> owner = owner_of_journal(entry.name)) owners.insert(*owner);
+  }
+  return owners;
+}
 
-std::string kept_prefix() { return std::string(kPrefix) + "1-kept-" + std::to_string(geteuid()) + "-"; }
-
-std::string unique_suffix() {
-  static std::atomic<uint64_t> count;
-  return std::to_string(getpid()) + "-" + std::to_string(count++) + "-" +
-         std::to_string(std::chrono::system_clock::now().time_since_epoch().count());
+// An empty file may be one whose maker is about to lock it.
+bool has_settled(Storage& storage, const std::string& path) {
+  const std::optional<FileStatus> status = storage.status(path);
+  return status && std::chrono::nanoseconds(status->changed) + 2s < std::chrono::system_clock::now().time_since_epoch();
 }
 
 }  // namespace
 
-ScratchFile::ScratchFile(Storage& storage, const std::string& directory)
-    : storage_(storage), path_(directory + "/" + scratch_prefix() + unique_suffix()), file_(storage.create(path_)) {}
+void remove_abandoned(Storage& storage, const std::string& directory, std::vector<Entry>& entries) {
+  // A lock may not be seen from another host, so each host sweeps only its own files.
+  const std::string prefix = scratch_prefix(config::host_name());
+  const std::set<Owner> journaled = owners_of_journals(entries);
+  std::erase_if(entries, [&](const Entry& entry) {
+    const std::string path = directory + "/" + entry.name;
+    const Owner owner = owner_of_scratch(entry.name).value_or(kNobody);
+    if (!entry.name.starts_with(prefix) || journaled.contains(owner)) return false;
+    if (entry.size == 0 && !has_settled(storage, path)) return false;
+    // Its owner may have written a journal and left since the directory was listed.
+    if (!storage.abandoned(path) || owners_of_journals(storage.list(directory, journal_prefix())).contains(owner)) {
+      return false;
+    }
+    config::log_info("removing ", path, ", which a dead process left behind");
+    storage.remove(path);
+    return true;
+  });
+}
+
+ScratchFile::ScratchFile(Storage& storage, const std::string& directory, Owner owner)
+    : storage_(storage), path_(directory + "/" + new_scratch_name(owner)), file_(storage.create(path_)) {}
 
 ScratchFile::~ScratchFile() {
   file_.reset();
   try {
-    if (!path_.empty()) storage_.remove(path_);
+    if (!is_kept_) storage_.remove(path_);
   } catch (const std::exception& error) {
     config::log_warning(error.what());
   }
@@ -52,7 +73,7 @@ void ScratchFile::keep_as(const std::string& path) {
   storage_.rename(path_, path);
   path_ = path;
   storage_.sync_directory(std::filesystem::path(path).parent_path());
-  path_.clear();
+  keep();
 }
 
 Directory::Directory(Storage& storage, std::string path, uint64_t capacity)
@@ -69,9 +90,9 @@ uint64_t Directory::unclaimed() {
   return std::min(free_space_, capacity_ - std::min(capacity_, claimed_));
 }
 
-std::unique_ptr<ScratchFile> Directory::new_file() {
+std::unique_ptr<ScratchFile> Directory::new_file(Owner owner) {
   make();
-  return std::make_unique<ScratchFile>(storage_, path_);
+  return std::make_unique<ScratchFile>(storage_, path_, owner);
 }
 
 bool Directory::claim(ScratchFile& file, uint64_t least, uint64_t most) {
@@ -99,29 +120,17 @@ void Directory::give_back(uint64_t bytes) {
 void Directory::survey() {
   make();
   const Clock::time_point start = Clock::now();
-  std::vector<Entry> entries = storage_.list(path_, kPrefix);
+  std::vector<Entry> entries = storage_.list(path_, kFilePrefix);
   free_space_ = storage_.free_space(path_);
   // A slow or crowded directory is looked at less often.
   const Clock::duration pause = std::clamp<Clock::duration>(50 * (Clock::now() - start), 10ms, 1s);
   if (start >= next_sweep_) {
-    remove_abandoned(entries);
+    remove_abandoned(storage_, path_, entries);
     next_sweep_ = start + 100 * pause;
   }
   claimed_ = 0;
   for (const Entry& entry : entries) claimed_ += entry.size;
   next_survey_ = Clock::now() + pause;
-}
-
-void Directory::remove_abandoned(std::vector<Entry>& entries) {
-  const std::string prefix = scratch_prefix();
-  std::erase_if(entries, [&](const Entry& entry) {
-    const std::string path = path_ + "/" + entry.name;
-    // An empty file may be one whose maker is about to lock it.
-    if (!entry.name.starts_with(prefix) || entry.size == 0 || !storage_.abandoned(path)) return false;
-    config::log_info("removing ", path, ", which a dead process left behind");
-    storage_.remove(path);
-    return true;
-  });
 }
 
 std::string Directory::kept_path(const std::string& name) const { return path_ + "/" + kept_prefix() + name; }

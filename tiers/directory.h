@@ -11,42 +11,52 @@
 #include <string>
 #include <vector>
 
+#include "tiers/owner.h"
 #include "tiers/storage.h"
 
 namespace hcompress::tiers {
 
 inline constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
 
-// A file that lasts no longer than its process: it is removed with this object, or after a crash by the next process.
+// A file that is removed with this object, or after a crash by the next process, unless its owner has a journal
+// beside it.
 class ScratchFile {
  public:
-  ScratchFile(Storage& storage, const std::string& directory);
+  ScratchFile(Storage& storage, const std::string& directory, Owner owner = kNobody);
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
   ~ScratchFile();
 
   File* operator->() const { return file_.get(); }
+  File& operator*() const { return *file_; }
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }
   void resize(uint64_t size);
   // Syncs the file and gives it a name under which it stays.
   void keep_as(const std::string& path);
+  void keep() { is_kept_ = true; }
+  bool is_kept() const { return is_kept_; }
 
  private:
   Storage& storage_;
-  std::string path_;  // empty once kept
+  std::string path_;
   std::unique_ptr<File> file_;
   uint64_t size_ = 0;
+  bool is_kept_ = false;
 };
+
+// Removes the scratch files that dead processes of this host left without a journal, from `entries` too.
+void remove_abandoned(Storage& storage, const std::string& directory, std::vector<Entry>& entries);
 
 // Not thread-safe. Throws as Storage does.
 class Directory {
  public:
   Directory(Storage& storage, std::string path, uint64_t capacity);
 
+  void make();
   // What no process holds and the file system can still take, as of some milliseconds ago.
   uint64_t unclaimed();
-  std::unique_ptr<ScratchFile> new_file();
+  std::unique_ptr<ScratchFile> new_file(Owner owner = kNobody);
   // Grows the file by at least `least` bytes, and up to `most`, if the capacity allows.
   bool claim(ScratchFile& file, uint64_t least, uint64_t most);
   // To be called when a file of this process has shrunk or gone.
@@ -60,9 +70,7 @@ class Directory {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void make();
   void survey();
-  void remove_abandoned(std::vector<Entry>& entries);
 
   Storage& storage_;
   std::string path_;

@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -11,6 +12,7 @@
 #include <system_error>
 
 #include "config/log.h"
+#include "config/paths.h"
 #include "tiers/storage.h"
 
 namespace hcompress::tiers {
@@ -27,6 +29,18 @@ auto uninterrupted(Call call) {
   return result;
 }
 
+std::optional<FileStatus> status_at(int directory, const char* name, int flags) {
+  struct statx found{};
+  if (statx(directory, name, flags, STATX_BASIC_STATS | STATX_BTIME, &found) != 0) return std::nullopt;
+  errno = EINVAL;
+  if (!S_ISREG(found.stx_mode)) return std::nullopt;
+  const auto nanoseconds = [](statx_timestamp time) { return time.tv_sec * uint64_t{1'000'000'000} + time.tv_nsec; };
+  return FileStatus{{found.stx_ino, (found.stx_mask & STATX_BTIME) != 0 ? nanoseconds(found.stx_btime) : 0},
+                    found.stx_size,
+                    nanoseconds(found.stx_ctime),
+                    found.stx_nlink > 0};
+}
+
 class PosixFile final : public File {
  public:
   PosixFile(std::string path, int flags)
@@ -37,6 +51,7 @@ class PosixFile final : public File {
   PosixFile(const PosixFile&) = delete;
   PosixFile& operator=(const PosixFile&) = delete;
   ~PosixFile() override {
+    unlock();
     if (close(descriptor_) != 0) config::log_warning("cannot close ", path_, ": error ", errno);
   }
 
@@ -69,7 +84,30 @@ class PosixFile final : public File {
     if (uninterrupted([&] { return fsync(descriptor_); }) != 0) fail("sync", path_);
   }
 
-  bool try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0; }
+  void start_sync(uint64_t offset, uint64_t size) override {
+    // A failure shows at the sync.
+    static_cast<void>(
+        sync_file_range(descriptor_, static_cast<off_t>(offset), static_cast<off_t>(size), SYNC_FILE_RANGE_WRITE));
+  }
+
+  FileStatus status() override {
+    const std::optional<FileStatus> found = status_at(descriptor_, "", AT_EMPTY_PATH);
+    if (!found) fail("examine", path_);
+    return *found;
+  }
+
+  Locking try_lock(Lock lock) override {
+    if (flock(descriptor_, (lock == Lock::shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
+      return errno == EWOULDBLOCK ? Locking::busy : Locking::unsupported;
+    }
+    locker_ = getpid();
+    return Locking::taken;
+  }
+
+  void unlock() noexcept override {
+    if (locker_ == getpid() && flock(descriptor_, LOCK_UN) != 0) config::log_debug("cannot unlock ", path_);
+    locker_ = 0;
+  }
 
   bool is_our_regular_file() const {
     struct stat status{};
@@ -85,6 +123,7 @@ class PosixFile final : public File {
 
   std::string path_;
   int descriptor_;
+  pid_t locker_ = 0;
 };
 
 class PosixStorage final : public Storage {
@@ -117,7 +156,7 @@ class PosixStorage final : public Storage {
       if (fstatat(dirfd(stream.get()), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
         if (errno != ENOENT && errno != ESTALE) fail("list", directory);
       } else if (S_ISREG(status.st_mode)) {
-        entries.push_back({entry->d_name, static_cast<uint64_t>(status.st_size)});
+        entries.push_back({entry->d_name, static_cast<uint64_t>(status.st_size), status.st_uid == geteuid()});
       }
     }
   }
@@ -129,17 +168,42 @@ class PosixStorage final : public Storage {
     return status.f_blocks == 0 ? UINT64_MAX : uint64_t{status.f_bavail} * status.f_frsize;
   }
 
+  std::vector<std::string> directories_of_ranks(const std::string& path) override {
+    std::string pattern;
+    for (std::string_view rest = path; !rest.empty();) {
+      const bool is_rank = rest.starts_with(config::kRankPlaceholder);
+      pattern += is_rank ? "[0-9]*" : rest[0] == '/' ? "/" : std::string{'\\', rest[0]};
+      rest.remove_prefix(is_rank ? config::kRankPlaceholder.size() : 1);
+    }
+    glob_t matches{};
+    const std::unique_ptr<glob_t, void (*)(glob_t*)> owned(&matches, globfree);
+    const int result = glob(pattern.c_str(), GLOB_ONLYDIR, nullptr, &matches);
+    if (result != 0 && result != GLOB_NOMATCH) fail("look for", path, EIO);
+    return {matches.gl_pathv, matches.gl_pathv + matches.gl_pathc};
+  }
+
+  std::optional<FileStatus> status(const std::string& path) override {
+    std::optional<FileStatus> found = status_at(AT_FDCWD, path.c_str(), 0);
+    if (!found && errno != ENOENT && errno != ENOTDIR && errno != EINVAL) fail("examine", path);
+    return found;
+  }
+
   std::unique_ptr<File> create(const std::string& path) override {
     auto file = std::make_unique<PosixFile>(path, O_RDWR | O_CREAT | O_EXCL);
     // Where locks do not work, abandoned() cannot take one either, and so spares the file.
-    if (!file->try_lock()) config::log_debug("cannot lock ", path);
+    if (file->try_lock(Lock::exclusive) != Locking::taken) config::log_debug("cannot lock ", path);
     return file;
   }
 
   std::unique_ptr<File> open(const std::string& path) override {
-    auto file = std::make_unique<PosixFile>(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+    const int mode = faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? O_RDWR : O_RDONLY;
+    auto file = std::make_unique<PosixFile>(path, mode | O_NOFOLLOW | O_NONBLOCK);
     if (!file->is_our_regular_file()) fail("use another user's", path, EPERM);
     return file;
+  }
+
+  std::unique_ptr<File> open_destination(const std::string& path, bool writable) override {
+    return std::make_unique<PosixFile>(path, (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK);
   }
 
   void rename(const std::string& from, const std::string& to) override {
@@ -152,8 +216,8 @@ class PosixStorage final : public Storage {
 
   bool abandoned(const std::string& path) override {
     try {
-      const PosixFile file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-      return file.is_our_regular_file() && file.try_lock();
+      PosixFile file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+      return file.is_our_regular_file() && file.try_lock(Lock::exclusive) == Locking::taken;
     } catch (const std::system_error&) {
       return false;
     }

@@ -14,7 +14,7 @@ namespace hcompress::tiers {
 // Not thread-safe, but for reading and writing file().
 class Segment {
  public:
-  explicit Segment(std::unique_ptr<ScratchFile> file) : file_(std::move(file)) {}
+  Segment(std::unique_ptr<ScratchFile> file, Owner owner) : owner(owner), file_(std::move(file)) {}
 
   ScratchFile& file() const { return *file_; }
   uint64_t used() const { return used_; }
@@ -25,7 +25,8 @@ class Segment {
   std::optional<uint64_t> allocate(uint64_t size);
   void free(uint64_t offset, uint64_t size);
 
-  bool sealed = false;  // takes no more blocks, since its tier failed
+  const Owner owner;
+  bool sealed = false;  // takes no more blocks, since its tier failed or it was handed over
 
  private:
   void add_hole(uint64_t offset, uint64_t size);

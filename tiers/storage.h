@@ -4,12 +4,31 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace hcompress::tiers {
+
+// What tells a file from others, under any name and from any node.
+struct Identity {
+  uint64_t inode = 0;
+  uint64_t birth = 0;  // nanoseconds; 0 where the file system does not say
+
+  bool operator==(const Identity&) const = default;
+};
+
+struct FileStatus {
+  Identity identity;
+  uint64_t size = 0;
+  uint64_t changed = 0;  // nanoseconds
+  bool is_linked = true;
+};
+
+enum class Lock : uint8_t { shared, exclusive };
+enum class Locking : uint8_t { taken, busy, unsupported };
 
 // Any number of threads may use one at once.
 class File {
@@ -20,11 +39,18 @@ class File {
   virtual void read(uint64_t offset, std::span<uint8_t> out) = 0;
   virtual void resize(uint64_t size) = 0;
   virtual void sync() = 0;
+  // Advice: these bytes will be synced soon.
+  virtual void start_sync(uint64_t offset, uint64_t size) = 0;
+  virtual FileStatus status() = 0;
+  // Never waits. The lock ends with this object, also where a forked child has the descriptor.
+  virtual Locking try_lock(Lock lock) = 0;
+  virtual void unlock() noexcept = 0;
 };
 
 struct Entry {
   std::string name;
   uint64_t size = 0;
+  bool is_ours = true;  // this user's
 };
 
 class Storage {
@@ -37,11 +63,17 @@ class Storage {
   // The regular files whose names start with `prefix`.
   virtual std::vector<Entry> list(const std::string& directory, std::string_view prefix) = 0;
   virtual uint64_t free_space(const std::string& directory) = 0;
+  // The directories that `path` names with any number in place of {rank}.
+  virtual std::vector<std::string> directories_of_ranks(const std::string& path) = 0;
+  // Nothing if there is no such regular file.
+  virtual std::optional<FileStatus> status(const std::string& path) = 0;
 
   // A new file that only this user can read. It counts as in use until it is closed.
   virtual std::unique_ptr<File> create(const std::string& path) = 0;
-  // For reading. Refuses a link, and another user's file.
+  // For reading, and writing if that is allowed. Refuses a link, and another user's file.
   virtual std::unique_ptr<File> open(const std::string& path) = 0;
+  // An HDF5 file, which is the user's to name in any way.
+  virtual std::unique_ptr<File> open_destination(const std::string& path, bool writable) = 0;
   virtual void rename(const std::string& from, const std::string& to) = 0;
   // A file that is already gone is no error.
   virtual void remove(const std::string& path) = 0;

@@ -29,7 +29,7 @@ Block& Block::operator=(Block&& other) noexcept {
 void Block::release() noexcept {
   if (!tier_) return;
   try {
-    if (tier_->owner_ == getpid()) {
+    if (tier_->process_ == getpid()) {
       tier_->free(*segment_, offset_, size_);
     } else {
       // Destroying a forked child's copy of the tier would remove the parent's files.
@@ -56,19 +56,21 @@ Tier::Tier(const config::Tier& settings, int rank, Storage& storage)
     : settings_(settings),
       path_(settings.directory(rank)),
       storage_(storage),
-      owner_(getpid()),
+      process_(getpid()),
       growth_step_(std::min<uint64_t>(settings.capacity / 128, 8 << 20)),
       segment_size_(std::max<uint64_t>(settings.capacity / 16, 4 << 20)),
       directory_(storage, path_, settings.capacity),
       monitor_(settings.bandwidth, settings.latency) {}
 
-Status Tier::status() {
+Status Tier::status(Owner owner) {
   try {
     const std::scoped_lock lock(mutex_);
     const Clock::time_point now = Clock::now();
     if (!monitor_.available(now)) return {};
     uint64_t held_idle = 0;
-    for (const Segment& segment : segments_) held_idle += segment.sealed ? 0 : segment.file().size() - segment.used();
+    for (const Segment& segment : segments_) {
+      if (!segment.sealed && segment.owner == owner) held_idle += segment.file().size() - segment.used();
+    }
     const uint64_t free = std::min(directory_.unclaimed(), kNoLimit - held_idle) + held_idle;
     return {true, free, monitor_.queued_bytes(), monitor_.bandwidth(now)};
   } catch (const std::system_error& error) {
@@ -82,9 +84,9 @@ std::string Tier::last_failure() {
   return last_failure_;
 }
 
-std::optional<Block> Tier::write(std::span<const uint8_t> bytes) {
+std::optional<Block> Tier::write(std::span<const uint8_t> bytes, Owner owner) {
   try {
-    std::optional<Block> block = allocate(bytes.size());
+    std::optional<Block> block = allocate(bytes.size(), owner);
     if (!block) return std::nullopt;
     block->checksum_ = checksum(bytes);
     write_timed(block->segment_->file(), block->offset_, bytes);
@@ -95,34 +97,61 @@ std::optional<Block> Tier::write(std::span<const uint8_t> bytes) {
   }
 }
 
-std::optional<Block> Tier::allocate(size_t size) {
+std::optional<Block> Tier::allocate(size_t size, Owner owner) {
   const std::scoped_lock lock(mutex_);
   if (!monitor_.available(Clock::now())) return std::nullopt;
+  Segment* last = nullptr;
+  uint64_t held = 0;
   for (Segment& segment : segments_) {
-    if (segment.sealed) continue;
+    if (segment.sealed || segment.owner != owner) continue;
     if (const auto offset = segment.allocate(size)) return Block(shared_from_this(), segment, *offset, size);
+    last = &segment;
+    held += segment.used();
   }
 
-  if (!segments_.empty() && !segments_.back().sealed && segments_.back().end() < segment_size_) {
-    Segment& last = segments_.back();
-    if (!directory_.claim(last.file(), last.end() + size - last.file().size(), growth_step_)) return std::nullopt;
+  // Many small files that are open at once must not claim the tier between them.
+  const uint64_t step = std::min(growth_step_, held + size);
+  if (last != nullptr && last->end() < segment_size_) {
+    if (!directory_.claim(last->file(), last->end() + size - last->file().size(), step)) return std::nullopt;
   } else {
     if (directory_.unclaimed() < size) return std::nullopt;
-    std::unique_ptr<ScratchFile> file = directory_.new_file();
-    if (!directory_.claim(*file, size, growth_step_)) return std::nullopt;
-    segments_.emplace_back(std::move(file));
+    std::unique_ptr<ScratchFile> file = directory_.new_file(owner);
+    if (!directory_.claim(*file, size, step)) return std::nullopt;
+    last = &segments_.emplace_back(std::move(file), owner);
   }
-  return Block(shared_from_this(), segments_.back(), segments_.back().allocate(size).value(), size);
+  return Block(shared_from_this(), *last, last->allocate(size).value(), size);
+}
+
+void Tier::hand_over(Owner owner) try {
+  const std::scoped_lock lock(mutex_);
+  std::vector<Segment*> owned;
+  for (Segment& segment : segments_) {
+    if (segment.owner != owner) continue;
+    segment.sealed = true;
+    segment.file().keep();
+    owned.push_back(&segment);
+  }
+  for (const Segment* segment : owned) segment->file().resize(segment->end());
+  directory_.forget_survey();
+} catch (const std::system_error& error) {
+  fail(error);
+}
+
+std::unique_ptr<File> Tier::create_journal(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  directory_.make();
+  return storage_.create(path_ + "/" + name);
 }
 
 void Tier::free(Segment& segment, uint64_t offset, size_t size) try {
   const std::scoped_lock lock(mutex_);
   segment.free(offset, size);
   const uint64_t idle_end = segment.file().size() - segment.end();
+  const bool is_kept = segment.file().is_kept();
   if (segment.used() == 0) {
     segments_.remove_if([&](const Segment& other) { return &other == &segment; });
-    directory_.give_back(idle_end);
-  } else if (idle_end > 2 * growth_step_) {
+    directory_.give_back(is_kept ? 0 : idle_end);
+  } else if (idle_end > 2 * growth_step_ && !is_kept) {
     segment.file().resize(segment.end());
     directory_.give_back(idle_end);
   }

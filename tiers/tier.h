@@ -30,6 +30,12 @@ class Block {
   // Fills `out`, of size() bytes, or throws std::runtime_error naming the tier. Any thread may call it.
   void read(std::span<uint8_t> out) const;
 
+  const std::shared_ptr<Tier>& tier() const { return tier_; }
+  // Lasts as long as this block.
+  const ScratchFile& file() const { return segment_->file(); }
+  uint64_t offset() const { return offset_; }
+  uint64_t stored_checksum() const { return checksum_; }
+
  private:
   friend class Tier;
   Block(std::shared_ptr<Tier> tier, Segment& segment, uint64_t offset, size_t size);
@@ -44,7 +50,7 @@ class Block {
 
 struct Status {
   bool available = false;
-  uint64_t free = 0;                // for this process, given what all of them hold
+  uint64_t free = 0;                // for one owner, given what all processes hold
   uint64_t queued_bytes = 0;        // that this process is writing now
   std::optional<double> bandwidth;  // none until it is stated or measured
 };
@@ -57,12 +63,19 @@ class Tier : public std::enable_shared_from_this<Tier> {
   Tier(const config::Tier& settings, int rank, Storage& storage = posix_storage());
 
   const config::Tier& settings() const { return settings_; }
-  Status status();
+  const std::string& path() const { return path_; }
+  Status status(Owner owner = kNobody);
   // Why the tier last failed; empty if it never has.
   std::string last_failure();
 
   // Nothing if the tier is full or failing. `bytes` must not be empty.
-  std::optional<Block> write(std::span<const uint8_t> bytes);
+  std::optional<Block> write(std::span<const uint8_t> bytes, Owner owner = kNobody);
+  // The owner's files stay when their blocks are destroyed, for whoever reads its journal.
+  void hand_over(Owner owner);
+  // A new file for a journal, which may take the tier beyond its capacity. Throws as Storage does.
+  std::unique_ptr<File> create_journal(const std::string& name);
+  // For an error on one of the tier's files.
+  void fail(const std::exception& error);
 
   // Kept files are synced, outlive the process, and are seen by the user's other processes. Returns as write does.
   bool keep(const std::string& name, std::span<const uint8_t> bytes);
@@ -74,15 +87,14 @@ class Tier : public std::enable_shared_from_this<Tier> {
  private:
   friend class Block;
 
-  std::optional<Block> allocate(size_t size);
+  std::optional<Block> allocate(size_t size, Owner owner);
   void free(Segment& segment, uint64_t offset, size_t size);
   void write_timed(const ScratchFile& file, uint64_t offset, std::span<const uint8_t> bytes);
-  void fail(const std::exception& error);
 
   const config::Tier settings_;
   const std::string path_;
   Storage& storage_;
-  const pid_t owner_;
+  const pid_t process_;
   const uint64_t growth_step_;
   const uint64_t segment_size_;
 

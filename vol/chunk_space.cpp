@@ -1,35 +1,52 @@
 #include "vol/chunk_space.h"
 
+#include "codecs/chunk.h"
+
 namespace hcompress::vol {
 namespace {
 
-// Stands in for a file's driver, and holds back the one write that carries `bytes`.
-class WriteTrap {
+// Stands in for a file's driver. It holds back the one write that carries `bytes`, and cuts short the read into them.
+class Trap {
  public:
-  WriteTrap(H5FD_t* file, ByteView bytes) : class_(*file->cls), original_(file->cls), file_(file), bytes_(bytes) {
+  Trap(H5FD_t* file, ByteView bytes, bool reads_body = false)
+      : class_(*file->cls), original_(file->cls), file_(file), bytes_(bytes), reads_body_(reads_body) {
     class_.write = write;
+    class_.read = read;
     file_->cls = &class_;
   }
-  WriteTrap(const WriteTrap&) = delete;
-  WriteTrap& operator=(const WriteTrap&) = delete;
-  ~WriteTrap() { file_->cls = original_; }
+  Trap(const Trap&) = delete;
+  Trap& operator=(const Trap&) = delete;
+  ~Trap() { file_->cls = original_; }
 
   std::optional<haddr_t> address() const { return address_; }
 
  private:
-  static herr_t write(H5FD_t* file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size, const void* data) {
-    const auto& trap = *reinterpret_cast<const WriteTrap*>(file->cls);
-    if (data != trap.bytes_.data() || size != trap.bytes_.size()) {
-      return trap.original_->write(file, type, transfer, address, size, data);
-    }
-    trap.address_ = address;
-    return 0;
+  bool catches(haddr_t address, size_t size, const void* data) const {
+    if (data != bytes_.data() || size != bytes_.size()) return false;
+    address_ = address;
+    return true;
   }
 
-  H5FD_class_t class_;  // first, so that write() can find the rest
+  static herr_t write(H5FD_t* file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size, const void* data) {
+    const auto& trap = *reinterpret_cast<const Trap*>(file->cls);
+    return trap.catches(address, size, data) ? 0 : trap.original_->write(file, type, transfer, address, size, data);
+  }
+
+  static herr_t read(H5FD_t* file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size, void* data) {
+    const auto& trap = *reinterpret_cast<const Trap*>(file->cls);
+    if (trap.catches(address, size, data)) {
+      const size_t head = std::min(size, sizeof(codecs::PendingMarker));
+      const herr_t result = trap.original_->read(file, type, transfer, address, head, data);
+      if (result < 0 || !trap.reads_body_ || codecs::pending_token(trap.bytes_.first(head))) return result;
+    }
+    return trap.original_->read(file, type, transfer, address, size, data);
+  }
+
+  H5FD_class_t class_;  // first, so that the callbacks can find the rest
   const H5FD_class_t* original_;
   H5FD_t* file_;
   ByteView bytes_;
+  bool reads_body_;
   mutable std::optional<haddr_t> address_;
 };
 
@@ -55,6 +72,9 @@ ChunkSpace::ChunkSpace(void* file, hid_t access_properties) {
   H5FD_t* driver = static_cast<H5FD_t*>(handle) - 1;
   if (driver->driver_id != h5().H5Pget_driver(access_properties) || driver->fileno != file_number(file, H5I_FILE))
     return;
+  size_t page_buffer = 0;
+  check(h5().H5Pget_page_buffer_size(access_properties, &page_buffer, nullptr, nullptr), "read the file's properties");
+  has_page_buffer_ = page_buffer > 0;
   const H5FD_class_t& kind = *driver->cls;
   if (kind.version == H5FD_CLASS_VERSION && (kind.value == H5_VFD_SEC2 || kind.value == H5_VFD_MPIO)) driver_ = driver;
 }
@@ -66,20 +86,28 @@ std::optional<haddr_t> ChunkSpace::reserve(void* dataset, const Coords& origin, 
 }
 
 std::optional<haddr_t> ChunkSpace::reserve_once(void* dataset, const Coords& origin, ByteView bytes) const {
-  std::optional<WriteTrap> trap;
-  if (can_reserve()) trap.emplace(driver_, bytes);
+  std::optional<Trap> trap;
+  if (is_one_file()) trap.emplace(driver_, bytes);
   write_chunk(dataset, origin, bytes);
   return trap ? trap->address() : std::nullopt;
 }
 
-void ChunkSpace::fill(haddr_t address, ByteView bytes) const {
+void ChunkSpace::write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const {
+  const std::optional<haddr_t> address = reserve(dataset, origin, bytes, raw_size);
+  if (!address) return;
   const ExpectedErrors reported_by_the_caller;
-  check(h5().H5FDwrite(driver_, H5FD_MEM_DRAW, H5P_DEFAULT, address, bytes.size(), bytes.data()),
+  check(h5().H5FDwrite(driver_, H5FD_MEM_DRAW, H5P_DEFAULT, *address, bytes.size(), bytes.data()),
         "write a chunk to the file");
 }
 
-void ChunkSpace::write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const {
-  if (const auto address = reserve(dataset, origin, bytes, raw_size)) fill(*address, bytes);
+ChunkSpace::Found ChunkSpace::read(void* dataset, const Coords& origin, Reading reading) const {
+  Found found{{.bytes = Buffer(stored_size(dataset, origin))}, std::nullopt};
+  std::optional<Trap> trap;
+  if (is_one_file() && reading != Reading::all)
+    trap.emplace(driver_, found.chunk.bytes, reading == Reading::unless_marked);
+  read_chunk(dataset, origin, found.chunk);
+  if (trap) found.address = trap->address();
+  return found;
 }
 
 }  // namespace hcompress::vol

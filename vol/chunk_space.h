@@ -14,11 +14,21 @@ class ChunkSpace {
   ChunkSpace() = default;
   ChunkSpace(void* file, hid_t access_properties);
 
-  bool can_reserve() const { return driver_ != nullptr; }
+  bool is_one_file() const { return driver_ != nullptr; }
+  // A page buffer keeps small chunks from the driver.
+  bool can_reserve() const { return driver_ != nullptr && !has_page_buffer_; }
+  uint64_t user_block() const { return driver_->base_addr; }
+
+  enum class Reading : uint8_t { all, unless_marked, head };
+  struct Found {
+    StoredChunk chunk;  // of its full size, however much was read
+    std::optional<haddr_t> address;
+  };
+  // Reads all of it, and gives no address, where the driver is unknown.
+  Found read(void* dataset, const Coords& origin, Reading reading) const;
 
   // Where to fill; nothing if HDF5 has stored `bytes` itself, as a page buffer does. Only their size matters otherwise.
   std::optional<haddr_t> reserve(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const;
-  void fill(haddr_t address, ByteView bytes) const;
   // Both steps. Unlike a failed H5Dwrite_chunk, which has already freed the old chunk, a failed fill can be repeated.
   void write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const;
 
@@ -26,6 +36,7 @@ class ChunkSpace {
   std::optional<haddr_t> reserve_once(void* dataset, const Coords& origin, ByteView bytes) const;
 
   H5FD_t* driver_ = nullptr;
+  bool has_page_buffer_ = false;
 };
 
 unsigned long driver_features(hid_t access_properties);

@@ -1,8 +1,11 @@
 #include "vol/communicator.h"
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 #include <string>
+
+#include "config/paths.h"
 
 namespace hcompress::vol {
 
@@ -28,6 +31,17 @@ void Communicator::agree(const std::function<void()>& local) {
     local();
     return 0U;
   });
+}
+
+std::vector<int> Communicator::first_of_each_host() {
+  const std::string own = config::host_name();
+  std::set<std::string> seen;
+  std::vector<int> firsts;
+  for (int rank = 0; const Buffer& host : all_gather({reinterpret_cast<const uint8_t*>(own.data()), own.size()})) {
+    if (seen.emplace(host.begin(), host.end()).second) firsts.push_back(rank);
+    ++rank;
+  }
+  return firsts;
 }
 
 #ifndef HCOMPRESS_MPI

@@ -36,6 +36,7 @@ class Communicator {
   // the bitwise or of the results.
   unsigned combine(const std::function<unsigned()>& local);
   void agree(const std::function<void()>& local);
+  std::vector<int> first_of_each_host();
 };
 
 bool is_collective(hid_t transfer);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "vol/native.h"
+
 namespace hcompress::vol {
 namespace {
 
@@ -47,9 +49,7 @@ std::string data_transform(hid_t transfer) {
 }
 
 Id file_in_memory() {
-  const Id access(h5().H5Pcreate(*h5().H5P_CLS_FILE_ACCESS_ID_g), kTransform);
-  const Id native(h5().H5VLget_connector_id_by_value(H5_VOL_NATIVE), kTransform);
-  check(h5().H5Pset_vol(access, native, nullptr), kTransform);
+  const Id access = native_access_properties();
   check(h5().H5Pset_fapl_core(access, size_t{1} << 20, false), kTransform);
   // HDF5 would first read a file of this name, so it is one that cannot exist.
   return {h5().H5Fcreate("/dev/null/hcompress", kTruncate, H5P_DEFAULT, access), kTransform};

@@ -6,6 +6,7 @@
 #include "config/log.h"
 #include "engine/compress.h"
 #include "vol/selection.h"
+#include "vol/stored_chunk.h"
 
 namespace hcompress::vol {
 namespace {
@@ -66,6 +67,7 @@ std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
 
   auto dataset = std::make_shared<Dataset>();
   dataset->key = object_info(handle, H5I_DATASET).key;
+  dataset->record->token = dataset->key.token;
   dataset->disguise = Disguise::from_flags(filter.parameters->connector_flags);
   dataset->coding = {filter.parameters->layout, filter.parameters->options, dataset->disguise.added_filter};
   dataset->predefined_type = predefined_equal_to(type);
@@ -93,8 +95,8 @@ ChunkSource::ChunkSource(const Geometry& geometry, PendingChunk* pending) : geom
   if (!pending->pieces.bytes().empty()) logs_.push_back(pending->pieces.bytes());
 }
 
-void ChunkSource::add_file(void* handle, const Coords& origin) {
-  if (staged_ == nullptr) stored_ = read_chunk(handle, origin);
+void ChunkSource::add_file(const Dataset& dataset, void* handle, const Coords& origin) {
+  if (staged_ == nullptr) stored_ = fetch_chunk(dataset, handle, origin);
 }
 
 const engine::Staged* ChunkSource::finished() const { return has_pieces() ? nullptr : staged_; }
@@ -116,7 +118,9 @@ size_t ChunkSource::elements_in_pieces() {
 
 void ChunkSource::assemble(MutableBytes elements) {
   if (staged_ != nullptr) {
-    engine::decompress(staged_->read(), elements);
+    engine::decompress(staged_->read_any(), elements);
+  } else if (stored_.staged) {
+    engine::decompress(stored_.staged(), elements);
   } else if (stored_.bytes.empty()) {
     geometry_->fill_bytes(elements);
   } else if (stored_.filtered) {

@@ -35,6 +35,8 @@ struct Dataset {
   size_t cache_limit = 0;
   std::vector<void*> handles;  // the program's
   std::map<Coords, PendingChunk> pending;
+  std::shared_ptr<tiers::DatasetRecord> record = std::make_shared<tiers::DatasetRecord>();  // for the journal
+  bool was_written = false;
 
   PendingChunk* find_pending(const Coords& origin);
 };
@@ -49,11 +51,11 @@ class ChunkSource {
   ChunkSource(const Geometry& geometry, PendingChunk* pending);
 
   // Reads the file's version too, unless a staged one replaces it.
-  void add_file(void* handle, const Coords& origin);
+  void add_file(const Dataset& dataset, void* handle, const Coords& origin);
   void add_log(ByteView log) { logs_.push_back(log); }
   void add_pieces(const std::vector<Piece>& pieces) { pieces_.insert(pieces_.end(), pieces.begin(), pieces.end()); }
 
-  bool exists() const { return staged_ != nullptr || !stored_.bytes.empty() || has_pieces(); }
+  bool exists() const { return staged_ != nullptr || stored_.exists() || has_pieces(); }
   // The stored chunk, if there is nothing to merge into it.
   const engine::Staged* finished() const;
   size_t elements_in_pieces();

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "vol/callbacks.h"
+#include "vol/commit.h"
 #include "vol/drain.h"
 
 namespace hcompress::vol {
@@ -38,6 +39,7 @@ herr_t resize(void* handle, const std::shared_ptr<Dataset>& dataset, H5VL_datase
       return 0;
     }
     settle(*dataset);
+    expect_native_change(*dataset);
   }
   const herr_t result = h5().native().dataset_cls.specific(handle, arguments, transfer, request);
   if (result >= 0) std::ranges::copy(extent, geometry.dims.begin());
@@ -52,7 +54,9 @@ void discard(Dataset& dataset) {
   if (file == nullptr) return;
   dataset.pending.clear();
   file->dirty.erase(dataset.key.token);
-  if (file->ranks) drain(*file);  // so that the ranks' list of writes forgets it too
+  // For ranks, so that their list of writes forgets it too.
+  file->ranks ? drain(*file) : settle(dataset);
+  if (!file->on_disk.lacks.contains(dataset.key.token)) note_freeing(*file);
 }
 
 }  // namespace
@@ -71,9 +75,11 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
                      hid_t space, hid_t creation, hid_t access, hid_t transfer, void** request) {
   Session& session = Session::current();
   if (name == nullptr) expect_unlinked(object, location->obj_type);
-  const File* file = session.find_file(file_number(object, location->obj_type));
+  File* file = session.find_file(file_number(object, location->obj_type));
   Id changed;
-  if (file != nullptr && file->writable && !file->passes_through) {
+  const bool is_staging = file != nullptr && file->writable && !file->passes_through;
+  if (is_staging) {
+    make_room_for_metadata(*file);
     const auto path = [&] { return path_of_new(object, location->obj_type, name); };
     changed =
         properties_to_store({type, space, creation, name != nullptr, std::ref(path)}, file->config, writers_of(*file));
@@ -87,6 +93,8 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
     session.add_plain_handle(handle);
   } else {
     adopt_dataset(handle, transfer);
+    const Dataset* dataset = session.handle(handle).dataset.get();
+    if (is_staging && dataset != nullptr && file->on_disk.matters) file->on_disk.lacks.insert(dataset->key.token);
   }
   return handle;
 }
@@ -107,10 +115,10 @@ herr_t dataset_specific(void* handle, H5VL_dataset_specific_args_t* arguments, h
     if (arguments->op_type == H5VL_DATASET_SET_EXTENT)
       return resize(handle, known.dataset, arguments, transfer, request);
     File* file = session.staging_file(*known.dataset);
-    if (file == nullptr || !file->ranks) {
+    if (file != nullptr && arguments->op_type == H5VL_DATASET_FLUSH) {
+      flush(*file);
+    } else if (file == nullptr || !file->ranks) {
       settle(*known.dataset);
-    } else if (arguments->op_type == H5VL_DATASET_FLUSH) {
-      drain(*file);
     }
     if (arguments->op_type == H5VL_DATASET_REFRESH) session.cache.erase(known.dataset->key);
   }
@@ -120,9 +128,12 @@ herr_t dataset_specific(void* handle, H5VL_dataset_specific_args_t* arguments, h
 herr_t dataset_close(void* handle, hid_t transfer, void** request) {
   Session& session = Session::current();
   const Session::Handle* known = session.known_handle(handle);
-  if (known != nullptr && known->dataset && known->dataset->handles.size() == 1 &&
-      closing_deletes(handle, H5I_DATASET)) {
-    discard(*known->dataset);
+  Dataset* last =
+      known != nullptr && known->dataset && known->dataset->handles.size() == 1 ? known->dataset.get() : nullptr;
+  if (last != nullptr && closing_deletes(handle, H5I_DATASET)) {
+    discard(*last);
+  } else if (const File* file = last != nullptr && last->was_written ? session.staging_file(*last) : nullptr) {
+    if (!file->ranks) note_path(handle, *last);
   }
   session.remove_handle(handle);
   return h5().native().dataset_cls.close(handle, transfer, request);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "config/log.h"
+#include "vol/commit.h"
 #include "vol/pipeline.h"
 
 namespace hcompress::vol {
@@ -12,50 +13,106 @@ constexpr size_t kPieceMemoryLimit = size_t{64} << 20;
 // Each takes some hundred bytes to keep track of.
 constexpr size_t kMostStagedParts = size_t{1} << 17;
 
+// Waking a thread for less would cost more than it saves.
+constexpr size_t kLeastAheadBytes = size_t{1} << 20;
+
 enum class Scope : uint8_t { everything, finished_chunks };
 
-void drain_dataset(File& file, Dataset& dataset, Scope scope) {
-  std::optional<OpenedDataset> opened;
-  if (dataset.handles.empty()) opened.emplace(file.handles.front(), dataset.key.token);
-  void* handle = opened ? opened->get() : dataset.handles.front();
-  const size_t raw_size = dataset.geometry.chunk_bytes();
-
-  Pipeline pipeline;
-  for (auto next = dataset.pending.begin(); next != dataset.pending.end();) {
-    const auto chunk = next++;
-    PendingChunk& pending = chunk->second;
-    if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
-
-    const auto source = std::make_shared<ChunkSource>(dataset.geometry, &pending);
-    const auto write = [&, chunk](ByteView stored) {
-      file.space.write(handle, chunk->first, stored, raw_size);
-      dataset.pending.erase(chunk);
-    };
-    const engine::Staged* finished = source->finished();
-    if (finished != nullptr && finished->overflow() > 0) {
-      write(finished->read());  // from memory, and the workers are busy with the write that overflowed
-      continue;
-    }
-    source->add_file(handle, chunk->first);
-    const auto stored = std::make_shared<Buffer>();
-    pipeline.add(
-        finished != nullptr ? finished->size() : raw_size,
-        [&, source, finished, stored] {
-          *stored =
-              finished != nullptr ? finished->read() : file.staging->stage(source->assemble(), dataset.coding).read();
-        },
-        [write, stored] { write(*stored); });
+// Moves the pending chunks of one dataset of a serial file to the backlog.
+class Reserver {
+ public:
+  Reserver(File& file, Dataset& dataset) : file_(file), dataset_(dataset) {
+    if (dataset.handles.empty()) opened_.emplace(file.handles.front(), dataset.key.token);
+    handle_ = opened_ ? opened_->get() : dataset.handles.front();
   }
-  pipeline.finish();
-  if (opened) opened->close();
+
+  void take_all(Scope scope) {
+    Pipeline pipeline;
+    for (auto next = dataset_.pending.begin(); next != dataset_.pending.end();) {
+      const auto chunk = next++;
+      PendingChunk& pending = chunk->second;
+      if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
+      const auto source = std::make_shared<ChunkSource>(dataset_.geometry, &pending);
+      if (const engine::Staged* finished = source->finished()) {
+        take(chunk, *finished);
+        continue;
+      }
+      source->add_file(dataset_, handle_, chunk->first);
+      const auto merged = std::make_shared<engine::Staged>();
+      pipeline.add(
+          dataset_.geometry.chunk_bytes(),
+          [this, source, merged] { *merged = file_.staging->stage(source->assemble(), dataset_.coding); },
+          [this, chunk, merged] { take(chunk, std::move(*merged)); });
+    }
+    pipeline.finish();
+  }
+
+  // A chunk that is being rewritten would free room, and so waits for the next flush.
+  void take_if_new(const Coords& origin) {
+    const auto chunk = dataset_.pending.find(origin);
+    if (chunk == dataset_.pending.end() || !chunk->second.whole || chunk->second.piece_bytes() > 0) return;
+    const Token& token = dataset_.key.token;
+    if (file_.backlog()->contains({token, origin}) || is_on_disk(file_, handle_, token, origin)) return;
+    if (chunk->second.whole->get().overflow() == 0) take(chunk, chunk->second.whole->get());
+  }
+
+  void close() {
+    if (opened_) opened_->close();
+  }
+
+ private:
+  void take(std::map<Coords, PendingChunk>::iterator chunk, const engine::Staged& bytes) {
+    const size_t raw_size = dataset_.geometry.chunk_bytes();
+    if (file_.can_reserve()) {
+      reserve(file_, handle_, dataset_.key.token, chunk->first, bytes.size(), raw_size, &dataset_, &bytes);
+      overflow_ += bytes.overflow();
+    } else {
+      file_.space.write(handle_, chunk->first, bytes.read(), raw_size);
+      file_.has_staged = true;
+    }
+    dataset_.pending.erase(chunk);
+    if (overflow_ < in_flight_limit()) return;
+    overflow_ = 0;
+    fill_unsafe(file_);
+  }
+
+  File& file_;
+  Dataset& dataset_;
+  std::optional<OpenedDataset> opened_;
+  void* handle_;
+  size_t overflow_ = 0;
+};
+
+// Gives the next dirty dataset.
+auto reserve_dataset(File& file, decltype(File::dirty)::iterator dirty, Scope scope) {
+  if (file.backlog() != nullptr) file.backlog()->pause();
+  Reserver reserver(file, *dirty->second);
+  reserver.take_all(scope);
+  reserver.close();
+  return dirty->second->pending.empty() ? file.dirty.erase(dirty) : std::next(dirty);
 }
 
-void drain_alone(File& file, Scope scope) {
-  for (auto next = file.dirty.begin(); next != file.dirty.end();) {
-    const auto dirty = next++;
-    drain_dataset(file, *dirty->second, scope);
-    if (dirty->second->pending.empty()) file.dirty.erase(dirty);
+void land_alone(File& file, Need need) {
+  if (file.backlog() == nullptr) return;
+  const bool is_long = file.config.drain != config::Drain::manual && file.backlog()->size() > kMostStagedParts;
+  need == Need::bytes || is_long ? fill_all(file) : fill_unsafe(file);
+  resume_filling(file);
+}
+
+// `land` is called once all is reserved.
+void reserve_all(File& file, const std::function<void()>& land) {
+  if (file.ranks) {
+    drain_with_ranks(file, land);
+  } else {
+    for (auto next = file.dirty.begin(); next != file.dirty.end();)
+      next = reserve_dataset(file, next, Scope::everything);
   }
+  file.ahead.clear();
+  file.ahead_bytes = 0;
+  Session::current().in_flight.forget(*file.staging);
+  file.staging->forget_overflow();
+  file.wants_drain = false;
+  if (!file.ranks) land();
 }
 
 void park(PendingChunk& pending, engine::Stager& stager) {
@@ -94,16 +151,30 @@ void limit_held_memory(Session& session) {
 
 }  // namespace
 
-void drain(File& file) {
-  if (file.writer != getpid() || (!file.ranks && file.dirty.empty())) return;
-  if (file.ranks) {
-    drain_with_ranks(file);
-  } else {
-    drain_alone(file, Scope::everything);
-  }
-  Session::current().in_flight.forget(*file.staging);
-  file.staging->forget_overflow();
-  file.wants_drain = false;
+void drain(File& file, Need need) {
+  if (!file.writable || file.writer != getpid()) return;
+  reserve_all(file, [&] { file.ranks ? fill_all(file) : land_alone(file, need); });
+}
+
+void commit(File& file, bool defers) {
+  if (!file.writable || file.writer != getpid()) return;
+  reserve_all(file, [&] {
+    if (!file.has_staged || file.backlog() == nullptr) {
+      file.on_disk = {.matters = true, .is_protected = file.on_disk.is_protected};
+      return;
+    }
+    // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
+    if (!file.on_disk.has_freed_room) defers ? fill_unsafe(file) : fill_all(file);
+    checkpoint(file);
+    defers ? fill_unsafe(file) : fill_all(file);
+  });
+}
+
+void flush(File& file) {
+  commit(file, file.defers());
+  if (!file.has_staged || file.backlog() == nullptr || file.writer != getpid()) return;
+  protect_metadata(file);
+  resume_filling(file);
 }
 
 void drain_unshared_files() {
@@ -112,19 +183,21 @@ void drain_unshared_files() {
   }
 }
 
-void settle(const Dataset& dataset) {
+void settle(const Dataset& dataset, Need need) {
   File* file = Session::current().staging_file(dataset);
-  if (file == nullptr) return;
+  if (file == nullptr || file->writer != getpid()) return;
   if (file->ranks) {
     file->ranks->log.catch_up();
     if (dataset.pending.empty() && !file->ranks->log.mentions(dataset.key.token)) return;
     throw std::runtime_error(
         "the dataset has staged data, which only all the ranks together can store: call H5Fflush first");
   }
-  const auto dirty = file->dirty.find(dataset.key.token);
-  if (dirty == file->dirty.end() || file->writer != getpid()) return;
-  drain_dataset(*file, *dirty->second, Scope::everything);
-  file->dirty.erase(dirty);
+  if (const auto dirty = file->dirty.find(dataset.key.token); dirty != file->dirty.end()) {
+    reserve_dataset(*file, dirty, Scope::everything);
+  } else if (need == Need::index || file->backlog() == nullptr || !file->backlog()->has_chunks_of(dataset.key.token)) {
+    return;
+  }
+  land_alone(*file, need);
 }
 
 void relieve(const File* in_step) {
@@ -136,13 +209,45 @@ void relieve(const File* in_step) {
       file.wants_drain = true;
       file.staging->spill_overflow();
     } else if (file.wants_drain) {
-      drain(file);
+      drain(file, Need::index);
     } else {
       config::log_debug("the tiers have no room for more of ", file.name, ": draining");
-      drain_alone(file, Scope::finished_chunks);
+      for (auto next = file.dirty.begin(); next != file.dirty.end();)
+        next = reserve_dataset(file, next, Scope::finished_chunks);
       file.staging->forget_overflow();
+      land_alone(file, Need::index);
     }
   }
+}
+
+void note_whole_chunk(File& file, const Dataset& dataset, const Coords& origin) {
+  if (file.uses_mpi || file.config.drain == config::Drain::manual || !file.can_reserve()) return;
+  file.ahead.push_back({dataset.key.token, origin, dataset.geometry.chunk_bytes()});
+  file.ahead_bytes += file.ahead.back().raw_size;
+}
+
+void drain_ahead(File& file) {
+  if (file.ahead_bytes < kLeastAheadBytes || file.writer != getpid()) return;
+  // Room that was freed may be the very room that a new chunk gets.
+  if (file.on_disk.has_freed_room) checkpoint(file);
+  const size_t before = file.ahead.size();
+  std::shared_ptr<Dataset> current;
+  std::optional<Reserver> reserver;
+  for (; !file.ahead.empty(); file.ahead.pop_front()) {
+    const auto& [token, origin, raw_size] = file.ahead.front();
+    const auto dirty = file.dirty.find(token);
+    const PendingChunk* pending = dirty == file.dirty.end() ? nullptr : dirty->second->find_pending(origin);
+    if (pending != nullptr && pending->whole) {
+      if (!pending->whole->is_ready()) break;
+      if (current != dirty->second) reserver.emplace(file, *(current = dirty->second));
+      reserver->take_if_new(origin);
+      if (current->pending.empty()) file.dirty.erase(dirty);
+    }
+    file.ahead_bytes -= raw_size;
+  }
+  if (reserver) reserver->close();
+  if (file.ahead.size() == before) return;
+  file.backlog()->size() > kMostStagedParts ? land_alone(file, Need::bytes) : resume_filling(file);
 }
 
 }  // namespace hcompress::vol

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "vol/commit.h"
 #include "vol/drain.h"
 #include "vol/message.h"
 #include "vol/pipeline.h"
@@ -31,6 +32,11 @@ struct Assignment {
   int owner;
   Stamp newest_stamp;
   std::vector<int> senders;
+};
+
+struct StagedSize {
+  uint64_t size;
+  uint64_t overflow;
 };
 
 using Round = std::vector<Assignment>;
@@ -97,7 +103,7 @@ std::vector<Round> plan_rounds(const AnnouncedDataset& dataset, int rank_count) 
 class DatasetDrain {
  public:
   DatasetDrain(File& file, const Token& token, size_t raw_size)
-      : file_(file), ranks_(*file.ranks->communicator), raw_size_(raw_size) {
+      : file_(file), ranks_(*file.ranks->communicator), token_(token), raw_size_(raw_size) {
     const auto dirty = file.dirty.find(token);
     if (dirty != file.dirty.end()) dataset_ = dirty->second.get();
     // Also where the program has it open, so that the ranks read the same metadata.
@@ -110,16 +116,18 @@ class DatasetDrain {
     ranks_.agree([&] {
       merge(round, received);
       for (const Assignment& chunk : round) {
-        if (is_own(chunk)) put<uint64_t>(own_sizes, pending(chunk).whole->get().size());
+        if (!is_own(chunk)) continue;
+        const engine::Staged& staged = pending(chunk).whole->get();
+        put(own_sizes, StagedSize{staged.size(), staged.overflow()});
       }
     });
     const std::vector<Buffer> sizes = ranks_.all_gather(own_sizes);
-    // Reserving can write metadata collectively, and ROMIO then rewrites the gaps between: nobody fills meanwhile.
-    std::vector<haddr_t> addresses;
-    ranks_.agree([&] { addresses = reserve(round, sizes); });
-    ranks_.agree([&] { fill(round, addresses); });
+    std::vector<const Coords*> in_memory;
+    ranks_.agree([&] { in_memory = reserve_all(round, sizes); });
+    if (in_memory.empty()) return;
+    fill_unsafe(file_);
     if (dataset_ == nullptr) return;
-    for (const Assignment& chunk : round) dataset_->pending.erase(*chunk.origin);
+    for (const Coords* origin : in_memory) dataset_->pending.erase(*origin);
   }
 
   void close() {
@@ -155,7 +163,7 @@ class DatasetDrain {
       const auto source = std::make_shared<ChunkSource>(dataset_->geometry, &pending(chunk));
       for (const int sender : chunk.senders) source->add_log(messages[sender].get_bytes());
       if (source->finished() != nullptr) continue;
-      source->add_file(opened_->get(), *chunk.origin);
+      source->add_file(*dataset_, opened_->get(), *chunk.origin);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(
           raw_size_, [this, source, merged] { *merged = file_.staging->stage(source->assemble(), dataset_->coding); },
@@ -166,34 +174,22 @@ class DatasetDrain {
     pipeline.finish();
   }
 
-  std::vector<haddr_t> reserve(const Round& round, const std::vector<Buffer>& sizes) {
+  // Gives the chunks that no tier had room for, on any rank.
+  std::vector<const Coords*> reserve_all(const Round& round, const std::vector<Buffer>& sizes) {
     std::vector<MessageReader> size_of(sizes.begin(), sizes.end());
-    std::vector<haddr_t> addresses;
-    Buffer never_read;
+    std::vector<const Coords*> in_memory;
     for (const Assignment& chunk : round) {
-      never_read.resize(size_of[chunk.owner].get<uint64_t>());
-      const auto address = file_.space.reserve(opened_->get(), *chunk.origin, never_read, raw_size_);
-      if (!address) throw std::runtime_error("this HDF5 does not let the connector reserve room for a chunk");
-      addresses.push_back(*address);
+      const auto [size, overflow] = size_of[chunk.owner].get<StagedSize>();
+      const engine::Staged* own = is_own(chunk) ? &pending(chunk).whole->get() : nullptr;
+      reserve(file_, opened_->get(), token_, *chunk.origin, size, raw_size_, dataset_, own);
+      if (overflow > 0) in_memory.push_back(chunk.origin);
     }
-    return addresses;
-  }
-
-  void fill(const Round& round, const std::vector<haddr_t>& addresses) {
-    Pipeline pipeline;
-    for (size_t index = 0; index < round.size(); ++index) {
-      if (!is_own(round[index])) continue;
-      const engine::Staged& staged = pending(round[index]).whole->get();
-      const auto stored = std::make_shared<Buffer>();
-      pipeline.add(
-          staged.size(), [&staged, stored] { *stored = staged.read(); },
-          [this, address = addresses[index], stored] { file_.space.fill(address, *stored); });
-    }
-    pipeline.finish();
+    return in_memory;
   }
 
   File& file_;
   Communicator& ranks_;
+  Token token_;
   size_t raw_size_;
   Dataset* dataset_ = nullptr;  // if this rank has written to it
   std::optional<OpenedDataset> opened_;
@@ -201,14 +197,16 @@ class DatasetDrain {
 
 }  // namespace
 
-void drain_with_ranks(File& file) {
+// Each rank keeps what it wrote until all can read it: should landing fail, the next drain starts over.
+void drain_with_ranks(File& file, const std::function<void()>& land) {
   for (const auto& [token, dataset] : announce(file)) {
     Session::current().cache.erase({file.number, token});
     DatasetDrain drain(file, token, dataset.raw_size);
     for (const Round& round : plan_rounds(dataset, file.ranks->communicator->size())) drain.run(round);
     drain.close();
-    file.dirty.erase(token);
   }
+  land();
+  for (const auto& [token, dataset] : std::exchange(file.dirty, {})) dataset->pending.clear();
   file.ranks->log.clear();
 }
 
@@ -226,7 +224,7 @@ void shrink_with_ranks(const Access& access, const Coords& extent) {
   ranks.agree([&] {
     for (size_t index = ranks.rank(); index < cut.size(); index += ranks.size()) {
       ChunkSource source(geometry, nullptr);
-      source.add_file(access.handle, cut[index]);
+      source.add_file(dataset, access.handle, cut[index]);
       Buffer elements = source.assemble();
       geometry.fill_outside(cut[index], extent, elements);
       engine::Staged staged = file.staging->stage(elements, dataset.coding);
@@ -239,6 +237,7 @@ void shrink_with_ranks(const Access& access, const Coords& extent) {
   for (size_t axis = 0; axis < extent.size(); ++axis) {
     if (extent[axis] < geometry.dims[axis]) whole_chunks[axis] = extent[axis] - extent[axis] % geometry.chunk[axis];
   }
+  note_freeing(file);
   ranks.agree([&] { set_extent(access.handle, whole_chunks); });
   ranks.agree([&] { set_extent(access.handle, extent); });
   dataset.geometry.dims = extent;

@@ -14,7 +14,9 @@ namespace hcompress::vol {
 // clang-format off
 #define HCOMPRESS_HDF5_FUNCTIONS(X)                                                                                   \
   X(H5atclose) X(H5allocate_memory)                                                                                   \
-  X(H5Dcreate_anon) X(H5Dread) X(H5Dwrite)                                                                            \
+  X(H5Dchunk_iter) X(H5Dcreate_anon) X(H5Dget_create_plist) X(H5Dget_space) X(H5Dget_type) X(H5Dread) X(H5Dwrite)     \
+  X(H5Fopen) X(H5Oopen_by_token) X(H5Ovisit3) X(H5Pget_page_buffer_size) X(H5Pset_fapl_sec2) X(H5Tencode)             \
+  X(H5VLobject)                                                                                                       \
   X(H5Eauto_is_v2) X(H5Eclear2) X(H5Eget_auto2) X(H5Epush2) X(H5Eset_auto2) X(H5Ewalk2) \
   X(H5Eget_current_stack) X(H5Eset_current_stack)                               \
   X(H5Fcreate) X(H5FDdriver_query) X(H5FDwrite) X(H5Idec_ref)                                                         \

@@ -1,8 +1,11 @@
 // H5Dread and H5Dwrite, for one dataset or several: each goes to the connector's own path or to the native one.
 #include <algorithm>
 
+#include "engine/closed_files.h"
 #include "vol/callbacks.h"
+#include "vol/commit.h"
 #include "vol/drain.h"
+#include "vol/leftovers.h"
 #include "vol/transfer.h"
 
 namespace hcompress::vol {
@@ -48,6 +51,8 @@ bool takes_over(const Call<Memory>& call, size_t index) {
   if (handle.is_virtual) {
     // HDF5 reaches the source datasets without the connector.
     drain_unshared_files();
+    for (const auto& closed : engine::ClosedFiles::all()) closed->conclude();
+    if (File* own = session.find_file(file_number(call.handles[index], H5I_DATASET))) complete_from_tiers(*own);
     if (call.kWrites) session.cache.clear();
   }
   File* file = handle.dataset ? session.staging_file(*handle.dataset) : nullptr;
@@ -58,18 +63,27 @@ bool takes_over(const Call<Memory>& call, size_t index) {
   // No function gives a selection back out of a transfer property list.
   const bool is_hidden = call.file_spaces[index] == H5S_PLIST;
   if (!collective) {
-    if (is_hidden) settle(dataset);
-    if (is_hidden && call.kWrites) session.cache.erase(dataset.key);
-    return !is_hidden;
+    if (!is_hidden) return true;
+    settle(dataset);
+    complete_from_tiers(*file);
+    if (call.kWrites && !file->ranks) expect_native_change(dataset);
+    return false;
   }
 
   constexpr unsigned kHidden = 1;
   constexpr unsigned kStaged = 2;
+  constexpr unsigned kCommitted = 4;
   const unsigned any =
-      file->ranks->communicator->bitwise_or((is_hidden ? kHidden : 0) | (dataset.pending.empty() ? 0 : kStaged));
+      file->ranks->communicator->bitwise_or((is_hidden ? kHidden : 0) | (dataset.pending.empty() ? 0 : kStaged) |
+                                            (file->backlog()->has_chunks_of(dataset.key.token) ? kCommitted : 0));
   const bool native = (any & kHidden) != 0;
-  if ((any & kStaged) != 0 && (native || !call.kWrites)) drain(*file);
-  if (native && call.kWrites) session.cache.erase(dataset.key);
+  if (!native && call.kWrites) return true;
+  if (!native && file->defers() && file->ranks->see_all_tiers) {
+    if ((any & kStaged) != 0) flush(*file);
+  } else if ((any & (kStaged | kCommitted)) != 0) {
+    drain(*file);
+  }
+  if (call.kWrites) expect_native_change(dataset);
   return !native;
 }
 

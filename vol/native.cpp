@@ -52,16 +52,6 @@ ChunkWrite chunk_write_as(const void* arguments) {
   return {write.offset, write.filter_mask, {static_cast<const uint8_t*>(write.buffer), write.size}};
 }
 
-// The calls that report a missing chunk without failing search the whole index.
-size_t stored_size(void* dataset, const Coords& origin) {
-  hsize_t size = 0;
-  H5VL_native_dataset_get_chunk_storage_size_t arguments{.offset = origin.data(), .size = &size};
-  if (dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE, &arguments) >= 0) return size;
-  const std::string cause = take_error();
-  if (cause.find("not allocated") != std::string::npos) return 0;
-  throw std::runtime_error("cannot look up a chunk: " + cause);
-}
-
 }  // namespace
 
 FileNumber file_number(void* object, H5I_type_t type) {
@@ -99,6 +89,21 @@ unsigned file_intent(void* file) {
   return flags;
 }
 
+bool has_open_objects(void* file) {
+  size_t count = 0;
+  constexpr unsigned kKinds = H5F_OBJ_DATASET | H5F_OBJ_GROUP | H5F_OBJ_DATATYPE | H5F_OBJ_ATTR;
+  file_get(file, {.op_type = H5VL_FILE_GET_OBJ_COUNT, .args = {.get_obj_count = {kKinds, &count}}});
+  return count > 0;
+}
+
+Id native_access_properties() {
+  constexpr const char* kAction = "select the native connector";
+  Id access(h5().H5Pcreate(*h5().H5P_CLS_FILE_ACCESS_ID_g), kAction);
+  const Id native(h5().H5VLget_connector_id_by_value(H5_VOL_NATIVE), kAction);
+  check(h5().H5Pset_vol(access, native, nullptr), kAction);
+  return access;
+}
+
 Id dataset_properties(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_DCPL); }
 
 Id dataset_access_properties(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_DAPL); }
@@ -123,13 +128,27 @@ ChunkWrite chunk_write_from(const void* arguments) {
   return h5().is_version_2() ? chunk_write_as<size_t>(arguments) : chunk_write_as<uint32_t>(arguments);
 }
 
-StoredChunk read_chunk(void* dataset, const Coords& origin) {
-  size_t size = stored_size(dataset, origin);
-  StoredChunk chunk{.bytes = Buffer(size)};
-  if (size == 0) return chunk;
+// The calls that report a missing chunk without failing search the whole index.
+size_t stored_size(void* dataset, const Coords& origin) {
+  hsize_t size = 0;
+  H5VL_native_dataset_get_chunk_storage_size_t arguments{.offset = origin.data(), .size = &size};
+  if (dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE, &arguments) >= 0) return size;
+  const std::string cause = take_error();
+  if (cause.find("not allocated") != std::string::npos) return 0;
+  throw std::runtime_error("cannot look up a chunk: " + cause);
+}
+
+void read_chunk(void* dataset, const Coords& origin, StoredChunk& chunk) {
+  size_t size = chunk.bytes.size();
+  if (size == 0) return;
   ChunkReadArguments arguments{origin.data(), 0, chunk.bytes.data(), &size};
   check(dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_READ, &arguments), "read a chunk");
   chunk.filtered = (arguments.filter_mask & 1) == 0;
+}
+
+StoredChunk read_chunk(void* dataset, const Coords& origin) {
+  StoredChunk chunk{.bytes = Buffer(stored_size(dataset, origin))};
+  read_chunk(dataset, origin, chunk);
   return chunk;
 }
 

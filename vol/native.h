@@ -1,6 +1,7 @@
 // The connector's own calls on native objects. All throw with HDF5's reason.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "vol/geometry.h"
@@ -21,6 +22,8 @@ ObjectInfo object_info(void* object, H5I_type_t type);
 std::string object_path(void* object, H5I_type_t type);  // empty where it has none
 std::string file_name(void* object, H5I_type_t type);
 unsigned file_intent(void* file);
+bool has_open_objects(void* file);
+Id native_access_properties();
 
 Id dataset_properties(void* dataset);
 Id dataset_access_properties(void* dataset);
@@ -47,10 +50,16 @@ struct ChunkWrite {
 ChunkWrite chunk_write_from(const void* arguments);
 
 struct StoredChunk {
-  Buffer bytes;  // empty if the file has no such chunk
+  Buffer bytes{};
   bool filtered = true;
+  std::function<Buffer()> staged{};  // gives the bytes instead, on any thread
+
+  bool exists() const { return !bytes.empty() || staged; }
 };
 
+size_t stored_size(void* dataset, const Coords& origin);  // 0 if the file has no such chunk
+// Into `chunk.bytes`, which has that size.
+void read_chunk(void* dataset, const Coords& origin, StoredChunk& chunk);
 StoredChunk read_chunk(void* dataset, const Coords& origin);
 void write_chunk(void* dataset, const Coords& origin, ByteView bytes);
 

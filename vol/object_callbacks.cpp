@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "vol/callbacks.h"
+#include "vol/commit.h"
 #include "vol/drain.h"
+#include "vol/leftovers.h"
 
 namespace hcompress::vol {
 namespace {
@@ -21,6 +23,7 @@ void prepare_to_unlink(void* object, H5I_type_t type) {
   drain_around(object, type);
   Session::current().cache.clear();
   expect_unlinked(object, type);
+  if (File* file = file_of(object, type)) note_freeing(*file);
 }
 
 }  // namespace
@@ -83,7 +86,9 @@ herr_t object_copy(void* source, const H5VL_loc_params_t* source_location, const
     from->ranks->log.catch_up();
     if (!from->ranks->log.empty())
       throw std::runtime_error("the source file has staged data: call H5Fflush on it first");
+    if (from->ranks->has_backlog) throw std::runtime_error("the source file has staged data: close it first");
   }
+  if (from != nullptr) complete_from_tiers(*from);
   return h5().native().object_cls.copy(source, source_location, source_name, destination, destination_location,
                                        destination_name, copying, link_creation, transfer, request);
 }
@@ -97,7 +102,8 @@ herr_t object_specific(void* object, const H5VL_loc_params_t* location, H5VL_obj
   if ((operation == H5VL_OBJECT_FLUSH || operation == H5VL_OBJECT_REFRESH) && location->obj_type == H5I_DATASET) {
     Session& session = Session::current();
     if (const std::shared_ptr<Dataset> dataset = session.handle(object).dataset) {
-      settle(*dataset);
+      File* file = session.staging_file(*dataset);
+      operation == H5VL_OBJECT_FLUSH&& file != nullptr && !file->ranks ? flush(*file) : settle(*dataset);
       session.cache.erase(dataset->key);
     }
   }

@@ -16,7 +16,7 @@ class Fetch {
     if (is_cacheable_) cached_ = Session::current().cache.find(dataset_.key, plan.origin);
     if (cached_ != nullptr) return;
     source_.emplace(dataset_.geometry, dataset_.find_pending(plan.origin));
-    source_->add_file(access.handle, plan.origin);
+    source_->add_file(dataset_, access.handle, plan.origin);
     source_->add_pieces(of_others);
   }
 
@@ -72,6 +72,7 @@ void read_selection(const Access& access, const Selection& selection, Conversion
   auto* out = static_cast<uint8_t*>(memory);
   if (access.file.ranks) access.file.ranks->log.catch_up();
 
+  engine::note_activity();
   Pipeline pipeline;
   for (const ChunkPlan& plan : selection.chunks) {
     const auto fetch = std::make_shared<Fetch>(access, plan);
@@ -94,6 +95,7 @@ void read_selection(const Access& access, const Selection& selection, Conversion
     }
   }
   pipeline.finish();
+  engine::note_activity();
 }
 
 Buffer read_packed(const Access& access, const ChunkPlan& plan) {

@@ -3,8 +3,21 @@
 #include <mutex>
 
 #include "config/log.h"
+#include "vol/commit.h"
 
 namespace hcompress::vol {
+
+namespace {
+
+// Finding a path can mean searching the file, so that is put off where it can be. Ranks cannot: it may be collective.
+void configure(void* handle, Dataset& dataset, const File& file) {
+  if (!file.writable) return;
+  if (file.ranks || !file.config.datasets.rules.empty()) note_path(handle, dataset);
+  dataset.coding.redundancy =
+      engine::Redundancy::of(file.config.compression_for(dataset.record->path), file.config.tiers.size());
+}
+
+}  // namespace
 
 void File::pass_through(const std::string& reason) {
   passes_through = true;
@@ -49,6 +62,7 @@ const Session::Handle& Session::handle(void* dataset) {
     if (auto described = describe_dataset(dataset, properties)) {
       added.dataset = share(std::move(described));
       added.dataset->handles.push_back(dataset);
+      if (const File* file = find_file(added.dataset->key.file)) configure(dataset, *added.dataset, *file);
     }
   }
   return handles_[dataset] = std::move(added);
@@ -74,11 +88,19 @@ void Session::remove_handle(void* dataset) noexcept {
   if (state.handles.empty()) open_datasets_.erase(state.key);
 }
 
+void Session::for_each_open_dataset(FileNumber file, void (*visit)(void*, Dataset&)) {
+  for (auto next = open_datasets_.lower_bound({file, {}}); next != open_datasets_.end() && next->first.file == file;
+       ++next) {
+    if (next->second->was_written) visit(next->second->handles.front(), *next->second);
+  }
+}
+
 void Session::remove_file(FileNumber number) noexcept {
   const auto removed = files.extract(number);
   if (removed.empty()) return;
   for (const auto& [token, dataset] : removed.mapped().dirty) dataset->pending.clear();
   in_flight.forget(*removed.mapped().staging);
+  removed.mapped().staging->stager().publish_report();
   cache.clear();
 }
 

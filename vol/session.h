@@ -3,11 +3,14 @@
 
 #include <sys/types.h>
 
+#include <deque>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <unordered_map>
 
+#include "engine/deposits.h"
 #include "vol/chunk_cache.h"
 #include "vol/chunk_space.h"
 #include "vol/dataset.h"
@@ -23,6 +26,23 @@ struct Ranks {
   std::unique_ptr<Communicator> communicator;
   WriteLog log;
   bool atomic = false;
+  bool see_all_tiers = false;  // of the others too
+  bool has_backlog = false;    // any of them
+};
+
+// How the file on disk, as of its last flush, differs from what HDF5 has in memory.
+struct OnDisk {
+  bool matters = false;       // it existed, or was flushed
+  bool is_protected = false;  // from evictions
+  bool has_freed_room = false;
+  std::set<Token> lacks{};  // datasets
+  size_t datasets_behind = 0;
+};
+
+struct WholeChunk {
+  Token dataset;
+  Coords origin;
+  size_t raw_size;
 };
 
 // Lives while the program has a handle to the file. Objects that outlive those, or that were reached through an
@@ -30,19 +50,32 @@ struct Ranks {
 struct File {
   FileNumber number = 0;
   std::string name;
+  std::string path;  // absolute
   config::Config config;
   std::shared_ptr<Staging> staging;
   ChunkSpace space;
   std::unique_ptr<Ranks> ranks;
   std::vector<void*> handles;
   std::map<Token, std::shared_ptr<Dataset>> dirty;
+  std::deque<WholeChunk> ahead;  // that may be drained before the next flush
+  size_t ahead_bytes = 0;
+  OnDisk on_disk;
+  std::shared_ptr<engine::DepositReader> deposits;
   pid_t writer = 0;  // a forked child leaves its parent's writes to the parent
   bool writable = false;
   bool uses_mpi = false;
   bool passes_through = false;
+  bool has_staged = false;  // ever, and so is synced at each flush
+  bool expects_markers = false;
   bool wants_drain = false;        // at the first chance
   bool may_have_unlinked = false;  // objects that closing will delete
 
+  // Null unless the file is writable, and its driver is HDF5's default or MPI-IO.
+  engine::Backlog* backlog() const { return staging->backlog(); }
+  bool can_reserve() const { return backlog() != nullptr && space.can_reserve(); }
+  bool defers() const { return config.drain != config::Drain::close; }
+  // Runs `local`. With ranks, it throws on all of them or on none.
+  void together(const std::function<void()>& local) const { ranks ? ranks->communicator->agree(local) : local(); }
   void pass_through(const std::string& reason);
 };
 
@@ -71,6 +104,9 @@ class Session {
   const Handle* known_handle(void* dataset) const;
   void add_plain_handle(void* dataset) { handles_[dataset] = {}; }
   void remove_handle(void* dataset) noexcept;
+
+  // Those that this process has written to.
+  void for_each_open_dataset(FileNumber file, void (*visit)(void* handle, Dataset& dataset));
 
   // Drops whatever is still staged for it.
   void remove_file(FileNumber number) noexcept;

@@ -35,9 +35,6 @@ config::Config load_settings(hid_t access_properties) {
   check(h5().H5Pget_vol_info(access_properties, &information), "read the connector's settings");
   const std::unique_ptr<void, decltype(&free_settings)> owned(information, free_settings);
   config::Config config = config::load(configuration_path(text_of(information)));
-  if (config.drain != config::Drain::close) {
-    throw std::invalid_argument("this version drains only at flush and close: set `drain: close` in the configuration");
-  }
   engine::thread_count();  // refuses a bad HCOMPRESS_THREADS now, and not at the first write
   return config;
 }

@@ -18,8 +18,18 @@ constexpr size_t kJobOverhead = 1024;
 }  // namespace
 
 engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
-  if (coding.adapts) return stager_.stage(elements, coding.layout, coding.options);
-  return stager_.stage_as_filter(elements, coding.layout, coding.options);
+  const auto stage = coding.adapts ? &engine::Stager::stage : &engine::Stager::stage_as_filter;
+  engine::Staged staged = std::invoke(stage, *stager_, elements, coding.layout, coding.options, coding.redundancy);
+  if (backlog_) backlog_->watch(staged);
+  return staged;
+}
+
+void Staging::open_backlog() {
+  backlog_ = std::make_shared<engine::Backlog>(stager_, stager_->storage().open_destination(stager_->file(), true));
+}
+
+void Staging::inherit_backlog() {
+  if (backlog_) backlog_ = backlog_->inherit();
 }
 
 void Staging::count_overflow(const std::shared_ptr<StagedChunk>& chunk) {
@@ -33,7 +43,7 @@ bool Staging::is_overflowing() const { return overflow_ >= kOverflowLimit; }
 
 void Staging::spill_overflow() {
   for (const auto& held : overflowed_) {
-    if (const auto chunk = held.lock()) stager_.spill(chunk->get());
+    if (const auto chunk = held.lock()) stager_->spill(chunk->get());
   }
   forget_overflow();
 }

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/stager.h"
+#include "engine/backlog.h"
 
 namespace hcompress::vol {
 
@@ -17,14 +17,21 @@ struct Coding {
   engine::Options options;
   // Where the program chose the filter and its options, the bytes are the filter's own, whatever the tiers are like.
   bool adapts = false;
+  engine::Redundancy redundancy{};
 };
 
 // One file's way into the tiers.
 class Staging {
  public:
-  Staging(const config::Config& config, const std::string& file, int rank) : stager_(config, file, rank) {}
+  Staging(const config::Config& config, const std::string& file, int rank)
+      : stager_(std::make_shared<engine::Stager>(config, file, rank)) {}
 
-  engine::Stager& stager() { return stager_; }
+  engine::Stager& stager() { return *stager_; }
+  const std::shared_ptr<engine::Stager>& shared_stager() const { return stager_; }
+  engine::Backlog* backlog() const { return backlog_.get(); }
+  // Both while no worker is staging. The second is for a forked child that starts to write.
+  void open_backlog();
+  void inherit_backlog();
   // Any thread may call it.
   engine::Staged stage(ByteView elements, const Coding& coding);
 
@@ -35,7 +42,8 @@ class Staging {
   void forget_overflow();
 
  private:
-  engine::Stager stager_;
+  std::shared_ptr<engine::Stager> stager_;
+  std::shared_ptr<engine::Backlog> backlog_;
   std::vector<std::weak_ptr<StagedChunk>> overflowed_;
   size_t overflow_ = 0;
 };

@@ -4,7 +4,9 @@
 
 #include "engine/compress.h"
 #include "vol/callbacks.h"
+#include "vol/commit.h"
 #include "vol/drain.h"
+#include "vol/stored_chunk.h"
 #include "vol/transfer.h"
 
 namespace hcompress::vol {
@@ -35,7 +37,7 @@ uint64_t unfiltered_storage_size(void* handle, const Dataset& dataset, hid_t tra
   const Geometry& geometry = dataset.geometry;
   hsize_t chunks = chunks_in_extent(geometry);
   if (file_with_ranks(dataset) == nullptr && !(dataset.disguise.was_contiguous && !dataset.pending.empty())) {
-    settle(dataset);
+    settle(dataset, Need::index);
     Arguments arguments{.get_num_chunks = {.space_id = H5S_ALL, .nchunks = &chunks}};
     check(pass_on(handle, H5VL_NATIVE_DATASET_GET_NUM_CHUNKS, arguments, transfer), "count the chunks");
   }
@@ -77,6 +79,15 @@ void write_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& datase
   }
 }
 
+void answer_chunk_read(ByteView bytes, ChunkReadArguments& read) {
+  read.filter_mask = 0;
+  size_t* room = h5().is_version_2() ? read.buffer_size : nullptr;
+  if (read.buffer != nullptr && (room == nullptr || *room >= bytes.size())) {
+    std::ranges::copy(bytes, static_cast<uint8_t*>(read.buffer));
+  }
+  if (room != nullptr) *room = bytes.size();
+}
+
 void read_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& dataset, ChunkReadArguments& read) {
   const Geometry& geometry = dataset->geometry;
   const Coords origin = origin_of(read.offset, geometry);
@@ -85,16 +96,22 @@ void read_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& dataset
     elements = read_packed({handle, dataset, *file}, whole_chunk(origin, geometry).chunks.front());
   } else {
     ChunkSource source(geometry, dataset->find_pending(origin));
-    source.add_file(handle, origin);
+    source.add_file(*dataset, handle, origin);
     if (!source.exists()) throw std::invalid_argument("chunk storage is not allocated");
     elements = source.assemble();
   }
-  read.filter_mask = 0;
-  size_t* room = h5().is_version_2() ? read.buffer_size : nullptr;
-  if (read.buffer != nullptr && (room == nullptr || *room >= elements.size())) {
-    std::ranges::copy(elements, static_cast<uint8_t*>(read.buffer));
-  }
-  if (room != nullptr) *room = elements.size();
+  answer_chunk_read(elements, read);
+}
+
+// False where HDF5 is to answer.
+bool read_staged_chunk(void* handle, const Dataset& dataset, ChunkReadArguments& read) {
+  const File* file = Session::current().find_file(dataset.key.file);
+  const Coords origin(read.offset, read.offset + dataset.geometry.dims.size());
+  if (file == nullptr || !dataset.geometry.has_chunk(origin)) return false;
+  const StoredChunk chunk = fetch_chunk(dataset, handle, origin, true);
+  if (!chunk.exists() || !chunk.filtered) return false;
+  answer_chunk_read(chunk.staged ? ByteView(chunk.staged()) : ByteView(chunk.bytes), read);
+  return true;
 }
 
 herr_t iterate_unfiltered_chunks(void* handle, const Arguments& asked, hsize_t chunk_bytes, hid_t transfer) {
@@ -129,7 +146,8 @@ herr_t answer_as_unfiltered(void* handle, const std::shared_ptr<Dataset>& datase
   const bool tells_addresses = operation != H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE &&
                                operation != H5VL_NATIVE_DATASET_GET_NUM_CHUNKS &&
                                operation != H5VL_NATIVE_DATASET_GET_CHUNK_INDEX_TYPE;
-  if (tells_addresses || file_with_ranks(*dataset) == nullptr) settle(*dataset);
+  if (tells_addresses || file_with_ranks(*dataset) == nullptr)
+    settle(*dataset, tells_addresses ? Need::bytes : Need::index);
   if (operation == H5VL_NATIVE_DATASET_CHUNK_ITER)
     return iterate_unfiltered_chunks(handle, arguments, chunk_bytes, transfer);
   if (pass_on(handle, operation, arguments, transfer) < 0) return -1;
@@ -172,7 +190,7 @@ herr_t dataset_get(void* handle, H5VL_dataset_get_args_t* arguments, hid_t trans
     *arguments->args.get_space_status.status =
         is_allocated ? H5D_SPACE_STATUS_ALLOCATED : H5D_SPACE_STATUS_NOT_ALLOCATED;
   } else {
-    if (what == H5VL_DATASET_GET_STORAGE_SIZE || file_with_ranks(*dataset) == nullptr) settle(*dataset);
+    if (what == H5VL_DATASET_GET_STORAGE_SIZE || file_with_ranks(*dataset) == nullptr) settle(*dataset, Need::index);
     return pass_on();
   }
   return 0;
@@ -191,8 +209,13 @@ herr_t dataset_optional(void* handle, H5VL_optional_args_t* arguments, hid_t tra
       write_chunk_with_ranks(handle, dataset, chunk_write_from(arguments->args));
       return 0;
     }
-    if (operation != H5VL_NATIVE_DATASET_GET_CHUNK_INDEX_TYPE) settle(*dataset);
-    if (operation == H5VL_NATIVE_DATASET_CHUNK_WRITE) session.cache.erase(dataset->key);
+    const bool reads = operation == H5VL_NATIVE_DATASET_CHUNK_READ;
+    const bool counts =
+        operation == H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE || operation == H5VL_NATIVE_DATASET_GET_NUM_CHUNKS;
+    if (operation != H5VL_NATIVE_DATASET_GET_CHUNK_INDEX_TYPE)
+      settle(*dataset, reads || counts ? Need::index : Need::bytes);
+    if (reads && read_staged_chunk(handle, *dataset, *static_cast<ChunkReadArguments*>(arguments->args))) return 0;
+    if (operation == H5VL_NATIVE_DATASET_CHUNK_WRITE) expect_native_change(*dataset);
   }
   return h5().native().dataset_cls.optional(handle, arguments, transfer, request);
 }

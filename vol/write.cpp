@@ -71,10 +71,12 @@ class Writer {
       }
       bytes_left_ -= plan.elements * geometry_.element_size;
       relieve(in_step_);
+      drain_ahead(file_);
     }
     pipeline.finish();
     prepared_.clear();
     relieve(in_step_);
+    drain_ahead(file_);
   }
 
  private:
@@ -117,12 +119,14 @@ class Writer {
           pending_at(plan.origin).replace(chunk, stamp);
           session_.cache.erase(dataset_.key, plan.origin);
           file_.staging->count_overflow(chunk);
+          note_whole_chunk(file_, dataset_, plan.origin);
         });
   }
 
   void stage_later(const Coords& origin, Buffer elements, Stamp stamp) {
     auto chunk = session_.in_flight.start(file_.staging, std::move(elements), dataset_.coding);
     pending_at(origin).replace(std::move(chunk), stamp);
+    note_whole_chunk(file_, dataset_, origin);
   }
 
   void add_piece(const ChunkPlan& plan, Stamp stamp) {
@@ -149,7 +153,7 @@ class Writer {
     ChunkSource source(geometry_, &pending);
     if (source.elements_in_pieces() < geometry_.usable_elements(origin)) {
       if (file_.ranks && !pending.whole) return;  // the rest may be for other ranks to write
-      source.add_file(access_.handle, origin);
+      source.add_file(dataset_, access_.handle, origin);
     }
     stage_later(origin, source.assemble(), pending.newest_stamp);
   }
@@ -191,7 +195,8 @@ void write_in_step(File& file, Writer& writer) {
 void write_selection(const Access& access, const Selection& selection, Conversion& conversion, const void* memory,
                      bool collective) {
   File& file = access.file;
-  file.writer = getpid();
+  if (std::exchange(file.writer, getpid()) != getpid()) file.staging->inherit_backlog();
+  access.dataset->was_written = true;
   Writer writer(access, selection, conversion, memory, collective);
   if (!file.ranks) {
     writer.write(0);

@@ -103,19 +103,27 @@ class Run {
     for (auto& [name, dataset] : datasets_) dataset.handles.clear();
     files_[kTested].close();
     barrier();
-    files_[kTested] = H5Fopen(path_.c_str(), H5F_ACC_RDONLY, without_connector());
+    // What `drain: background` or `manual` has left is read from the tiers, until opening to write completes the file.
+    check_through(access_, when);
+    Id(H5Fopen(path_.c_str(), H5F_ACC_RDWR, access_)).close();
+    barrier();
     is_through_connector_ = false;
+    check_through(without_connector(), when);
+  }
+
+ private:
+  void check_through(hid_t access, const std::string& when) {
+    files_[kTested] = H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access);
     for (auto& [name, dataset] : datasets_) {
       context = when + name;
       const Id stored = open(kTested, name);
-      REQUIRE(has_filter(stored) == dataset.is_compressed);
+      REQUIRE(is_through_connector_ || has_filter(stored) == dataset.is_compressed);
       REQUIRE(read_matches(stored, name, dataset, simple_space(dataset.dims), H5P_DEFAULT) == true);
     }
     files_[kTested].close();
     barrier();
   }
 
- private:
   void barrier() const {
     if (comm_ != MPI_COMM_NULL) MPI_Barrier(comm_);
   }

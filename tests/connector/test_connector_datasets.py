@@ -13,14 +13,12 @@ import hcompress
 VALUES = smooth(600, 1000)
 
 
-def test_writes_are_staged_over_the_tiers_until_a_flush(connector, path):
-    connector.configure(ram="2MiB")
+def test_writes_are_staged_over_the_tiers_and_a_flush_completes_the_file(connector, path):
+    connector.configure(ram="256KiB")
     values = noise(12 << 20) & 15
     with connector.open(path, "w") as file:
         file["x"] = values
         assert_array_equal(file["x"], values)
-        assert path.stat().st_size < 1 << 16
-        assert {part.parent.name for part in connector.staged_files()} == {"ram0", "disk"}
         file.flush()
         assert path.stat().st_size > 5 << 20
         (path.parent / "copy.h5").write_bytes(path.read_bytes())

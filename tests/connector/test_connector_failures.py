@@ -15,9 +15,8 @@ VALUES = smooth(600, 1000)
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"drain": "background"}, "drain: close"),
-        ({"drain": "manual"}, "drain: close"),
-        ({"replicas": 2}, "replicas"),
+        ({"drain": "later"}, "later"),
+        ({"replicas": 6}, "replicas"),
         ({"codec": "zsdt"}, "zsdt"),
         ({"priorty": "fast"}, "priorty"),
         ({"ram": "plenty"}, "plenty"),
@@ -90,9 +89,9 @@ def test_a_tier_fills_and_then_the_destination_in_the_middle_of_a_drain(connecto
     if overwrites:
         dataset[:] = values & 1
         file.flush()
-    dataset[:] = values
-    assert_array_equal(dataset, values)
     with files_limited_to(8 << 20):
+        dataset[:] = values
+        assert_array_equal(dataset, values)
         with pytest.raises((OSError, RuntimeError), match="File too large"):
             file.flush()
         assert_array_equal(dataset, values)

@@ -13,16 +13,30 @@ STEPS = 150
 
 @pytest.fixture
 def small_tiers(connector):
-    connector.configure(ram="256KiB", disk="512KiB", min_size=0, priority="fast")
-    yield connector
+    def configure(**more):
+        connector.configure(ram="256KiB", disk="512KiB", min_size=0, priority="fast", **more)
+        return connector
+
+    yield configure
     assert all(connector.bytes_taken(tier) > 0 for tier in ("ram", "disk", "destination"))
 
 
-def test_serially(small_tiers, hdf5):
-    small_tiers.run(hdf5.program("random_operations"), "random.h5", 0, 12 * TIMES, STEPS, seconds=120 * TIMES)
+@pytest.mark.parametrize(("drain", "first_seed"), [("close", 0), ("background", 1000), ("manual", 2000)])
+def test_serially(small_tiers, hdf5, drain, first_seed):
+    command = [hdf5.program("random_operations"), "random.h5", first_seed, 4 * TIMES, STEPS]
+    small_tiers(drain=drain).run(*command, seconds=120 * TIMES)
 
 
-@pytest.mark.parametrize(("ranks", "io"), [(2, "ompio"), (3, "^ompio"), (4, "^ompio"), (5, "ompio")])
-def test_on_ranks(small_tiers, hdf5, ranks, io):
+@pytest.mark.parametrize("replication", ["sync", "async"])
+def test_with_replicas(connector, hdf5_1, replication):
+    connector.configure(ram="1MiB", min_size=0, drain="manual", replicas=2, replication=replication)
+    connector.run(hdf5_1.program("random_operations"), "random.h5", 3000, 2 * TIMES, STEPS, seconds=120 * TIMES)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "io", "drain"),
+    [(2, "ompio", "manual"), (3, "^ompio", "background"), (4, "^ompio", "close"), (5, "ompio", "close")],
+)
+def test_on_ranks(small_tiers, hdf5, ranks, io, drain):
     command = [*hdf5.on_ranks(ranks, "random_operations"), "random.h5", 10000 * ranks, 2 * TIMES, STEPS, "mpi"]
-    small_tiers.run(*command, env={"OMPI_MCA_io": io}, seconds=120 * TIMES)
+    small_tiers(drain=drain).run(*command, env={"OMPI_MCA_io": io}, seconds=120 * TIMES)

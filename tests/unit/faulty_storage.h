@@ -26,6 +26,15 @@ class FaultyStorage final : public tiers::Storage {
   std::unique_ptr<tiers::File> open(const std::string& path) override {
     return std::make_unique<File>(*this, path, real("open", path).open(path));
   }
+  std::unique_ptr<tiers::File> open_destination(const std::string& path, bool writable) override {
+    return std::make_unique<File>(*this, path, real("open", path).open_destination(path, writable));
+  }
+  std::vector<std::string> directories_of_ranks(const std::string& path) override {
+    return real("list", path).directories_of_ranks(path);
+  }
+  std::optional<tiers::FileStatus> status(const std::string& path) override {
+    return real("status", path).status(path);
+  }
   void rename(const std::string& from, const std::string& to) override { real("rename", from).rename(from, to); }
   void remove(const std::string& path) override { real("remove", path).remove(path); }
   bool abandoned(const std::string& path) override { return real("abandoned", path).abandoned(path); }
@@ -39,6 +48,10 @@ class FaultyStorage final : public tiers::Storage {
     void read(uint64_t offset, std::span<uint8_t> out) override { real("read").read(offset, out); }
     void resize(uint64_t size) override { real("resize").resize(size); }
     void sync() override { real("sync").sync(); }
+    void start_sync(uint64_t offset, uint64_t size) override { file_->start_sync(offset, size); }
+    tiers::FileStatus status() override { return real("status").status(); }
+    tiers::Locking try_lock(tiers::Lock lock) override { return file_->try_lock(lock); }
+    void unlock() noexcept override { file_->unlock(); }
 
    private:
     tiers::File& real(std::string_view operation) {

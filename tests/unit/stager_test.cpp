@@ -59,6 +59,7 @@ TEST_CASE_METHOD(StagerFixture, "a chunk is split over the tiers and reads back 
     Stager stager = open();
     staged = stager.stage(chunk, integers(values), options);
     const engine::StagingReport totals = stager.report();
+    stager.publish_report();
     CHECK(totals.raw_bytes == chunk.size());
     CHECK(totals.stored_bytes == staged.size());
     CHECK(totals.tiers[0].stored_bytes <= 200 * kKiB);
@@ -199,5 +200,4 @@ TEST_CASE("a stager refuses what it cannot do", "[stager]") {
   CHECK_THROWS_WITH(Stager(config::parse("codec: zsdt"), "f.h5"), ContainsSubstring("unknown codec 'zsdt'"));
   CHECK_THROWS_WITH(Stager(config::parse("datasets: {rules: {match: a, transform: b}}"), "f.h5"),
                     ContainsSubstring("unknown transform"));
-  CHECK_THROWS_WITH(Stager(config::parse("replicas: 2"), "f.h5"), ContainsSubstring("replicas"));
 }

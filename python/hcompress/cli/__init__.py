@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from hcompress.cli import advise, env, inspect, profile, repack, run, verify
+from hcompress.cli import advise, drain, env, inspect, profile, repack, run, status, verify
 
 _COMMANDS = {
     "run": run,
@@ -12,6 +12,8 @@ _COMMANDS = {
     "advise": advise,
     "repack": repack,
     "inspect": inspect,
+    "status": status,
+    "drain": drain,
     "verify": verify,
     "profile": profile,
 }
@@ -33,7 +35,7 @@ def main() -> int:
     if arguments.command not in ("run", "env") and os.environ.pop("HDF5_VOL_CONNECTOR", ""):
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     try:
-        status: int = _COMMANDS[arguments.command].run(arguments)
+        exit_status: int = _COMMANDS[arguments.command].run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -43,4 +45,4 @@ def main() -> int:
         return 1
     except KeyboardInterrupt:
         return 130
-    return status
+    return exit_status

@@ -1,0 +1,197 @@
+#include "engine/caretaker.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "config/log.h"
+
+namespace hcompress::engine {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// Shorter gaps are part of a burst.
+constexpr auto kQuietTime = 100ms;
+// One sync of the journal covers this much, and a burst that starts meanwhile waits for no more.
+constexpr size_t kBatchBytes = size_t{4} << 20;
+constexpr size_t kBatchChunks = 256;
+
+std::atomic<Clock::time_point> last_activity;
+
+bool is_crowded(const Level& level) {
+  return level.capacity - std::min(level.free, level.capacity) > level.capacity / 4;
+}
+
+}  // namespace
+
+void note_activity() { last_activity.store(Clock::now(), std::memory_order_relaxed); }
+
+Caretaker::Caretaker(std::shared_ptr<Stager> stager, std::shared_ptr<Ledger> ledger)
+    : stager_(std::move(stager)), ledger_(std::move(ledger)) {}
+
+void Caretaker::watch(const Staged& chunk) {
+  note_activity();
+  if (process_ != getpid() || stager_->config().tiers.size() < 2) return;
+  const Watched watched = chunk.state();
+  const Redundancy& redundancy = chunk.state()->redundancy;
+  if (redundancy.wanted > 1) {
+    chunk.state()->on_damage = [self = weak_from_this(), watched] {
+      if (const auto caretaker = self.lock()) caretaker->mend_later(watched);
+    };
+    if (redundancy.is_deferred) mend_later(watched);
+  }
+  std::unique_lock lock(mutex_);
+  if (watched_.size() >= prune_at_) {
+    std::erase_if(watched_, [](const Watched& one) { return one.expired(); });
+    prune_at_ = 2 * watched_.size() + kBatchChunks;
+  }
+  watched_.push_back(watched);
+  if (std::exchange(is_awake_, true)) return;
+  lock.unlock();
+  wake();
+}
+
+void Caretaker::mend_later(const Watched& chunk) {
+  if (process_ != getpid()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    to_mend_.push_back(chunk);
+  }
+  wake();
+}
+
+void Caretaker::wake() {
+  Chores::tending().post(this, [self = shared_from_this()] { return self->step(); });
+}
+
+bool Caretaker::has_replicas_to_make() {
+  const std::scoped_lock lock(mutex_);
+  return !to_mend_.empty();
+}
+
+void Caretaker::make_replicas_now() {
+  const std::scoped_lock working(working_);
+  while (!is_stopped_ && mend_some()) {
+  }
+}
+
+void Caretaker::stop() {
+  const std::scoped_lock working(working_);
+  is_stopped_ = true;
+}
+
+Chores::Next Caretaker::step() {
+  const std::scoped_lock working(working_);
+  if (is_stopped_) return std::nullopt;
+  if (mend_some()) return 0ms;
+  if (Clock::now() < last_activity.load(std::memory_order_relaxed) + kQuietTime) return kQuietTime / 2;
+  if (to_move_.empty()) {
+    const std::scoped_lock lock(mutex_);
+    // What came down one tier may have to go down another.
+    if (!std::exchange(has_moved_, false) && !std::exchange(is_awake_, false)) return std::nullopt;
+    to_move_ = watched_;
+  }
+  has_moved_ |= move_some();
+  return 0ms;
+}
+
+bool Caretaker::mend_some() {
+  std::vector<Change> changes;
+  size_t count = 0;
+  for (size_t bytes = 0; bytes < kBatchBytes && count < kBatchChunks; ++count) {
+    std::unique_lock lock(mutex_);
+    if (to_mend_.empty()) break;
+    const Staged chunk(to_mend_.front().lock());
+    to_mend_.pop_front();
+    lock.unlock();
+    bytes += chunk.size();
+    if (auto change = chunk.state() ? mended(chunk) : std::nullopt) changes.push_back(std::move(*change));
+  }
+  try {
+    if (!changes.empty()) ledger_->apply(std::move(changes));
+  } catch (const std::runtime_error& error) {
+    config::log_info("cannot add replicas for ", stager_->file(), ": ", error.what());
+  }
+  return count > 0;
+}
+
+std::optional<Change> Caretaker::mended(const Staged& chunk) {
+  if (chunk.overflow() > 0) return std::nullopt;  // it is about to be drained
+  Change change{chunk, chunk.replicas(), {}};
+  Buffer exact;
+  for (const Replica& replica : *change.before) {
+    try {
+      Buffer bytes(replica.size());
+      replica.read(bytes);
+      if (replica.is_exact) exact = std::move(bytes);
+      change.after.push_back(replica);
+    } catch (const std::runtime_error& error) {
+      config::log_info("replacing a replica: ", error.what());
+    }
+  }
+  if (change.after.empty()) return std::nullopt;
+  if (exact.empty()) {
+    Buffer other(change.after.front().size());
+    change.after.front().read(other);
+    exact = chunk.state()->recode(other);
+  }
+  stager_->shelves().replicate(exact, chunk.state()->redundancy.wanted, change.after);
+  return change;
+}
+
+// The newest first: the oldest are the next to be drained.
+bool Caretaker::move_some() {
+  std::vector<Level> levels = stager_->shelves().levels();
+  levels.pop_back();
+  if (std::none_of(levels.begin(), levels.end() - 1, is_crowded)) to_move_.clear();
+  std::vector<Change> changes;
+  for (size_t bytes = 0; bytes < kBatchBytes && changes.size() < kBatchChunks && !to_move_.empty();
+       to_move_.pop_back()) {
+    const Staged chunk(to_move_.back().lock());
+    if (auto change = chunk.state() ? moved_down(chunk, levels) : std::nullopt) {
+      bytes += chunk.size();
+      changes.push_back(std::move(*change));
+    }
+  }
+  if (changes.empty()) return false;
+  ledger_->apply(std::move(changes));
+  return true;
+}
+
+std::optional<Change> Caretaker::moved_down(const Staged& chunk, std::vector<Level>& levels) {
+  Change change{chunk, chunk.replicas(), {}};
+  change.after = *change.before;
+  const auto is_shared = [&](size_t level) { return stager_->config().tiers[level].shared; };
+  const auto move = [&](const Replica& replica, Replica::Part& part) {
+    if (part.level >= levels.size() || !is_crowded(levels[part.level])) return false;
+    for (size_t level = part.level + 1; level < levels.size(); ++level) {
+      const auto is_in_the_way = [&](const Replica& other) { return &other != &replica && other.uses(level); };
+      if (levels[level].free < part.size() || std::ranges::any_of(change.after, is_in_the_way)) continue;
+      if (is_shared(part.level) && !is_shared(level)) continue;
+      Buffer bytes(part.size());
+      part.block->read(bytes);
+      std::optional<Replica::Part> lower = stager_->shelves().store_moved(bytes, level);
+      levels[level].free = lower ? levels[level].free - bytes.size() : 0;
+      if (!lower) continue;
+      levels[part.level].free += bytes.size();
+      part = std::move(*lower);
+      return true;
+    }
+    return false;
+  };
+
+  bool has_changed = false;
+  try {
+    for (Replica& replica : change.after) {
+      for (Replica::Part& part : replica.parts) has_changed |= move(replica, part);
+    }
+  } catch (const std::runtime_error& error) {
+    config::log_warning(error.what());
+    if (chunk.state()->on_damage) chunk.state()->on_damage();
+    return std::nullopt;
+  }
+  return has_changed ? std::optional(std::move(change)) : std::nullopt;
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,54 @@
+// Looks after one file's staged chunks in the background: makes and repairs replicas, and while the program computes,
+// moves data down the tiers so that its next burst finds room at the top.
+#pragma once
+
+#include <deque>
+
+#include "engine/chores.h"
+#include "engine/ledger.h"
+
+namespace hcompress::engine {
+
+// The program is reading or writing, so the tiers are not to be kept busy.
+void note_activity();
+
+// Must be owned by a shared_ptr. Any thread may call any member.
+class Caretaker : public std::enable_shared_from_this<Caretaker> {
+ public:
+  Caretaker(std::shared_ptr<Stager> stager, std::shared_ptr<Ledger> ledger);
+
+  // Before `chunk` is shared with other threads.
+  void watch(const Staged& chunk);
+  bool has_replicas_to_make();
+  void make_replicas_now();
+  // Waits for the step that is under way.
+  void stop();
+
+ private:
+  using Watched = std::weak_ptr<Staged::State>;
+
+  void wake();
+  void mend_later(const Watched& chunk);
+  Chores::Next step();
+  bool mend_some();
+  std::optional<Change> mended(const Staged& chunk);
+  bool move_some();
+  std::optional<Change> moved_down(const Staged& chunk, std::vector<Level>& levels);
+
+  const std::shared_ptr<Stager> stager_;
+  const std::shared_ptr<Ledger> ledger_;
+  const pid_t process_ = getpid();
+
+  std::mutex mutex_;
+  std::vector<Watched> watched_;  // oldest first
+  size_t prune_at_ = 0;
+  std::deque<Watched> to_mend_;
+  bool is_awake_ = false;
+
+  std::mutex working_;  // for the rest
+  std::vector<Watched> to_move_;
+  bool has_moved_ = false;
+  bool is_stopped_ = false;
+};
+
+}  // namespace hcompress::engine

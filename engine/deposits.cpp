@@ -1,0 +1,183 @@
+#include "engine/deposits.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+#include <thread>
+
+#include "config/log.h"
+
+namespace hcompress::engine {
+namespace {
+
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+constexpr auto kPatience = 120s;
+// Each keeps a few descriptors open.
+constexpr size_t kMostRecentDeposits = 32;
+
+std::optional<tiers::FileStatus> status_of(const std::string& path) {
+  try {
+    return tiers::posix_storage().status(path);
+  } catch (const std::system_error&) {
+    return std::nullopt;
+  }
+}
+
+bool has_identity(const std::string& path, const tiers::Identity& identity) {
+  const std::optional<tiers::FileStatus> status = status_of(path);
+  return status && status->identity == identity;
+}
+
+}  // namespace
+
+tiers::Catalog catalog_around(const config::Config& config, const std::string& file) {
+  std::vector<tiers::Place> places = tiers::places_of(config.tiers, std::nullopt);
+  const std::string beside = fs::path(file).parent_path();
+  if (!file.empty() && std::ranges::count(places, beside, &tiers::Place::directory) == 0)
+    places.push_back({"spill", beside});
+  return tiers::Catalog(std::move(places));
+}
+
+Deposits deposits_for(const tiers::Catalog& catalog, const tiers::Identity& file) {
+  Deposits deposits = catalog.deposits(file.inode);
+  std::erase_if(deposits, [&](const auto& one) { return one->journal() && one->journal()->header.file != file; });
+  return deposits;
+}
+
+bool is_for(const tiers::Deposit& deposit, const std::string& path, const tiers::Identity& file) {
+  if (deposit.journal() == nullptr || deposit.journal()->header.file != file) return false;
+  // Without a time of birth, another file system may have the same inode number.
+  std::error_code absent;
+  return file.birth != 0 || fs::equivalent(path, deposit.journal()->header.path, absent);
+}
+
+std::optional<std::string> locate(const tiers::JournalHeader& header) {
+  if (has_identity(header.path, header.file)) return header.path;
+  std::error_code unlisted;
+  for (fs::directory_iterator entry(fs::path(header.path).parent_path(), unlisted), end; !unlisted && entry != end;
+       entry.increment(unlisted)) {
+    if (has_identity(entry->path(), header.file)) return entry->path();
+  }
+  return std::nullopt;
+}
+
+bool lock_when_free(tiers::Deposit& deposit) {
+  const auto progress = [&] {
+    const auto path = deposit.journal() ? locate(deposit.journal()->header) : std::nullopt;
+    return path ? status_of(*path).value_or(tiers::FileStatus()).changed : 0;
+  };
+  uint64_t seen = 0;
+  auto deadline = std::chrono::steady_clock::now() + kPatience;
+  for (auto pause = 1ms; !deposit.try_lock(); pause = std::min(2 * pause, 50ms)) {
+    if (deposit.is_being_written()) return false;
+    std::this_thread::sleep_for(pause);
+    if (std::chrono::steady_clock::now() < deadline) continue;
+    if (const uint64_t now = progress(); std::exchange(seen, now) == now) {
+      throw std::runtime_error("another process holds " + deposit.copies().front() +
+                               " and does not drain it: end that process, and try again");
+    }
+    deadline = std::chrono::steady_clock::now() + kPatience;
+  }
+  return true;
+}
+
+ChunkKey key_of(const tiers::Journal& journal, const tiers::ChunkRecord& chunk) {
+  return {journal.datasets[chunk.dataset].token, chunk.origin};
+}
+
+std::map<uint64_t, const tiers::ChunkRecord*> live_chunks(const tiers::Journal& journal) {
+  std::map<uint64_t, const tiers::ChunkRecord*> live;
+  std::set<ChunkKey> replaced;
+  for (auto next = journal.chunks.rbegin(); next != journal.chunks.rend(); ++next) {
+    const auto& [id, chunk] = *next;
+    const ChunkKey key = key_of(journal, chunk);
+    if (!chunk.is_released && !replaced.contains(key)) live.emplace(id, &chunk);
+    if (chunk.is_acknowledged) replaced.insert(key);
+  }
+  return live;
+}
+
+ReplicaBytes read_replicas(const tiers::Deposit& deposit, const tiers::ChunkRecord& chunk, bool prefers_exact) {
+  std::vector<const tiers::ReplicaRecord*> replicas = deposit.by_cost(chunk);
+  if (prefers_exact) std::ranges::stable_partition(replicas, &tiers::ReplicaRecord::is_exact);
+  std::string causes;
+  for (auto replica = replicas.begin(); replica != replicas.end(); ++replica) {
+    try {
+      deposit.require_present(**replica);
+      Buffer bytes((*replica)->size());
+      deposit.read(**replica, bytes);
+      for (auto failed = replicas.begin(); failed != replica; ++failed) deposit.repair(**failed, bytes);
+      return {std::move(bytes), (*replica)->is_exact};
+    } catch (const std::runtime_error& error) {
+      config::log_info(error.what());
+      causes.append(causes.empty() ? "" : "; ").append(error.what());
+    }
+  }
+  throw std::runtime_error(causes.empty() ? "it has no replica" : causes);
+}
+
+bool is_intact(ByteView stored) {
+  try {
+    const codecs::ChunkReader reader(stored);
+    for (const codecs::SubTask& subtask : reader.subtasks()) reader.verify(subtask);
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
+std::shared_ptr<tiers::Deposit> DepositReader::deposit_with(const MarkerName& name, bool is_stale) {
+  const auto has_chunk = [&](const std::shared_ptr<tiers::Deposit>& deposit) {
+    return deposit && deposit->owner() == name.owner && deposit->journal() &&
+           deposit->journal()->chunks.contains(name.id);
+  };
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = std::ranges::find_if(recent_, has_chunk); known != recent_.end() && !is_stale) return *known;
+  std::erase_if(recent_, [&](const auto& one) { return one->owner() == name.owner; });
+  if (recent_.size() >= kMostRecentDeposits) recent_.erase(recent_.begin());
+  std::shared_ptr<tiers::Deposit> deposit =
+      tiers::Catalog(tiers::places_of(stager_->config().tiers, std::nullopt)).deposit_of(name.owner);
+  if (!deposit) deposit = catalog_around(stager_->config(), stager_->file()).deposit_of(name.owner);
+  return has_chunk(deposit) ? recent_.emplace_back(std::move(deposit)) : nullptr;
+}
+
+std::optional<Buffer> DepositReader::read_if_filled(uint64_t address, size_t size) const try {
+  const std::unique_ptr<tiers::File> file = stager_->storage().open_destination(stager_->file(), false);
+  codecs::PendingMarker head{};
+  file->read(address, head);
+  if (file->status().identity != file_ || MarkerName::in(head)) return std::nullopt;
+  Buffer bytes(size);
+  file->read(address, bytes);
+  return is_intact(bytes) ? std::optional(std::move(bytes)) : std::nullopt;
+} catch (const std::system_error&) {
+  return std::nullopt;
+}
+
+// Its owner may move the chunk to another tier meanwhile, and anyone may drain it.
+Buffer DepositReader::read(const MarkerName& name, const ChunkKey& key, std::optional<uint64_t> address, size_t size,
+                           bool exact) {
+  std::string cause = "the configured tiers, as seen from here, do not have it";
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    if (const std::shared_ptr<tiers::Deposit> deposit = deposit_with(name, attempt > 0)) {
+      const tiers::ChunkRecord& chunk = deposit->journal()->chunks.at(name.id);
+      try {
+        if (key_of(*deposit->journal(), chunk) != key || chunk.size != size) {
+          throw std::runtime_error("its writer died during a flush");
+        }
+        address = address.value_or(chunk.address);
+        ReplicaBytes found = read_replicas(*deposit, chunk, exact);
+        if (found.is_exact || !exact) return std::move(found.bytes);
+        cause = "the replica with the file's bytes is lost";
+      } catch (const std::runtime_error& error) {
+        cause = error.what();
+      }
+    }
+    if (std::optional<Buffer> filled = address ? read_if_filled(*address, size) : std::nullopt)
+      return std::move(*filled);
+  }
+  throw std::runtime_error(codecs::PendingChunk().what() + (" (" + cause + ")"));
+}
+
+}  // namespace hcompress::engine

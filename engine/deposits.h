@@ -1,0 +1,55 @@
+// What other processes, or this one earlier, have left in the tiers for a file.
+#pragma once
+
+#include "engine/backlog.h"
+#include "tiers/catalog.h"
+
+namespace hcompress::engine {
+
+using Deposits = std::vector<std::shared_ptr<tiers::Deposit>>;
+
+// The directories of all ranks, and the one that `file` is in.
+tiers::Catalog catalog_around(const config::Config& config, const std::string& file);
+// Those that are, or may be, for the file with this identity.
+Deposits deposits_for(const tiers::Catalog& catalog, const tiers::Identity& file);
+// Whether that is certain, which it must be before staged data is judged to be out of date.
+bool is_for(const tiers::Deposit& deposit, const std::string& path, const tiers::Identity& file);
+// The file's present path, also after it was renamed within its directory.
+std::optional<std::string> locate(const tiers::JournalHeader& header);
+
+// Waits for whoever is draining it. False if its owner still has the file open. Throws if that drain stands still.
+bool lock_when_free(tiers::Deposit& deposit);
+
+// The chunks that the file still lacks, by ID: not released, and not replaced by one that was acknowledged.
+std::map<uint64_t, const tiers::ChunkRecord*> live_chunks(const tiers::Journal& journal);
+ChunkKey key_of(const tiers::Journal& journal, const tiers::ChunkRecord& chunk);
+
+struct ReplicaBytes {
+  Buffer bytes;
+  bool is_exact = true;
+};
+
+// From the cheapest healthy replica, and repairs those that failed. Throws std::runtime_error if there is none.
+ReplicaBytes read_replicas(const tiers::Deposit& deposit, const tiers::ChunkRecord& chunk, bool prefers_exact);
+// Whether these are all the bytes of a stored chunk, with the right checksums.
+bool is_intact(ByteView stored);
+
+// Reads the chunks that a file has markers for. Any thread may call it.
+class DepositReader {
+ public:
+  DepositReader(std::shared_ptr<Stager> stager, tiers::Identity file) : stager_(std::move(stager)), file_(file) {}
+
+  // A stored chunk; with `exact`, of `size` bytes. `address` is where the marker is, if that is known.
+  Buffer read(const MarkerName& name, const ChunkKey& key, std::optional<uint64_t> address, size_t size, bool exact);
+
+ private:
+  std::shared_ptr<tiers::Deposit> deposit_with(const MarkerName& name, bool is_stale);
+  std::optional<Buffer> read_if_filled(uint64_t address, size_t size) const;
+
+  const std::shared_ptr<Stager> stager_;
+  const tiers::Identity file_;
+  std::mutex mutex_;
+  Deposits recent_;
+};
+
+}  // namespace hcompress::engine

@@ -1,0 +1,345 @@
+#include "engine/recovery.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "engine/worker_pool.h"
+
+namespace hcompress::engine {
+namespace {
+
+constexpr size_t kBatchBytes = size_t{16} << 20;
+constexpr std::string_view kExportAdvice = "; `hcompress drain --export NEW` saves the staged data to a new file";
+
+struct Entry {
+  const tiers::Deposit* deposit;
+  MarkerName name;
+  const tiers::ChunkRecord* chunk;
+  ChunkKey key;
+  bool is_marked = false;  // in its own room
+  bool is_settled = false;
+  std::string cause;  // why not
+  bool needs_rewriting = false;
+};
+
+// Where HDF5 cannot read a part of the file, the rest is still worth saving.
+void blaming_metadata(Entry& entry, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const std::system_error&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    entry.cause = error.what() + std::string(kExportAdvice);
+  }
+}
+
+class Recovery {
+ public:
+  Recovery(const std::string& path, const tiers::Catalog& catalog, ChunkIndex& index, const RecoveryOptions& options)
+      : path_(path),
+        catalog_(catalog),
+        index_(index),
+        options_(options),
+        file_(tiers::posix_storage().open_destination(path, false)),
+        identity_(file_->status().identity) {}
+
+  RecoveryReport run() {
+    for (const auto& deposit : deposits_for(catalog_, identity_)) adopt(deposit);
+    if (is_being_written_ || (deposits_.empty() && !options_.is_thorough)) return report_;
+    if (file_->try_lock(tiers::Lock::shared) == tiers::Locking::busy) {
+      throw std::runtime_error("a program has " + path_ + " open for writing");
+    }
+    open_index();
+    // Only a journal that ends with the file's closing is known to be whole.
+    if (options_.is_thorough || std::ranges::any_of(deposits_, was_left_open)) adopt_owners_of_markers();
+    list_entries();
+    fill_reserved();
+    for (Entry& entry : entries_) blaming_metadata(entry, [&] { judge(entry); });
+    rewrite();
+    report_missing();
+    index_.close();
+    if (!deposits_.empty()) file_->sync();
+    remove_settled();
+    return report_;
+  }
+
+ private:
+  static bool was_left_open(const std::shared_ptr<tiers::Deposit>& deposit) {
+    return deposit->journal() == nullptr || !deposit->journal()->is_closed;
+  }
+
+  void adopt(const std::shared_ptr<tiers::Deposit>& deposit) {
+    if (lock_when_free(*deposit)) {
+      if (!deposit->copies().empty()) deposits_.push_back(deposit);
+    } else if (!std::exchange(is_being_written_, true)) {
+      report_.problems.emplace_back("the program that writes it still has it open");
+    }
+  }
+
+  tiers::File& writable_file() {
+    if (writable_) return *writable_;
+    writable_ = tiers::posix_storage().open_destination(path_, true);
+    if (writable_->status().identity != identity_) throw std::runtime_error(path_ + " was replaced meanwhile");
+    return *writable_;
+  }
+
+  void open_index() {
+    const bool has_died = std::ranges::any_of(deposits_, was_left_open);
+    try {
+      if (has_died) index_.clear_write_flag(writable_file(), true);
+      try {
+        index_.open(false);
+      } catch (const std::runtime_error&) {
+        if (has_died) throw;
+        index_.clear_write_flag(writable_file(), false);
+        index_.open(false);
+      }
+    } catch (const std::runtime_error& error) {
+      // A writer that died before anything was acknowledged leaves nothing to keep.
+      std::erase_if(deposits_, [&](const auto& deposit) {
+        const bool is_empty = deposit->journal() && live_chunks(*deposit->journal()).empty();
+        if (is_empty && dynamic_cast<const std::system_error*>(&error) == nullptr) deposit->remove();
+        return is_empty;
+      });
+      throw std::runtime_error(error.what() + std::string(deposits_.empty() ? "" : kExportAdvice));
+    }
+  }
+
+  void adopt_owners_of_markers() {
+    try {
+      markers_ = index_.find_markers(*file_);
+    } catch (const std::runtime_error& error) {
+      report_.problems.emplace_back(error.what());
+      has_unseen_markers_ = true;
+    }
+    std::set<tiers::Owner> owners;
+    for (const ChunkIndex::Marked& marked : markers_) owners.insert(marked.name.owner);
+    for (const auto& deposit : deposits_) owners.erase(deposit->owner());
+    for (const tiers::Owner owner : owners) {
+      if (const auto deposit = catalog_.deposit_of(owner)) adopt(deposit);
+    }
+  }
+
+  void list_entries() {
+    for (const auto& deposit : deposits_) {
+      if (deposit->journal() == nullptr) {
+        report_.problems.push_back(deposit->problem());
+        continue;
+      }
+      for (const auto& [id, chunk] : live_chunks(*deposit->journal())) {
+        entries_.push_back(
+            {deposit.get(), {deposit->owner(), id}, chunk, key_of(*deposit->journal(), *chunk), false, false, {}});
+      }
+    }
+    for (const Entry& entry : entries_) by_marker_[{entry.name.owner, entry.name.id}] = &entry;
+  }
+
+  codecs::PendingMarker head_at(uint64_t address) const {
+    codecs::PendingMarker head{};
+    if (address + head.size() <= file_->status().size) file_->read(address, head);
+    return head;
+  }
+
+  bool is_in_good_order(const ChunkIndex::Extent& extent) const {
+    if (!extent.is_filtered) return true;
+    if (extent.address + extent.size > file_->status().size || MarkerName::in(head_at(extent.address))) return false;
+    Buffer stored(extent.size);
+    file_->read(extent.address, stored);
+    return is_intact(stored);
+  }
+
+  // A power cut can leave a chunk with its head and without all of its body.
+  bool awaits_filling(Entry& entry) {
+    const std::optional<ChunkIndex::Extent> extent = index_.find(entry.key);
+    if (!extent || extent->address != entry.chunk->address || extent->size != entry.chunk->size) return false;
+    const std::optional<MarkerName> marker = MarkerName::in(head_at(extent->address));
+    entry.is_marked = marker == entry.name;
+    if (marker) return entry.is_marked;
+    if (!is_ours(entry)) return false;
+    entry.is_settled = is_in_good_order(*extent);
+    return !entry.is_settled;
+  }
+
+  bool is_ours(const Entry& entry) const { return is_for(*entry.deposit, path_, identity_); }
+
+  void fill_reserved() {
+    std::vector<Entry*> waiting;
+    uint64_t total = 0;
+    for (Entry& entry : entries_) {
+      blaming_metadata(entry, [&] {
+        if (awaits_filling(entry)) total += waiting.emplace_back(&entry)->chunk->size;
+      });
+    }
+    if (!waiting.empty()) writable_file();
+    uint64_t done = 0;
+    for (auto next = waiting.begin(); next != waiting.end();) {
+      options_.progress(done, total);
+      const auto first = next;
+      for (const uint64_t start = done; next != waiting.end() && done - start < kBatchBytes; ++next)
+        done += (*next)->chunk->size;
+      parallel_for(next - first, [&](size_t i) { fill(*first[static_cast<std::ptrdiff_t>(i)]); });
+    }
+    options_.progress(done, total);
+    for (const Entry* entry : waiting) count_if_settled(*entry);
+  }
+
+  void fill(Entry& entry) {
+    ReplicaBytes found;
+    try {
+      found = read_replicas(*entry.deposit, *entry.chunk, true);
+    } catch (const std::runtime_error& error) {
+      entry.cause = error.what();
+      return;
+    }
+    const codecs::PendingMarker head = head_at(entry.chunk->address);
+    if (!found.is_exact) {
+      entry.needs_rewriting = true;
+    } else if (head == entry.name.marker() || std::ranges::equal(head, ByteView(found.bytes).first(head.size()))) {
+      fill_marked(*writable_, entry.chunk->address, found.bytes);
+      writable_->start_sync(entry.chunk->address, found.bytes.size());
+      entry.is_settled = true;
+    }
+  }
+
+  void count_if_settled(const Entry& entry) {
+    report_.filled_chunks += entry.is_settled ? 1 : 0;
+    report_.filled_bytes += entry.is_settled ? entry.chunk->size : 0;
+  }
+
+  // For an entry that could not simply be filled in.
+  void judge(Entry& entry) {
+    if (entry.is_settled || entry.needs_rewriting || !entry.cause.empty()) return;
+    const std::optional<ChunkIndex::Extent> extent = index_.find(entry.key);
+    if (!extent) {
+      entry.is_settled = !entry.chunk->is_acknowledged;
+      entry.cause = "the file no longer has this chunk" + std::string(kExportAdvice);
+    } else if (is_in_good_order(*extent)) {
+      entry.is_settled = is_ours(entry) || extent->address == entry.chunk->address;
+    } else if (is_ours(entry) && !awaits_another(entry, *extent)) {
+      // A flush that was cut short may have put markers over the version that it was about to replace.
+      entry.needs_rewriting = !entry.chunk->is_acknowledged;
+      entry.cause = "the file has a damaged chunk in its place" + std::string(kExportAdvice);
+    }
+  }
+
+  bool awaits_another(const Entry& entry, const ChunkIndex::Extent& extent) const {
+    const std::optional<MarkerName> marker = MarkerName::in(head_at(extent.address));
+    if (!marker) return false;
+    const auto other = by_marker_.find({marker->owner, marker->id});
+    if (other == by_marker_.end()) return marker->owner != entry.name.owner;
+    return other->second->key == entry.key && other->second->is_marked;
+  }
+
+  // Through HDF5, which needs the file to itself.
+  void rewrite() {
+    std::map<ChunkKey, Entry*> newest;
+    for (Entry& entry : entries_) {
+      if (entry.needs_rewriting) newest[entry.key] = &entry;
+    }
+    if (newest.empty()) return;
+    index_.close();
+    file_->unlock();
+    index_.open(true);
+    for (const auto& [key, entry] : newest) {
+      ReplicaBytes found;
+      try {
+        found = read_replicas(*entry->deposit, *entry->chunk, true);
+      } catch (const std::runtime_error& error) {
+        entry->cause = error.what();
+        continue;
+      }
+      index_.replace(key, found.bytes);
+      entry->is_settled = true;
+      count_if_settled(*entry);
+    }
+    for (Entry& entry : entries_) {
+      const auto rewritten = newest.find(entry.key);
+      entry.is_settled |= rewritten != newest.end() && rewritten->second->is_settled && is_ours(entry);
+    }
+  }
+
+  void add_missing(const ChunkKey& key, ChunkIndex::Dataset dataset, const std::string& cause) {
+    tiers::Coordinates count = dataset.chunk_shape;
+    for (size_t axis = 0; axis < count.size(); ++axis) {
+      if (key.second[axis] < dataset.shape[axis])
+        count[axis] = std::min(count[axis], dataset.shape[axis] - key.second[axis]);
+    }
+    report_.missing.push_back({std::move(dataset.path), key.second, std::move(count), cause});
+  }
+
+  void report_missing() {
+    for (const Entry& entry : entries_) {
+      if (entry.is_settled || entry.cause.empty() || !(is_ours(entry) || entry.is_marked)) continue;
+      const tiers::DatasetRecord& recorded = entry.deposit->journal()->datasets[entry.chunk->dataset];
+      ChunkIndex::Dataset dataset{recorded.path, recorded.shape, recorded.chunk_shape};
+      if (entry.is_marked) dataset = index_.describe(entry.key.first).value_or(dataset);
+      add_missing(entry.key, dataset, entry.cause);
+    }
+    for (const auto& [key, name] : markers_) {
+      const auto entry = by_marker_.find({name.owner, name.id});
+      if (entry != by_marker_.end() && entry->second->key == key) continue;
+      // Another drain may have filled it since.
+      const std::optional<ChunkIndex::Extent> extent = index_.find(key);
+      if (!extent || MarkerName::in(head_at(extent->address)) != name) continue;
+      const bool has_journal = std::ranges::count(deposits_, name.owner, &tiers::Deposit::owner) > 0;
+      if (has_journal) still_needed_.insert(name.owner);
+      if (!has_journal && !tiers::is_of_this_host(name.owner)) {
+        ++report_.chunks_on_other_hosts;
+      } else if (const auto dataset = index_.describe(key.first)) {
+        add_missing(key, *dataset, "no journal in the configured tiers has it");
+      }
+    }
+  }
+
+  void remove_settled() {
+    for (const Entry& entry : entries_) {
+      if (!entry.is_settled) still_needed_.insert(entry.name.owner);
+    }
+    for (const auto& deposit : deposits_) {
+      if (deposit->journal() == nullptr || still_needed_.contains(deposit->owner())) continue;
+      if (has_unseen_markers_ && !deposit->journal()->is_closed && !deposit->journal()->chunks.empty()) continue;
+      // This may be a copy, whose original needs the data too.
+      const tiers::JournalHeader& header = deposit->journal()->header;
+      if (header.file == identity_ || !locate(header)) deposit->remove();
+    }
+  }
+
+  const std::string& path_;
+  const tiers::Catalog& catalog_;
+  ChunkIndex& index_;
+  const RecoveryOptions& options_;
+  const std::unique_ptr<tiers::File> file_;
+  const tiers::Identity identity_;
+  std::unique_ptr<tiers::File> writable_;
+
+  Deposits deposits_;
+  std::vector<Entry> entries_;
+  std::map<std::pair<tiers::Owner, uint64_t>, const Entry*> by_marker_;
+  std::vector<ChunkIndex::Marked> markers_;
+  std::set<tiers::Owner> still_needed_;
+  bool is_being_written_ = false;
+  bool has_unseen_markers_ = false;
+  RecoveryReport report_;
+};
+
+}  // namespace
+
+std::string RecoveryReport::to_json() const {
+  nlohmann::ordered_json json{{"filled_chunks", filled_chunks},
+                              {"filled_bytes", filled_bytes},
+                              {"chunks_on_other_hosts", chunks_on_other_hosts},
+                              {"missing", nlohmann::json::array()},
+                              {"problems", problems}};
+  for (const auto& [dataset, start, count, cause] : missing) {
+    json["missing"].push_back({{"dataset", dataset}, {"start", start}, {"count", count}, {"cause", cause}});
+  }
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+RecoveryReport recover(const std::string& path, const tiers::Catalog& catalog, ChunkIndex& index,
+                       const RecoveryOptions& options) {
+  return Recovery(path, catalog, index, options).run();
+}
+
+}  // namespace hcompress::engine

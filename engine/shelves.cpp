@@ -1,0 +1,138 @@
+#include "engine/shelves.h"
+
+#include <algorithm>
+#include <chrono>
+#include <filesystem>
+
+namespace hcompress::engine {
+namespace {
+
+// Smaller blocks are better left to be written out together.
+constexpr size_t kLeastEarlySync = size_t{128} << 10;
+
+}  // namespace
+
+Shelves::Shelves(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage)
+    : file_(file),
+      will_sync_(config.drain != config::Drain::close),
+      hierarchy_(config, std::filesystem::path(file).parent_path(), rank, *storage) {
+  for (const config::Tier& tier : config.tiers) report_.tiers.emplace_back().name = tier.name;
+  for (const char* name : {"destination", "spill"}) report_.tiers.emplace_back().name = name;
+}
+
+std::optional<Replica::Part> Shelves::write(tiers::Tier& tier, size_t level, ByteView bytes,
+                                            uint64_t TierUse::* counter) {
+  const auto start = std::chrono::steady_clock::now();
+  std::optional<tiers::Block> block = tier.write(bytes, owner_);
+  if (!block) return std::nullopt;
+  if (will_sync_ && bytes.size() >= kLeastEarlySync) block->file()->start_sync(block->offset(), bytes.size());
+  Replica::Part part{std::make_shared<tiers::Block>(std::move(*block)), nullptr, level};
+  const std::scoped_lock lock(mutex_);
+  report_.tiers[level].*counter += bytes.size();
+  report_.tiers[level].write_seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return part;
+}
+
+void Shelves::count_candidate(size_t level, const EncodedPiece& piece) {
+  const std::scoped_lock lock(mutex_);
+  if (!piece.candidate.empty()) report_.tiers[level].raw_bytes_by_candidate[piece.candidate] += piece.raw_size;
+}
+
+bool Shelves::store_in(size_t level, const EncodedPiece& piece, Replica& replica) {
+  std::optional<Replica::Part> part = write(*hierarchy_.tiers()[level], level, piece.stored, &TierUse::stored_bytes);
+  if (!part) return false;
+  replica.parts.push_back(std::move(*part));
+  count_candidate(level, piece);
+  return true;
+}
+
+void Shelves::store(EncodedPiece piece, Replica& replica) {
+  const size_t count = hierarchy_.tiers().size();
+  for (size_t level = piece.level; level < count; ++level) {
+    if (level > piece.level && levels()[level].free == 0) continue;
+    if (store_in(level, piece, replica)) return;
+
+    const uint64_t fitting = hierarchy_.tiers()[level]->status(owner_).free / kPlacementUnit * kPlacementUnit;
+    if (!piece.may_split || fitting == 0 || fitting >= piece.stored.size()) continue;
+    const EncodedPiece head{piece.stored.first(fitting), piece.raw_size * fitting / piece.stored.size(), level,
+                            piece.candidate};
+    if (store_in(level, head, replica)) {
+      piece.stored = piece.stored.subspan(fitting);
+      piece.raw_size -= head.raw_size;
+    }
+  }
+  const auto overflow = std::make_shared<Buffer>();
+  overflow->append(piece.stored);
+  replica.parts.push_back({nullptr, overflow, count});
+  count_candidate(count, piece);
+  const std::scoped_lock lock(mutex_);
+  report_.tiers[count].stored_bytes += piece.stored.size();
+}
+
+void Shelves::place_and_store(EncodedPiece piece, Replica& replica) {
+  std::vector<Level> now = levels();
+  const Estimate as_it_is;
+  const Placement placement =
+      place_in_tiers_first({piece.stored.size(), kPlacementUnit, {&as_it_is, 1}, {0, 0, 1}}, now);
+  piece.level = std::ranges::min(placement.pieces, {}, &Piece::level).level;
+  store(std::move(piece), replica);
+}
+
+Replica::Part Shelves::spill(ByteView bytes) {
+  const std::shared_ptr<tiers::Tier> tier = hierarchy_.spill_tier();
+  if (auto part = write(*tier, hierarchy_.tiers().size() + 1, bytes, &TierUse::stored_bytes)) return *part;
+  const std::string failure = tier->last_failure();
+  throw std::runtime_error("the tiers are full, and there is no spilling beside " + file_ + ": " +
+                           (failure.empty() ? "no space is left" : failure) +
+                           "; flush more often, or give the tiers more room");
+}
+
+std::vector<size_t> Shelves::levels_for_replica(const std::vector<Replica>& replicas) {
+  const auto is_shared = [&](size_t level) {
+    return level < hierarchy_.tiers().size() && hierarchy_.tiers()[level]->settings().shared;
+  };
+  const std::vector<Level> now = levels();
+  std::vector<size_t> open;
+  for (size_t level = 0; level < hierarchy_.tiers().size(); ++level) {
+    const auto is_there = [level](const Replica& replica) { return replica.uses(level); };
+    if (now[level].free > 0 && std::ranges::none_of(replicas, is_there)) open.push_back(level);
+  }
+  const auto outlives_node = [&](const Replica& replica) {
+    return std::ranges::all_of(replica.parts, is_shared, &Replica::Part::level);
+  };
+  if (std::ranges::none_of(replicas, outlives_node)) std::ranges::stable_partition(open, is_shared);
+  return open;
+}
+
+std::optional<Replica::Part> Shelves::store_replica(ByteView bytes, size_t level) {
+  return write(*hierarchy_.tiers()[level], level, bytes, &TierUse::replica_bytes);
+}
+
+std::optional<Replica::Part> Shelves::store_moved(ByteView bytes, size_t level) {
+  return write(*hierarchy_.tiers()[level], level, bytes, &TierUse::moved_in_bytes);
+}
+
+void Shelves::replicate(ByteView exact, uint32_t wanted, std::vector<Replica>& replicas) {
+  const auto add_one = [&](size_t level) {
+    std::optional<Replica::Part> part = store_replica(exact, level);
+    if (part) replicas.push_back({{std::move(*part)}});
+    return part.has_value();
+  };
+  while (replicas.size() < wanted && std::ranges::any_of(levels_for_replica(replicas), add_one)) {
+  }
+}
+
+void Shelves::count_chunk(size_t raw_size, size_t stored_size, const EngineSeconds& seconds) {
+  const std::scoped_lock lock(mutex_);
+  ++report_.chunks;
+  report_.raw_bytes += raw_size;
+  report_.stored_bytes += stored_size;
+  report_.seconds += seconds;
+}
+
+StagingReport Shelves::report() {
+  const std::scoped_lock lock(mutex_);
+  return report_;
+}
+
+}  // namespace hcompress::engine

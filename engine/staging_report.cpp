@@ -1,0 +1,56 @@
+#include "engine/staging_report.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "config/log.h"
+
+namespace hcompress::engine {
+namespace {
+
+void append_line(const char* path, const std::string& line) {
+  // Unbuffered, so that the line is one write and stays whole among other processes'.
+  std::ofstream file;
+  file.rdbuf()->pubsetbuf(nullptr, 0);
+  file.open(path, std::ios::app);
+  if (!(file << line + "\n")) config::log_warning("cannot append to ", path, ", which HCOMPRESS_REPORT names");
+}
+
+}  // namespace
+
+std::string StagingReport::to_json(const std::string& file, int rank) const {
+  nlohmann::ordered_json json{{"version", 1},
+                              {"file", file},
+                              {"rank", rank},
+                              {"chunks", chunks},
+                              {"raw_bytes", raw_bytes},
+                              {"stored_bytes", stored_bytes},
+                              {"analysis_seconds", seconds.analysis},
+                              {"placement_seconds", seconds.placement},
+                              {"encoding_seconds", seconds.encoding},
+                              {"feedback_seconds", seconds.feedback}};
+  for (const TierUse& tier : tiers) {
+    json["tiers"].push_back({{"name", tier.name},
+                             {"stored_bytes", tier.stored_bytes},
+                             {"replica_bytes", tier.replica_bytes},
+                             {"moved_in_bytes", tier.moved_in_bytes},
+                             {"write_seconds", tier.write_seconds},
+                             {"candidates", tier.raw_bytes_by_candidate}});
+  }
+  return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+void StagingReport::publish(const std::string& file, int rank) const {
+  const char* path = std::getenv("HCOMPRESS_REPORT");
+  const bool to_file = path != nullptr && *path != '\0';
+  if (!to_file && !config::log_enabled(config::LogLevel::info)) return;
+  if (std::ranges::none_of(tiers, &TierUse::stored_bytes)) return;
+
+  const std::string line = to_json(file, rank);
+  config::log_info("staged: ", line);
+  if (to_file) append_line(path, line);
+}
+
+}  // namespace hcompress::engine

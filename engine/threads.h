@@ -1,0 +1,15 @@
+// Threads in a program that knows nothing of them.
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+namespace hcompress::engine {
+
+// The thread gets none of the host's signals. False if the system allows no more.
+bool start_detached(std::function<void()> body);
+
+// For state that a forked child inherits: it is held across a fork. Hold it briefly, and never for I/O.
+std::mutex& fork_safe_mutex();
+
+}  // namespace hcompress::engine

@@ -1,0 +1,81 @@
+"""Show what is staged, where, and for which file."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+from hcompress._staging import Json, status
+from hcompress.cli.output import print_table, printable, size_text
+
+_STATES = {
+    "open": "being written",
+    "draining": "being drained",
+    "staged": "waits for `hcompress drain`",
+    "interrupted": "its writer died: run `hcompress drain`",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="by default, all that have staged data")
+    parser.add_argument("--config", type=Path, help="the writer's configuration; by default HCOMPRESS_CONFIG")
+
+
+def _add(totals: dict[str, int], more: dict[str, int]) -> None:
+    for name, size in more.items():
+        totals[name] = totals.get(name, 0) + size
+
+
+def by_file(staged: list[Json]) -> list[Json]:
+    """Adds up the processes that wrote one file."""
+    files: dict[tuple[str, bool, str], Json] = {}
+    for one in staged:
+        if "file" not in one:
+            continue
+        same = {key: one[key] for key in ("file", "file_exists", "state")}
+        empty = {"chunks": 0, "bytes": 0, "tiers": {}, "datasets": {}, "writers": []}
+        total = files.setdefault((one["file"], one["file_exists"], one["state"]), same | empty)
+        total["chunks"] += one["chunks"]
+        total["bytes"] += one["bytes"]
+        _add(total["tiers"], one["tiers"])
+        _add(total["datasets"], one["datasets"])
+        total["writers"].append({key: one[key] for key in ("host", "process", "rank", "time")})
+    return [files[key] for key in sorted(files)]
+
+
+def _row(file: Json) -> list[str]:
+    since = min(writer["time"] for writer in file["writers"])
+    return [
+        printable(file["file"]),
+        _STATES[file["state"]] if file["file_exists"] else "the file is gone or has moved",
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(since)),
+        f"{file['chunks']:,}",
+        size_text(file["bytes"]),
+        ", ".join(f"{tier} {size_text(size)}" for tier, size in file["tiers"].items()),
+    ]
+
+
+def _print(tiers: list[Json], files: list[Json], damaged: list[str]) -> None:
+    sizes = ("capacity", "used", "uncommitted")
+    rows = [[tier["name"], tier["path"], *(size_text(tier[key]) for key in sizes)] for tier in tiers]
+    print_table("Tiers", ["Name", "Path", ">Capacity", ">Used", ">Of that, uncommitted"], rows)
+    if files:
+        print_table("Staged", ["File", "State", "Since", ">Chunks", ">Size", "Where"], map(_row, files))
+    elif not damaged:
+        print("Nothing is staged.")
+    for problem in damaged + [tier["problem"] for tier in tiers if "problem" in tier]:
+        print(printable(problem))
+    if damaged or not all(file["file_exists"] for file in files):
+        print("Run `hcompress drain` on a moved file. `hcompress drain --discard` deletes data whose file is gone.")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    answers = [status(file, arguments.config) for file in dict.fromkeys(arguments.files) or [None]]
+    staged = [one for answer in answers for one in answer["staged"]]
+    tiers, files = answers[0]["tiers"], by_file(staged)
+    damaged = [one["problem"] for one in staged if "problem" in one]
+    if arguments.json:
+        print(json.dumps({"tiers": tiers, "files": files, "damaged_journals": damaged}, indent=2))
+    else:
+        _print(tiers, files, damaged)
+    return 0

@@ -1,0 +1,37 @@
+// What earlier writers of a file left in the tiers, dealt with around the opening of that file.
+#pragma once
+
+#include "vol/session.h"
+
+namespace hcompress::vol {
+
+// With ranks, every member is collective.
+class Leftovers {
+ public:
+  Leftovers(const File& file, Communicator* ranks);
+
+  bool exist() const { return exist_; }
+  const tiers::Identity& identity() const { return identity_; }
+
+  // Recovers the file if its writer died. What a writer staged on purpose stays, to be read from the tiers.
+  void before_reading();
+  // Completes the file.
+  void before_writing();
+  // These two stop its drain, and then delete the data, which belongs to the file that is no more.
+  void before_replacing();
+  void after_replacing();
+
+ private:
+  engine::Deposits deposits() const;
+  void on_each_host(const std::function<void()>& work);
+
+  const File& file_;
+  Communicator* ranks_;
+  tiers::Identity identity_;
+  bool exist_ = false;
+};
+
+// For a call that HDF5 serves from the file alone. Throws unless no chunk is left in the tiers.
+void complete_from_tiers(File& read_only);
+
+}  // namespace hcompress::vol

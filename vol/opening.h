@@ -1,0 +1,32 @@
+// What happens around the native connector's creating or opening of a file.
+#pragma once
+
+#include "vol/leftovers.h"
+
+namespace hcompress::vol {
+
+class Opening {
+ public:
+  enum class Purpose : uint8_t { read, write, create, replace };
+
+  // Throws all that can be refused before the file is touched, since creating it truncates it.
+  Opening(const char* name, hid_t access, Purpose purpose);
+
+  // `handle` is the native connector's result, and is closed if this throws.
+  void* finish(void* handle, hid_t transfer);
+
+ private:
+  void together(const std::function<void()>& local) { communicator_ ? communicator_->agree(local) : local(); }
+  void adopt(void* handle);
+  void prepare_to_write();
+  void join_ranks();
+
+  hid_t access_;
+  Purpose purpose_;
+  unsigned long features_;
+  std::unique_ptr<Communicator> communicator_;
+  File file_;
+  std::optional<Leftovers> leftovers_;
+};
+
+}  // namespace hcompress::vol

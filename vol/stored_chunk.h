@@ -1,0 +1,11 @@
+// A chunk as its file has it, or is going to once the tiers are drained.
+#pragma once
+
+#include "vol/dataset.h"
+
+namespace hcompress::vol {
+
+// With `exact`, bytes that are still staged are the very ones that the file has room for.
+StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& origin, bool exact = false);
+
+}  // namespace hcompress::vol
