@@ -92,8 +92,9 @@ def test_times_and_prices_follow_the_site(hc):
     more = "--io-ratio 8 --unit-capacity 500TB --unit-price 1000"
     found = predictions(hc("advise", "a.h5", *site.split(), *more.split(), "--json"))
     plain, ours = found["uncompressed"], found["balanced"]
-    assert (plain["write_seconds"], plain["read_seconds"], plain["cost"]) == pytest.approx((3e8, 1.5e9, 60_000))
-    assert ours["write_seconds"] == pytest.approx(ours["bytes"] / 1e7 + 3e15 / (4 * ours["compress_speed"]))
+    opening = plain["write_seconds"] - 3e15 / 1e7
+    assert opening > 0 and (plain["read_seconds"], plain["cost"]) == pytest.approx((opening + 3e15 / 2e6, 60_000))
+    assert ours["write_seconds"] == pytest.approx(opening + ours["bytes"] / 1e7 + 3e15 / (4 * ours["compress_speed"]))
     assert ours["cost_saved"] == pytest.approx((3e15 - ours["bytes"]) / 1e12 * 20) and ours["cost_saved"] > 0
     assert ours["cluster"]["read_at_compute_nodes"] > plain["cluster"]["read_at_compute_nodes"]
     assert ours["storage_system"]["units"] < plain["storage_system"]["units"] == 6

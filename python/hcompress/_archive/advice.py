@@ -70,6 +70,7 @@ def predict(costs: Mapping[str, Cost], site: Site) -> list[Prediction]:
     present = costs[PRESENT].stored_bytes
     scale = site.archive_bytes / present if site.archive_bytes else 1.0
     raw = costs[UNCOMPRESSED].stored_bytes
+    opening = scale * costs[PRESENT].opening_seconds
     predictions = []
     for name, cost in costs.items():
         speeds = (
@@ -84,8 +85,8 @@ def predict(costs: Mapping[str, Cost], site: Site) -> list[Prediction]:
                 ratio=codec.ratio,
                 compress_speed=one_core.compress,
                 decompress_speed=one_core.decompress,
-                write_seconds=codec.write_seconds(scale * raw, min(site.bandwidth, site.network)),
-                read_seconds=codec.read_seconds(scale * raw, min(site.read_bandwidth, site.network)),
+                write_seconds=opening + codec.write_seconds(scale * raw, min(site.bandwidth, site.network)),
+                read_seconds=opening + codec.read_seconds(scale * raw, min(site.read_bandwidth, site.network)),
                 break_even_bandwidth=codec.break_even(),
                 pipelined_break_even_bandwidth=codec.break_even(pipelined=True),
                 sustained_write_speed=codec.sustained(site.network, site.bandwidth),

@@ -32,12 +32,14 @@ class Cost:
     stored_bytes: float = 0
     compress_seconds: float = 0  # of one core
     decompress_seconds: float = 0
+    opening_seconds: float = 0  # whatever the filter
 
     def plus(self, other: "Cost", times: float = 1) -> "Cost":
         return Cost(
             self.stored_bytes + times * other.stored_bytes,
             self.compress_seconds + times * other.compress_seconds,
             self.decompress_seconds + times * other.decompress_seconds,
+            self.opening_seconds + times * other.opening_seconds,
         )
 
 
@@ -115,6 +117,14 @@ def _trial(dataset: Dataset, values: Bytes, properties: Any, oldest_format: int)
         return replace(cost, stored_bytes=sample.stored_bytes), sample.footprint - sample.stored_bytes
 
 
+def _opening_seconds() -> float:
+    """To open and close a file with a dataset, which counts where files are small."""
+    start = time.process_time()
+    with hdf5.memory_file() as scratch:
+        scratch.create_dataset("empty", (1,), "f4", chunks=True)
+    return time.process_time() - start
+
+
 def _measure(survey: Survey, draw: _Draw, settings: Settings, repeats: int) -> tuple[dict[str, Cost], int]:
     """The costs of the whole dataset, and the bytes that were sampled."""
     candidate, oldest_format = draw.candidate, survey.oldest_format
@@ -152,7 +162,8 @@ def estimate(file: h5py.File, settings: Settings, budget: int, show: Callable[[f
             chunks = dataset.chunk_count if dataset.is_sparse else cell_count(dataset.whole.shape, plan.chunk)
             candidates.append(_Candidate(node, plan, dataset.raw_bytes, dataset.footprint, chunks))
 
-    rest = Cost(file.id.get_filesize() - sum(candidate.footprint for candidate in candidates))
+    opening = min(_opening_seconds() for _ in range(_MOST_REPEATS))
+    rest = Cost(file.id.get_filesize() - sum(item.footprint for item in candidates), opening_seconds=opening)
     result = Estimate(dict.fromkeys(CONTENDERS, rest), 0, filters)
     raw_bytes = sum(candidate.raw_bytes for candidate in candidates)
     repeats = max(1, min(_MOST_REPEATS, budget // max(1, 4 * raw_bytes)))
