@@ -25,7 +25,7 @@ def climate_file(path):
         humidity.valid_range = [0.03, 99.97]
         humidity[:] = np.clip(8 * (field(60, 80, dtype="f8") - 290), 0.03, 99.97)
         for name, dimensions in (("height", ("y", "x")), ("north", ("y", "x")), ("station", ("station",)),
-                                 ("edges", ("station", "side")), ("wind", ("y", "x"))):  # fmt: skip
+                                 ("edges", ("station", "side")), ("lon", ("y", "x")), ("wind", ("y", "x"))):  # fmt: skip
             variable = file.createVariable(name, "f8", dimensions)
             variable[:] = field(*variable.shape, dtype="f8")
         file["north"].units, file["station"].bounds = "degrees_north", "edges"
@@ -39,7 +39,7 @@ def test_values_keep_the_bound_and_coordinates_and_fills_stay_exact(hc):
     results = {result["path"]: result for result in report["files"][0]["datasets"]}
     assert os.path.getsize("out.nc") < os.path.getsize("exact.nc") - 20_000
     with netCDF4.Dataset("in.nc") as old, netCDF4.Dataset("out.nc") as new:
-        for name in ("height", "north", "station", "edges", "counts"):
+        for name in ("height", "north", "station", "edges", "lon", "counts"):
             assert np.array_equal(old[name][:], new[name][:]) and results[f"/{name}"]["kept_exact"]
         for name, bound in (("t", 0.125), ("wind", 0.001), ("humidity", 0.125)):
             assert np.array_equal(old[name][:].mask, new[name][:].mask)

@@ -17,6 +17,7 @@ MOST_FILL_VALUES = 3  # the filter's limit
 
 # Attributes by which CF and NeXus name the coordinates of a variable.
 _NAMING_ATTRIBUTES = ("coordinates", "bounds", "climatology", "formula_terms", "node_coordinates", "axes")
+_COORDINATE_NAMES = ("time", "lat", "latitude", "lon", "longitude")
 _COORDINATE_WORDS = {
     "CLASS": {"dimension_scale"},
     "standard_name": {"time", "latitude", "longitude", "grid_latitude", "grid_longitude"}
@@ -53,7 +54,7 @@ def _numbers(item: Any, name: str) -> list[float]:
 def coordinates_of(survey: Survey) -> set[int]:
     """The numbers of the dimension scales, of what other variables name as coordinates, and of the like."""
     found: set[int] = set()
-    named: set[str] = set()
+    named = set(_COORDINATE_NAMES)
     for node in survey.nodes:
         if not node.path:
             continue
