@@ -24,8 +24,8 @@ def climate_file(path):
         humidity = file.createVariable("humidity", "f8", ("y", "x"))
         humidity.valid_range = [0.03, 99.97]
         humidity[:] = np.clip(8 * (field(60, 80, dtype="f8") - 290), 0.03, 99.97)
-        for name, dimensions in (("height", ("y", "x")), ("north", ("y", "x")), ("station", ("station",)),
-                                 ("edges", ("station", "side")), ("lon", ("y", "x")), ("wind", ("y", "x"))):  # fmt: skip
+        maps = dict.fromkeys(("height", "north", "lon", "wind"), ("y", "x"))
+        for name, dimensions in (maps | {"station": ("station",), "edges": ("station", "side")}).items():
             variable = file.createVariable(name, "f8", dimensions)
             variable[:] = field(*variable.shape, dtype="f8")
         file["north"].units, file["station"].bounds = "degrees_north", "edges"

@@ -1,6 +1,9 @@
 """hcompress verify."""
 
+import json
 import os
+import subprocess
+import sys
 
 import h5py
 import pytest
@@ -74,3 +77,41 @@ def test_what_cannot_be_checked_does_not_pass(hc):
     causes = {file["file"]: "".join(problem["cause"] for problem in file["problems"]) for file in files}
     assert causes["good.h5"] == "" and "truncated" in causes["short.h5"]
     assert "60123" in causes["odd.h5"] and "No such file" in causes["missing.h5"]
+
+
+def write_staged(tmp_path, libver="earliest", end="f.close()"):
+    config = tmp_path / "tiers.yaml"
+    tiers = [{"name": name, "path": str(tmp_path / name), "capacity": "9MiB", "bandwidth": "9GB/s"} for name in "ab"]
+    settings = {"tiers": tiers, "destination": {"bandwidth": "1MB/s"}, "drain": "manual", "replicas": 2}
+    config.write_text(json.dumps(settings))
+    program = f"""if True:
+        import h5py, numpy, os
+        f = h5py.File("a.h5", "w", libver={libver!r}, userblock_size=512)
+        f.create_dataset("draft", data=numpy.random.rand(4, 9000), chunks=(2, 9000))
+        f.flush()
+        f.move("draft", "x")
+        {end}"""
+    variables = {"HDF5_VOL_CONNECTOR": "hcompress", "HCOMPRESS_CONFIG": str(config)}
+    subprocess.run([sys.executable, "-c", program], env=os.environ | variables, check=True)
+    return config
+
+
+def test_each_replica_of_a_staged_chunk_is_checked(hc, tmp_path):
+    config = write_staged(tmp_path)
+    assert "OK: 1 datasets, 2 chunks" in (out := hc("verify", "a.h5", "--config", config).out)
+    assert "2 chunks are still staged" in out
+    assert "`hcompress drain`" in hc("repack", "a.h5", "b.h5", status=1).err
+    largest = max((path for path in (tmp_path / "b").rglob("*") if path.is_file()), key=os.path.getsize)
+    with largest.open("r+b") as file:
+        os.pwrite(file.fileno(), b"rot", 5000)
+    report = hc("verify", "a.h5", "--config", config, "--json", status=1).json
+    assert places(report) in ([("/x", [0, 0])], [("/x", [2, 0])])
+    assert "1 of its 2 staged replicas" in report["files"][0]["problems"][0]["cause"]
+
+
+def test_a_file_whose_writer_died_is_left_to_drain(hc, tmp_path, monkeypatch):
+    monkeypatch.setenv("HCOMPRESS_CONFIG", str(write_staged(tmp_path, "latest", "f.flush(); os._exit(0)")))
+    before = (tmp_path / "a.h5").read_bytes()
+    for command in (["verify", "a.h5"], ["advise", "a.h5"], ["repack", "--in-place", "a.h5"]):
+        assert "`hcompress drain`" in hc(*command, status=1).err
+        assert (tmp_path / "a.h5").read_bytes() == before

@@ -1,8 +1,9 @@
-"""Reads and decodes every chunk of a file."""
+"""Reads and decodes every chunk of a file, and every replica of those that are staged."""
 
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import h5py
 from h5py import h5z
@@ -10,14 +11,18 @@ from h5py import h5z
 import hcompress
 from hcompress._archive import coding, hdf5
 from hcompress._archive.dataset import BLOCK_BYTES, Dataset, is_pending_marker
-from hcompress._archive.geometry import Box
+from hcompress._archive.geometry import Box, Shape
 from hcompress._archive.isolation import plain_message
 from hcompress._archive.survey import Survey
 from hcompress._archive.workers import Job, in_order
+from hcompress._staging import Json, verify_staged
 
 _CHECKSUMMED = {hcompress.FILTER_ID, h5z.FILTER_DEFLATE, h5z.FILTER_FLETCHER32}
 _MOST_CHUNKS_A_JOB = 1024
-STAGED = "it is still staged in the tiers: run `hcompress drain` on the file"
+_NOT_IN_THE_TIERS = (
+    "it is still staged, but not in these tiers: check it, and run `hcompress drain`, on the host and with the "
+    "configuration that wrote it"
+)
 
 
 @dataclass
@@ -32,18 +37,44 @@ class Problem:
 class Findings:
     datasets: int = 0
     chunks: int = 0
+    staged_chunks: int = 0
     stored_bytes: int = 0
     unprotected_bytes: int = 0  # could be read, but have no checksum
     problems: list[Problem] = field(default_factory=list)
-    pending: list[Problem] = field(default_factory=list)
 
 
 _Batch = list[tuple[Box, int, bytes]]  # with the filter mask and the stored bytes
 _Checked = tuple[int, list[Problem]]
 
 
-def _problem(dataset: Dataset, box: Box, error: BaseException) -> Problem:
-    return Problem(dataset.name, list(box.start), list(box.shape), plain_message(error))
+class _Staged:
+    """The file's replicas in the tiers, which are checked when the first pending chunk is met."""
+
+    def __init__(self, file: h5py.File, config: Path | None) -> None:
+        self._file, self._config = file, config
+
+    @functools.cached_property
+    def _records(self) -> dict[object, Json]:
+        records = verify_staged(Path(self._file.filename), self._config)
+        by_place = {(record["dataset"], *record["start"]): record for record in records}
+        return {**by_place, **{record["address"]: record for record in records}}
+
+    def faults_of(self, dataset: Dataset, corner: Shape) -> list[str]:
+        record = self._records.get((dataset.name, *corner))
+        if record is None and self._records:  # the dataset was written under another of its names
+            address = dataset.id.get_chunk_info_by_coord(corner).byte_offset
+            user_block = self._file.id.get_create_plist().get_userblock()
+            record = self._records.get(address) or self._records.get(address - user_block)
+        if record is None:
+            return [_NOT_IN_THE_TIERS]
+        sound = record["replicas"] - len(record["problems"])
+        return [
+            f"{sound} of its {record['replicas']} staged replicas are sound: {fault}" for fault in record["problems"]
+        ]
+
+
+def _problem(dataset: Dataset, box: Box, cause: object) -> Problem:
+    return Problem(dataset.name, list(box.start), list(box.shape), plain_message(cause))
 
 
 def _decode_all(dataset: Dataset, batch: _Batch) -> _Checked:
@@ -61,7 +92,9 @@ def _read_through_hdf5(dataset: Dataset, box: Box) -> None:
         pass
 
 
-def _dataset_jobs(dataset: Dataset, findings: Findings, advance: Callable[[int], None]) -> Iterator[Job[_Checked]]:
+def _dataset_jobs(
+    dataset: Dataset, staged: _Staged, findings: Findings, advance: Callable[[int], None]
+) -> Iterator[Job[_Checked]]:
     if dataset.has_values and dataset.missing_filters:
         missing = dataset.missing_filters[0]
         raise OSError(f"it cannot be checked: its filter {missing.number} ({missing}) is not installed")
@@ -78,7 +111,10 @@ def _dataset_jobs(dataset: Dataset, findings: Findings, advance: Callable[[int],
             if threaded or hcompress.FILTER_ID in numbers:
                 skipped, stored = dataset.id.read_direct_chunk(box.start)
                 if is_pending_marker(stored):
-                    findings.pending.append(Problem(dataset.name, list(box.start), list(box.shape), STAGED))
+                    findings.staged_chunks += 1
+                    findings.problems += [
+                        _problem(dataset, box, fault) for fault in staged.faults_of(dataset, box.start)
+                    ]
                     continue
             if threaded:
                 batch.append((box, skipped, stored))
@@ -94,9 +130,9 @@ def _dataset_jobs(dataset: Dataset, findings: Findings, advance: Callable[[int],
         yield len(batch) * dataset.chunk_bytes, functools.partial(_decode_all, dataset, batch)
 
 
-def check(file: h5py.File, show: Callable[[float], None]) -> Findings:
+def check(file: h5py.File, config: Path | None, show: Callable[[float], None]) -> Findings:
     """`show` is told the share that is done."""
-    findings = Findings()
+    findings, staged = Findings(), _Staged(file, config)
     damage: dict[bytes, Exception] = {}
     survey = Survey(file, damage)
     for path, error in damage.items():
@@ -112,7 +148,7 @@ def check(file: h5py.File, show: Callable[[float], None]) -> Findings:
         for node in survey.datasets():
             findings.datasets += 1
             try:
-                yield from _dataset_jobs(Dataset(file.id, node.path), findings, advance)
+                yield from _dataset_jobs(Dataset(file.id, node.path), staged, findings, advance)
             except hdf5.FAILURES as error:
                 findings.problems.append(Problem(node.name, None, None, plain_message(error)))
 

@@ -27,7 +27,7 @@ _SECONDS_BETWEEN_UPDATES = 0.1
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def plain_message(error: BaseException) -> str:
+def plain_message(error: object) -> str:
     """HDF5 buries the system's reason among addresses and sizes."""
     text = str(error)
     if found := re.search(r"\berrno = (\d+)", text):

@@ -1,5 +1,6 @@
 """A user's HDF5 files, and their datasets."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,13 +21,29 @@ def require_hdf5(path: Path) -> None:
         raise ValueError(f"{path} is not an HDF5 or NetCDF-4 file{remedy}")
 
 
+@contextlib.contextmanager
+def _no_plugins() -> Iterator[None]:
+    """HDF5 tries each connector on a file that it cannot open, and ours would change the file to recover it."""
+    directories = [h5py.h5pl.get(index) for index in range(h5py.h5pl.size())]
+    for _ in directories:
+        h5py.h5pl.remove(0)
+    try:
+        yield
+    finally:
+        for directory in directories:
+            h5py.h5pl.append(directory)
+
+
 def open_file(path: Path) -> h5py.File:
     """For reading."""
     require_hdf5(path)
     try:
-        return h5py.File(path, "r")
+        with _no_plugins():
+            return h5py.File(path, "r")
     except OSError as error:
-        raise OSError(f"cannot open {path}: {error}") from error
+        unclosed = "already open for write" in str(error)
+        remedy = "; if its writer used the connector and has ended, run `hcompress drain`" if unclosed else ""
+        raise OSError(f"cannot open {path}: {error}{remedy}") from error
 
 
 def files_under(folder: Path, others: list[Path], but: Path | None = None) -> Iterator[Path]:

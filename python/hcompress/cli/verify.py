@@ -1,4 +1,4 @@
-"""Check every chunk of files, and name the dataset and the coordinates of each bad one."""
+"""Check every chunk and staged replica of files, and name the dataset and the coordinates of each bad one."""
 
 import argparse
 import json
@@ -14,15 +14,14 @@ from hcompress.cli.output import complain, printable, progress_bar, size_text
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="an HDF5 file, or a folder of them")
+    parser.add_argument("--config", type=Path, help="with the tiers of staged chunks (default: $HCOMPRESS_CONFIG)")
 
 
-def _verify(path: Path, show: Show) -> Findings:
+def _verify(path: Path, config: Path | None, show: Show) -> Findings:
     try:
-        findings = isolated(lambda show: check(open_file(path), show), show)
+        return isolated(lambda show: check(open_file(path), config, show), show)
     except OSError as error:
         return Findings(problems=[Problem(None, None, None, str(error))])
-    findings.problems += findings.pending
-    return findings
 
 
 def _print(path: Path, findings: Findings) -> None:
@@ -36,6 +35,8 @@ def _print(path: Path, findings: Findings) -> None:
     line = (
         f"{path}: {verdict}: {findings.datasets} datasets, {findings.chunks} chunks, {size_text(findings.stored_bytes)}"
     )
+    if findings.staged_chunks:
+        line += f"; {findings.staged_chunks} chunks are still staged, until `hcompress drain`"
     if findings.unprotected_bytes:
         line += f"; {size_text(findings.unprotected_bytes)} can be read but have no checksum that we know"
     if findings.datasets or not findings.problems:
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     reports: list[dict[str, object]] = []
     for path in paths:
         with progress_bar(f"{len(reports) + 1}/{len(paths)} {path.name}", done, size_of(path), total) as show:
-            findings = _verify(path, show)
+            findings = _verify(path, arguments.config, show)
         done += size_of(path)
         reports.append({"file": str(path), "ok": not findings.problems, **asdict(findings)})
         if not arguments.json:
