@@ -190,17 +190,19 @@ def primacy(arrays, arguments):
 
 
 def range_of(array):
-    """Without NaN, and without a fill value: an extreme that lies a thousand ranges from the rest."""
-    levels = np.unique(array[np.isfinite(array)]).astype(np.float64)
+    """Without a fill value: an extreme that lies a thousand ranges from the rest."""
+    levels = np.unique(array).astype(np.float64)
     for rest in (levels[1:], levels[:-1]):
         if rest.size > 1 and np.ptp(levels) > 1000 * np.ptp(rest):
             return np.ptp(rest)
-    return np.ptp(levels) if levels.size else 0
+    return np.ptp(levels)
 
 
 def lossy(arrays, arguments):
     """The same absolute bound for all, as a share of each array's range. Nobody is told of fill values."""
-    floats = {name: a for name, a in arrays.items() if a.dtype in (np.float32, np.float64) and range_of(a) > 0}
+    # NaN makes the SZ3 plugin crash.
+    floats = {n: a for n, a in arrays.items() if a.dtype in (np.float32, np.float64) and np.isfinite(a).all()}
+    floats = {name: array for name, array in floats.items() if range_of(array) > 0}
     for share in (1e-2, 1e-4):
         rows = {}
         for name, array in floats.items():

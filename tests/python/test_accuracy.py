@@ -1,6 +1,7 @@
 """abs_error, significant_bits and fill_value."""
 
 import subprocess
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -82,7 +83,7 @@ def test_a_well_resolved_field_takes_half_of_what_its_residuals_do(dtype, shape)
 
 
 def test_a_rough_field_gains_from_its_context_with_or_without_gaps():
-    for share, array in ((0.85, FIELD), (0.95, np.where(FIELD < np.median(FIELD), -1e30, FIELD))):
+    for share, array in ((0.85, FIELD), (0.95, np.where(np.median(FIELD) > FIELD, -1e30, FIELD))):
         assert size_of(array, abs_error=0.3) < share * size_of(array, abs_error=0.3, transform="step", codec="ans")
 
 
@@ -180,3 +181,10 @@ def test_a_bound_in_reused_properties_spares_variable_length_strings(tmp_path):
         file.create_dataset("text", data=words, dtype=h5py.string_dtype(), dcpl=numbers.id.get_create_plist())
     with h5py.File(tmp_path / "a.h5") as file:
         assert hcompress.options_of(file["text"])["abs_error"] == 1 and list(file["text"].asstr()) == words
+
+
+def test_the_example_in_the_manual_prints_what_it_says(tmp_path, monkeypatch, capsys):
+    example = (Path(__file__).resolve().parents[2] / "docs" / "accuracy.md").read_text().split("```")[1]
+    monkeypatch.chdir(tmp_path)
+    exec(example.removeprefix("python"), {})
+    assert capsys.readouterr().out == example.split("# ")[1]
