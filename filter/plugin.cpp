@@ -108,21 +108,30 @@ herr_t set_local(hid_t dcpl, hid_t type, hid_t /*space*/) {
 // Its chunks then say so.
 constexpr std::array<uint8_t, 1> kUndescribed{'?'};
 
-// The least that a whole chunk has: fletcher32 adds to it.
 size_t size_of_chunk(const codecs::Layout& layout) {
   return std::accumulate(layout.shape.begin(), layout.shape.end(), layout.element_size(), std::multiplies());
 }
 
-// HDF5 takes a filter's word for the size, and would read beyond a chunk that came from a smaller dataset.
-void require_whole(ByteView stored, std::span<const unsigned> values) {
+// Each fletcher32 before ours adds four bytes. After any other filter the layout is the default, and allows any size.
+bool fits(const codecs::Layout& layout, size_t size) {
+  const size_t least = size_of_chunk(layout);
+  return size >= least && (layout == codecs::Layout() || size - least <= size_t{4} * H5Z_MAX_NFILTERS);
+}
+
+// HDF5 takes a filter's word for the size. It would read beyond a chunk that came from a smaller dataset, and cut one
+// from a larger dataset short.
+void require_fitting(ByteView stored, std::span<const unsigned> values) {
   const codecs::ChunkReader reader(stored);
-  size_t least = 1;
+  codecs::Layout layout;
   try {
-    if (!std::ranges::equal(reader.label(), kUndescribed)) least = size_of_chunk(unpack_parameters(values).layout);
+    if (!std::ranges::equal(reader.label(), kUndescribed)) layout = unpack_parameters(values).layout;
   } catch (const std::invalid_argument&) {
-    least = 1;  // a chunk decodes without its parameters
+    layout = {};  // a chunk decodes without its parameters
   }
-  codecs::require_intact(reader.raw_size() >= least, "it is smaller than the dataset's chunks");
+  if (fits(layout, reader.raw_size())) return;
+  throw codecs::DamagedChunk(std::string("it is ") +
+                             (reader.raw_size() < size_of_chunk(layout) ? "smaller" : "larger") +
+                             " than the dataset's chunks");
 }
 
 bool repeats_one_element(ByteView chunk, size_t element_size) {
@@ -139,7 +148,7 @@ size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, 
       std::free(std::exchange(*buffer, with.release()));
     };
     if ((flags & H5Z_FLAG_REVERSE) != 0) {
-      require_whole(in, {values, count});
+      require_fitting(in, {values, count});
       replace_buffer(engine::decompress(in));
       return *capacity;
     }
@@ -153,7 +162,7 @@ size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, 
       parameters.options.codec.clear();
       parameters.options.transform.clear();
     }
-    const ByteView label = size < size_of_chunk(parameters.layout) ? ByteView(kUndescribed) : ByteView();
+    const ByteView label = fits(parameters.layout, size) ? ByteView() : ByteView(kUndescribed);
     engine::compress(in, parameters.layout, parameters.options, label, [&](size_t stored_size) {
       if (stored_size > *capacity) replace_buffer(Buffer(stored_size));
       size = stored_size;

@@ -133,18 +133,22 @@ def test_a_damaged_chunk_is_an_error_that_names_the_cause(tmp_path):
         file["x"][...]
 
 
-def test_a_chunk_from_a_smaller_dataset_is_an_error(tmp_path):
+@pytest.mark.parametrize(("length", "cause"), [(10, "smaller"), (2000, "larger")])
+def test_a_chunk_from_another_dataset_is_an_error(tmp_path, length, cause):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         dataset = file.create_dataset("x", (1000,), "f8", chunks=(1000,), **hcompress.Filter())
-        dataset.id.write_direct_chunk((0,), hcompress.compress(np.ones(10)))
-        with pytest.raises(OSError, match="smaller than the dataset's chunks"):
+        dataset.id.write_direct_chunk((0,), hcompress.compress(np.ones(length)))
+        with pytest.raises(OSError, match=f"{cause} than the dataset's chunks"):
             dataset[...]
 
 
-def test_properties_reused_for_variable_length_strings(tmp_path):
+@pytest.mark.parametrize("length", [2, 20000])
+def test_properties_reused_for_variable_length_strings(tmp_path, length):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         properties = file.create_dataset("x", data=FIELD, **hcompress.Filter()).id.get_create_plist()
-        file.create_dataset("text", data=["a", "bb"], dtype=h5py.string_dtype(), chunks=(2,), dcpl=properties)
+        file.create_dataset(
+            "text", data=["a", "bb"], dtype=h5py.string_dtype(), chunks=(length,), maxshape=(None,), dcpl=properties
+        )
     with h5py.File(tmp_path / "a.h5") as file:
         assert subtasks(file["text"]) and list(file["text"].asstr()) == ["a", "bb"]
 
