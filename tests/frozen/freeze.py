@@ -5,6 +5,11 @@
 
 import hashlib
 import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import h5py
@@ -91,6 +96,41 @@ def add(expected, path, content, facts):
         expected[path] = facts
 
 
+def stage(work):
+    """A closed file whose data is still in two tiers. It comes from another host, wherever the tests run."""
+    shim = (
+        '#include <string.h>\nint gethostname(char* name, size_t size) { strncpy(name, "elsewhere", size); return 0; }'
+    )
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", work / "host.so"], input=shim.encode(), check=True)
+    tiers = [
+        {"name": name, "path": f"tiers/{name}", "capacity": "8MiB", "bandwidth": "1GB/s"} for name in ("ram", "disk")
+    ]
+    settings = {"tiers": tiers, "destination": {"bandwidth": "100MB/s"}, "drain": "manual", "replicas": 2}
+    (work / "config.json").write_text(json.dumps(settings | {"datasets": {"min_size": 0}}) + "\n")
+    values = walk(40, 50).round().astype("f4")
+    np.save(work / "values.npy", values)
+    script = (
+        "with h5py.File('file.h5', 'w') as f: f.create_dataset('x', data=numpy.load('values.npy'), chunks=(15, 50))"
+    )
+    variables = {"HDF5_VOL_CONNECTOR": "hcompress", "HCOMPRESS_CONFIG": "config.json", "LD_PRELOAD": work / "host.so"}
+    subprocess.run(
+        [sys.executable, "-c", f"import h5py, numpy\n{script}"], cwd=work, env=os.environ | variables, check=True
+    )
+    return values
+
+
+def add_staged(expected):
+    with tempfile.TemporaryDirectory(prefix="frozen-") as folder:
+        work = Path(folder)
+        values = stage(work)
+        journal = next(work.glob("tiers/ram/*-journal-*"))
+        version = journal.name.split("-")[1]
+        add(expected, f"journal-{version}/closed.bin", journal.read_bytes(), None)
+        if not (HERE / f"staged-{version}").exists():
+            shutil.copytree(work, HERE / f"staged-{version}", ignore=shutil.ignore_patterns("*.so", "*.npy"))
+            expected[f"staged-{version}"] = digest(values)
+
+
 def main():
     listing = HERE / "expected.json"
     expected = json.loads(listing.read_text()) if listing.exists() else {}
@@ -118,6 +158,7 @@ def main():
     model = json.loads((ROOT / "config" / "built_in_model.json").read_text())
     model["candidates"] = {name: model["candidates"][name] for name in ("none+lz4", "lorenzo+ans")}
     add(expected, f"model-v{model['version']}/two-candidates.json", json.dumps(model).encode(), None)
+    add_staged(expected)
     lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))
     listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -15,7 +15,7 @@ case $target in
   cd_values) sources=("${codecs[@]}" filter/cd_values.cpp engine/analysis/*.cpp
     engine/{accuracy,analyzer,compress,options,rounding,selector,shortlist}.cpp) ;;
   model) sources=(engine/model.cpp) ;;
-  journal) sources=(tiers/journal.cpp) ;;
+  journal) sources=(tiers/{journal,owner}.cpp) ;;
   *) echo "no fuzz target '$target'" >&2 && exit 2 ;;
 esac
 sources+=("tests/fuzz/fuzz_$target.cpp")
