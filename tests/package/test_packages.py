@@ -99,6 +99,16 @@ def test_the_wheels_connector_serves_an_unmodified_program(from_wheel):
     from_wheel.check_connector()
 
 
+def test_the_wheel_drains_what_was_left_staged(from_wheel):
+    (from_wheel.directory / "manual.yaml").write_text(
+        "tiers: [{path: kept, capacity: 1g, bandwidth: 1GB/s}]\ndestination: {bandwidth: 10MB/s}\ndrain: manual"
+    )
+    from_wheel.run("hcompress", "run", "python", "-c", UNMODIFIED_PROGRAM, HCOMPRESS_CONFIG="manual.yaml")
+    (report,) = json.loads(from_wheel.run("hcompress", "drain", "--json", "--config", "manual.yaml"))["files"]
+    assert report["filled_chunks"] > 0
+    from_wheel.run("python", "-c", CHECK_ITS_FILE)
+
+
 def test_the_wheel_repacks_a_file(from_wheel):
     from_wheel.run("python", "-c", UNMODIFIED_PROGRAM.replace("plain.h5", "old.h5"))
     (from_wheel.directory / "plain.h5").unlink(missing_ok=True)

@@ -76,6 +76,19 @@ def test_options_arrive_and_only_this_run_is_counted(tmp_path):
     assert all(name.endswith("+lz4") for name in near["candidates"])
 
 
+def test_run_can_leave_replicas_in_the_tiers(tmp_path):
+    tiers = [{"path": name, "capacity": "1g", "bandwidth": "1GB/s"} for name in "ab"]
+    Path("two.yaml").write_text(json.dumps({"tiers": tiers, "destination": {"bandwidth": "10MB/s"}}))
+    options = ["--config", "two.yaml", "--json", "--drain", "manual", "--replicas", 2]
+    result = command("hcompress", "run", *options, sys.executable, "-c", WRITE, tmp_path / "a.h5")
+    totals = json.loads(result.stdout.splitlines()[-1])
+    assert sum(tier["replica_bytes"] for tier in totals["tiers"]) > 0
+    with pytest.raises(OSError):
+        stored_bytes("a.h5")
+    assert command("hcompress", "drain", "--config", "two.yaml", "a.h5").returncode == 0
+    assert stored_bytes("a.h5") < 1e6
+
+
 def test_run_stands_outside_or_inside_mpirun():
     program = shutil.which("vpic_io") or pytest.skip("built without MPI")
     run, ranks = ["hcompress", "run", "--config", "my é.yaml", "--"], ["mpirun", "-n", 2]

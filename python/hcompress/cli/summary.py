@@ -16,6 +16,8 @@ def _ratio(raw_bytes: int, stored_bytes: int) -> float | None:
 @dataclass
 class Tier:
     stored_bytes: int = 0
+    replica_bytes: int = 0  # these two are beyond stored_bytes, which counts each chunk once
+    moved_in_bytes: int = 0
     write_seconds: float = 0
     candidates: Counter[str] = field(default_factory=Counter)  # raw bytes
 
@@ -58,6 +60,8 @@ def add_up(lines: Iterable[bytes], seconds: float) -> Totals:
         for use in report["tiers"]:
             tier = totals.tiers.setdefault(use["name"], Tier())
             tier.stored_bytes += use["stored_bytes"]
+            tier.replica_bytes += use["replica_bytes"]
+            tier.moved_in_bytes += use["moved_in_bytes"]
             tier.write_seconds += use["write_seconds"]
             tier.candidates.update(use["candidates"])
     return totals
@@ -89,10 +93,11 @@ def show(totals: Totals) -> None:
             size_text(tier.candidates.total()),
             size_text(tier.stored_bytes),
             _ratio_text(tier.ratio),
+            size_text(tier.replica_bytes + tier.moved_in_bytes),
             f"{tier.write_seconds:.3f} s",
             shares_text(tier.candidates, most=2),
         )
         for name, tier in totals.tiers.items()
-        if tier.stored_bytes or name not in ("destination", "spill")
+        if tier.stored_bytes or tier.write_seconds or name not in ("destination", "spill")
     ]
-    print_table(title, ("Tier", ">Raw", ">Stored", ">Ratio", ">Writing", "Chosen"), rows)
+    print_table(title, ("Tier", ">Raw", ">Stored", ">Ratio", ">Copies", ">Writing", "Chosen"), rows)
