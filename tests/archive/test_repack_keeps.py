@@ -86,6 +86,25 @@ def test_a_reference_to_a_deleted_object_becomes_null(hc):
         assert not file.attrs["stale"]
 
 
+def test_an_object_that_only_a_reference_reaches_is_not_lost_in_place(hc):
+    simple_file("in.h5")
+    with h5py.File("in.h5", "r+") as file:
+        hidden = file.create_dataset(None, data=[1, 2])
+        hdf5.call("H5Oincr_refcount", hidden.id)
+        file.attrs["hidden"] = hidden.ref
+    assert "would be lost" in hc("repack", "--in-place", "in.h5", status=1).err
+    assert "now null" in hc("repack", "in.h5", "out.h5").err
+
+
+def test_references_in_a_file_with_short_addresses(hc):
+    properties = h5py.h5p.create(h5py.h5p.FILE_CREATE)
+    properties.set_sizes(4, 4)
+    with h5py.File(h5py.h5f.create(b"in.h5", fcpl=properties)) as file:
+        file["x"] = field(100, 200)
+        file.attrs.update(object=file["x"].ref, region=file["x"].regionref[1:3, 2])
+    assert hc("repack", "in.h5", "out.h5").err == "" and dump("out.h5") == dump("in.h5")
+
+
 def test_a_filter_that_is_not_installed_is_carried_over(hc):
     with h5py.File("in.h5", "w") as file:
         file["x"] = field(100, 200)

@@ -149,9 +149,10 @@ def test_the_verification_catches_a_wrong_copy(hc, monkeypatch, spoil):
     before, rebuild = Path("in.h5").read_bytes(), repack.rebuild
 
     def faulty(source, path, *rest):
-        rebuild(source, path, *rest)
+        cleared = rebuild(source, path, *rest)
         with h5py.File(path, "r+") as file:
             spoil(file)
+        return cleared
 
     monkeypatch.setattr(repack, "rebuild", faulty)
     assert "the copy differs" in hc("repack", "--in-place", "--always", "in.h5", status=1).err

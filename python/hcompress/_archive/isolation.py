@@ -31,7 +31,8 @@ def plain_message(error: object) -> str:
     """HDF5 buries the system's reason among addresses and sizes."""
     text = str(error)
     if found := re.search(r"\berrno = (\d+)", text):
-        action = "write the output" if re.search("write|extend|truncate", text) else "read or open it"
+        writing = re.search("write failed|unable to (extend|truncate)", text)
+        action = "write the output" if writing else "read or open it"
         return f"cannot {action}: {os.strerror(int(found[1]))}"
     return text or type(error).__name__
 

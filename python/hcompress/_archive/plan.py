@@ -91,7 +91,9 @@ def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) ->
         return "it holds variable-length data or references"
     if not dataset.has_values:
         return "nothing was written to it"
-    if not dataset.whole.shape or max(dataset.raw_bytes, dataset.stored_bytes) < settings.min_size:
+    if not dataset.whole.shape:
+        return "it is a scalar"
+    if max(dataset.raw_bytes, dataset.stored_bytes) < settings.min_size:
         return "it is tiny"
     if any(matches(pattern, path) for pattern in settings.exclude for path in paths):
         return "it is excluded"

@@ -14,7 +14,7 @@ from hcompress._archive.dataset import Dataset, filters_of
 from hcompress._archive.elements import Bytes, attribute_values, element_of
 from hcompress._archive.geometry import Box, Shape
 from hcompress._archive.plan import Plan, Settings, properties_for
-from hcompress._archive.references import Translator
+from hcompress._archive.references import Cleared, Translator
 from hcompress._archive.survey import DATATYPE, GROUP, Link, Node, Survey, attributes_of, creation_properties
 from hcompress._archive.workers import Advance, Job, in_order, naming
 
@@ -204,8 +204,8 @@ def _copy_user_block(source: Survey, path: Path) -> None:
             file.write(piece)
 
 
-def rebuild(source: Survey, path: Path, plans: Mapping[int, Plan], settings: Settings, advance: Advance) -> int:
-    """Returns how many references pointed to no object. After an error the file stays open: closing could crash."""
+def rebuild(source: Survey, path: Path, plans: Mapping[int, Plan], settings: Settings, advance: Advance) -> Cleared:
+    """After an error the file stays open: closing could crash."""
     file = _create_file(source, path)
     rebuilder = _Rebuilder(source, plans, settings, file)
     rebuilder.make_objects()
@@ -213,4 +213,4 @@ def rebuild(source: Survey, path: Path, plans: Mapping[int, Plan], settings: Set
     h5f.flush(file)
     file.close()
     _copy_user_block(source, path)
-    return rebuilder.references.dangling
+    return rebuilder.references.cleared

@@ -15,38 +15,39 @@ _REFERENCES = (Kind.OBJECT_REFERENCE, Kind.REGION_REFERENCE, Kind.OPAQUE_REFEREN
 
 @dataclass(frozen=True)
 class _Target:
-    number: int | None  # None: it is in another file
+    number: int | None  # None: HDF5 can open it, but no link leads there. It may be the remains of a deleted object.
     region: Any = None
     attribute: bytes | None = None
-    other_file: bytes | None = None
 
 
-def _opaque_target(survey: Survey, reference: Bytes) -> _Target | None:
-    file_name = hdf5.text("H5Rget_file_name", reference)
-    if file_name != hdf5.text("H5Fget_name", survey.file.id):
-        return _Target(None, other_file=file_name)
+def _opaque_target(survey: Survey, reference: Bytes) -> _Target:
+    if hdf5.text("H5Rget_file_name", reference) != hdf5.text("H5Fget_name", survey.file.id):
+        raise ValueError("it has a reference into another file, which HDF5 copies only by opening that for writing")
     number = survey.number_of(hdf5.opened("H5Ropen_object", reference, hdf5.DEFAULT, hdf5.DEFAULT))
-    if number is None:
-        return None
     kind = hdf5.call("H5Rget_type", reference)
     if kind == _OPAQUE_REGION:
         return _Target(number, region=hdf5.opened("H5Ropen_region", reference, hdf5.DEFAULT, hdf5.DEFAULT))
     return _Target(number, attribute=hdf5.text("H5Rget_attr_name", reference) if kind == _OPAQUE_ATTRIBUTE else None)
 
 
+def _address(survey: Survey, kind: Kind, reference: Bytes) -> int:
+    """0 for a null reference. In a file with short addresses, anything may follow them."""
+    return int.from_bytes(reference[: None if kind is Kind.OPAQUE_REFERENCE else survey.address_bytes].data, "little")
+
+
 def _target(survey: Survey, kind: Kind, reference: Bytes) -> _Target | None:
-    """None for a null reference, and for one to an object that was deleted."""
-    if not any(reference.tobytes()):
+    """None for a reference that is null or leads nowhere."""
+    if not (address := _address(survey, kind, reference)):
         return None
-    if kind is Kind.OBJECT_REFERENCE:
-        number = survey.number_at.get(int.from_bytes(reference.tobytes(), "little"))
-        return None if number is None else _Target(number)
+    if kind is Kind.OBJECT_REFERENCE and address in survey.number_at:
+        return _Target(survey.number_at[address])
     try:
         if kind is Kind.OPAQUE_REFERENCE:
             return _opaque_target(survey, reference)
-        arguments = (h5r.DATASET_REGION, reference)
+        is_region = kind is Kind.REGION_REFERENCE
+        arguments = (h5r.DATASET_REGION if is_region else h5r.OBJECT, reference)
         number = survey.number_of(hdf5.opened("H5Rdereference2", survey.file.id, hdf5.DEFAULT, *arguments))
-        return None if number is None else _Target(number, hdf5.opened("H5Rget_region", survey.file.id, *arguments))
+        return _Target(number, hdf5.opened("H5Rget_region", survey.file.id, *arguments) if is_region else None)
     except OSError as error:
         if "errno" in str(error):
             raise  # the storage failed, so the object may well exist
@@ -56,17 +57,24 @@ def _target(survey: Survey, kind: Kind, reference: Bytes) -> _Target | None:
 def meaning_in(survey: Survey, kind: Kind, reference: Bytes) -> object:
     """Equal for references to the same place in two files of one structure."""
     target = _target(survey, kind, reference)
-    if target is None:
+    if target is None or target.number is None:
         return None
-    region = None if target.region is None else hdf5.selection_of(target.region)
-    return target.number, region, target.attribute, target.other_file
+    return target.number, None if target.region is None else hdf5.selection_of(target.region), target.attribute
+
+
+@dataclass
+class Cleared:
+    """References that became null."""
+
+    count: int = 0
+    could_be_followed: bool = False
 
 
 class Translator:
     """Redirects references from the surveyed file to a copy that has all its objects already."""
 
     def __init__(self, source: Survey, copy: Any, datatypes: dict[int, Any]) -> None:
-        self.dangling = 0
+        self.cleared = Cleared()
         self._source = source
         self._copy = copy
         self._datatypes = datatypes
@@ -81,14 +89,15 @@ class Translator:
                     self._redirect(part.kind, reference)
 
     def _redirect(self, kind: Kind, reference: Bytes) -> None:
-        target = _target(self._source, kind, reference)
-        if not any(reference.tobytes()) or (target and target.other_file):
+        if not _address(self._source, kind, reference):
             return
+        target = _target(self._source, kind, reference)
         if kind is Kind.OPAQUE_REFERENCE:
             hdf5.call("H5Rdestroy", reference)
         reference[:] = 0
         if target is None or target.number is None:
-            self.dangling += 1
+            self.cleared.count += 1
+            self.cleared.could_be_followed |= target is not None
             return
         path = self._source.nodes[target.number].path
         place = (self._copy, path) if path else (self._datatypes[target.number], b".")

@@ -129,13 +129,13 @@ def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show:
     outcome = Outcome(list(results.values()), notes=notes)
 
     progress = _Progress(2 * sum(result.raw_bytes for result in outcome.datasets), show)
-    dangling = rebuild(source, draft, plans, settings, progress.advance)
+    cleared = rebuild(source, draft, plans, settings, progress.advance)
     if not settings.always:
         grown = _grown_datasets(source, draft, plans)
         if sum(grown.values()) > _WORTH_ANOTHER_PASS * draft.stat().st_size:
             plans |= dict.fromkeys(grown, Plan(reason=_NO_GAIN))
             progress.done = 0
-            dangling = rebuild(source, draft, plans, settings, progress.advance)
+            cleared = rebuild(source, draft, plans, settings, progress.advance)
         if draft.stat().st_size >= path.stat().st_size and not any(plan.required for plan in plans.values()):
             if not is_same(path, output):
                 _copy(path, draft)
@@ -143,8 +143,10 @@ def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show:
                 unchanged.left_alone = unchanged.left_alone or _NO_GAIN
             outcome.copied = True
             return outcome
-    if dangling:
-        notes.append(f"{dangling} references pointed to objects that were deleted or unlinked, and are now null")
+    if cleared.could_be_followed and is_same(path, output):
+        raise ValueError("it has references to objects without a link, which would be lost: repack it to another name")
+    if cleared.count:
+        notes.append(f"{cleared.count} references pointed to objects that were deleted or unlinked, and are now null")
 
     with ThreadPoolExecutor(1) as syncer, h5py.File(draft, "r") as written:
         synced = syncer.submit(sync, draft)

@@ -92,6 +92,10 @@ class Survey:
         has_newer_headers = superblock == 2 or any(node.header_version > 1 for node in self.nodes)
         return int(h5f.LIBVER_V110 if superblock > 2 else h5f.LIBVER_V18 if has_newer_headers else h5f.LIBVER_EARLIEST)
 
+    @cached_property
+    def address_bytes(self) -> int:
+        return int(self.file.id.get_create_plist().get_sizes()[0])
+
     def user_block(self) -> Iterator[bytes]:
         size = self.file.id.get_create_plist().get_userblock()
         for offset in range(0, size, _PIECE_BYTES):
