@@ -72,3 +72,13 @@ def test_the_verification_catches_a_missed_bound(hc, monkeypatch, option, value)
     monkeypatch.setattr(coding, "encode_hcompress", lambda data, *_: hcompress.compress(data.view("f4") + 0.25))
     assert "the error bound does not allow" in hc("repack", "in.h5", "out.h5", option, value, status=1).err
     assert os.listdir() == ["in.h5"]
+
+
+@pytest.mark.parametrize("bound", ["--abs-error=0.3", "--significant-bits=3", "--abs-error=1e-30 --significant-bits=9"])
+def test_the_filter_and_the_verification_agree_on_every_kind_of_float(hc, bound):
+    with h5py.File("in.h5", "w") as file:
+        for dtype in ("f2", "f4", ">f8"):
+            bits = np.random.default_rng(0).integers(0, 256, 1 << 17, dtype="u1")
+            tiny = np.arange(3000) * np.finfo(dtype).smallest_subnormal
+            file[dtype] = np.concatenate([bits.view(dtype), tiny.astype(dtype)], dtype=dtype)
+    assert "3 of 3 datasets rounded" in hc("repack", "in.h5", "out.h5", "--always", *bound.split()).out
