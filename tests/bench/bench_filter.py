@@ -8,6 +8,7 @@ import os
 import resource
 import subprocess
 import sys
+import time
 import zlib
 from pathlib import Path
 from statistics import geometric_mean
@@ -209,7 +210,7 @@ def lossy(arrays, arguments):
             bound = share * range_of(array)
             options = {f"hcompress {priority}": hcompress.Filter(priority, abs_error=bound) for priority in PRIORITIES}
             options |= {"SZ3": hdf5plugin.SZ3(absolute=bound), "ZFP": hdf5plugin.Zfp(accuracy=bound)}
-            contenders = {contender: Filter({**given}, lossy=True) for contender, given in options.items()}
+            contenders = {who: Filter({**given}, lossy=True, clock=time.process_time) for who, given in options.items()}
             rows[name] = race(contenders, array, chunk_shape(array), arguments.rounds)
             for contender, result in rows[name].items():
                 if result.error > bound and contender.startswith("hcompress"):

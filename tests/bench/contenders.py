@@ -40,16 +40,17 @@ class Filter:
 
     options: dict[str, Any]
     lossy: bool = False
+    clock: Callable[[], float] = time.perf_counter
 
     def run(self, array: np.ndarray, chunks: tuple[int, ...]) -> Result | None:
         returned = np.frombuffer(bytearray(b"\xa5" * array.nbytes), array.dtype).reshape(array.shape)
         with h5py.File(uuid.uuid4().hex, "w", driver="core", backing_store=False, rdcc_nbytes=0) as file:
             dataset = file.create_dataset("data", array.shape, array.dtype, chunks=chunks, **self.options)
-            start = time.perf_counter()
+            start = self.clock()
             dataset.write_direct(array)
-            written = time.perf_counter()
+            written = self.clock()
             dataset.read_direct(returned)
-            read = time.perf_counter()
+            read = self.clock()
             if self.options.get("compression") == hcompress.FILTER_ID:
                 hcompress.describe(dataset.id.read_direct_chunk((0,) * array.ndim)[1])  # fails unless the filter ran
             measured = dataset.id.get_storage_size(), written - start, read - written
