@@ -115,7 +115,10 @@ Id properties_with_added_filter(const NewDataset& dataset, const config::Config&
   Disguise disguise{.added_filter = true, .was_contiguous = h5().H5Pget_layout(dataset.properties) == H5D_CONTIGUOUS};
   // Under MPI, HDF5 itself turns an unfiltered dataset's allocation to early.
   if (writers == Writers::one) disguise.allocation = allocation_of(dataset.properties);
-  Id stored = with_filter(dataset.properties, H5Z_FLAG_MANDATORY, engine::options_for(config, path), disguise);
+  engine::Options options = engine::options_for(config, path);
+  // The name that it gets later may be one that an earlier rule keeps exact.
+  if (!dataset.has_name && options.accuracy.is_lossy() && wanted.rules.front().match != "*") options.accuracy = {};
+  Id stored = with_filter(dataset.properties, H5Z_FLAG_MANDATORY, options, disguise);
   if (disguise.was_contiguous) {
     const Coords chunk = slab_chunk(extent.dims, element_size);
     check(h5().H5Pset_chunk(stored, static_cast<int>(chunk.size()), chunk.data()), kChange);

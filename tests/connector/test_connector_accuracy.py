@@ -31,3 +31,11 @@ def test_a_bound_gives_the_filters_values_however_the_data_is_written(connector,
     assert_array_equal(stored(path, "exact"), VALUES)
     with h5py.File(path) as file:
         assert hcompress.options_of(file["x"]) == {"priority": "balanced", **HINTS}
+
+
+@pytest.mark.parametrize("exceptions", [[], [{"match": "x"}]])
+def test_a_dataset_that_is_named_later_is_rounded_only_if_any_name_would_be(connector, path, exceptions):
+    connector.configure(datasets={"rules": [*exceptions, {"match": "*", **HINTS}]})
+    with connector.open(path, "w") as file:
+        file["x"] = VALUES
+    assert np.array_equal(stored(path), VALUES) == bool(exceptions)

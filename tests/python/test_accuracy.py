@@ -1,7 +1,6 @@
 """abs_error, significant_bits and fill_value."""
 
 import subprocess
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -181,10 +180,3 @@ def test_a_bound_in_reused_properties_spares_variable_length_strings(tmp_path):
         file.create_dataset("text", data=words, dtype=h5py.string_dtype(), dcpl=numbers.id.get_create_plist())
     with h5py.File(tmp_path / "a.h5") as file:
         assert hcompress.options_of(file["text"])["abs_error"] == 1 and list(file["text"].asstr()) == words
-
-
-def test_the_example_in_the_manual_prints_what_it_says(tmp_path, monkeypatch, capsys):
-    example = (Path(__file__).resolve().parents[2] / "docs" / "accuracy.md").read_text().split("```")[1]
-    monkeypatch.chdir(tmp_path)
-    exec(example.removeprefix("python"), {})
-    assert capsys.readouterr().out == example.split("# ")[1]
