@@ -43,7 +43,7 @@ class BinaryEncoder {
   bool code(Odds& odds, bool bit) {
     const uint64_t ones = (range_ >> 16) * odds.of_one();
     odds.learn(bit);
-    if (!bit) add(ones);
+    add(bit ? 0 : ones);
     range_ = bit ? ones : range_ - ones;
     if (range_ >> 32 == 0) [[unlikely]] {
       put_word();

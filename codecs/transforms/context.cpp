@@ -112,6 +112,12 @@ class Walk {
   static constexpr size_t kFractions = 4;
   static constexpr size_t kAgreements = 4;
 
+  struct Residual {
+    Situation* situation;
+    Distances* distances;
+    uint32_t value;
+  };
+
   uint32_t present_in(size_t start, size_t length) const {
     if (present_ == nullptr) return ~0U;
     return (present_[start / 8] | (length > 8 ? present_[start / 8 + 1] << 8 : 0)) & ((1U << length) - 1);
@@ -143,6 +149,9 @@ class Walk {
     const uint32_t total_weight = total_weight_;
     const size_t row = shape_.row;
     const size_t layer = shape_.layer;
+    // The encoder codes them afterwards, so that its mispredicted branches do not hold up this arithmetic.
+    std::array<Residual, kBlock> residuals;
+    Residual* put_off = residuals.data();
     uint32_t* value = values_ + start;
     uint8_t* miss = misses_.data() + start;
     for (size_t i = 0; i < length; ++i, ++value, ++miss) {
@@ -166,12 +175,19 @@ class Walk {
       const size_t agreeing =
           size_t{value[-1] == predicted} + (*(value - row) == predicted) + (*(value - layer) == predicted);
       Situation& situation = situations_[level][fraction >> (kWeightBits - 3)][agreeing];
-      const uint32_t known = Coder::kEncodes ? ((*value - predicted) ^ mirror) - mirror : 0;
-      const uint32_t residual = code_residual(coder, situation, distances_[level], known);
-      *value = predicted + ((residual ^ mirror) - mirror);
+      uint32_t residual = 0;
+      if constexpr (Coder::kEncodes) {
+        residual = ((*value - predicted) ^ mirror) - mirror;
+        *put_off++ = {&situation, &distances_[level], residual};
+      } else {
+        residual = code_residual(coder, situation, distances_[level], 0);
+        *value = predicted + ((residual ^ mirror) - mirror);
+      }
       const int32_t whole = std::clamp(static_cast<int32_t>(residual), -15, 15) * (1 << kWeightBits);
       *miss = static_cast<uint8_t>(std::abs(whole - static_cast<int32_t>(fraction)) >> kMissShift);
     }
+    for (const Residual& one : std::span(residuals.data(), put_off))
+      code_residual(coder, *one.situation, *one.distances, one.value);
   }
 
   const Shape& shape_;
