@@ -19,3 +19,4 @@ target_link_libraries(throttle PRIVATE ${CMAKE_DL_LIBS})
 
 add_subdirectory(connector)
 add_subdirectory(fuzz)
+add_subdirectory(faults)
