@@ -57,7 +57,8 @@ tiers::JournalText& Ledger::text() {
 
 void Ledger::add_copy(const std::shared_ptr<tiers::Tier>& tier) {
   if (std::ranges::any_of(copies_, [&](const Copy& copy) { return copy.tier->path() == tier->path(); })) return;
-  blaming(*tier, [&] { copies_.push_back({tier, tier->create_journal(name())}); });
+  const std::string draft = tiers::new_scratch_name(stager_->shelves().owner());
+  blaming(*tier, [&] { copies_.push_back({tier, tier->create_journal(draft), draft}); });
 }
 
 // The tiers are where others look first.
@@ -92,7 +93,6 @@ void Ledger::sync_data(const std::vector<Staged::Replicas>& all) {
       for (const tiers::ScratchFile* file : files) sync_present(**file, file->path());
       stager_->storage().sync_directory(tier->path());
     });
-    for (Copy& copy : copies_) copy.is_named |= copy.tier == tier;
   }
 }
 
@@ -117,7 +117,10 @@ void Ledger::write_copies() {
     try {
       blaming(*copy.tier, [&] {
         copy.file->write(copy.written, bytes.subspan(copy.written));
-        sync_present(*copy.file, copy.tier->path() + "/" + name());
+        const std::string directory = copy.tier->path() + "/";
+        sync_present(*copy.file, directory + copy.name);
+        if (copy.name != name()) stager_->storage().rename(directory + copy.name, directory + name());
+        copy.name = name();
         if (!copy.is_named) stager_->storage().sync_directory(copy.tier->path());
       });
       copy.written = bytes.size();
@@ -227,7 +230,7 @@ void Ledger::remove_if_unused() noexcept {
   if (is_held_open_ && !has_failed_ && text_ && text_->bytes().size() < kMostIdleBytes) return;
   for (const Copy& copy : copies_) {
     try {
-      stager_->storage().remove(copy.tier->path() + "/" + name());
+      stager_->storage().remove(copy.tier->path() + "/" + copy.name);
       stager_->storage().sync_directory(copy.tier->path());
     } catch (const std::exception& error) {
       config::log_info(error.what());

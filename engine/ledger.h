@@ -62,6 +62,7 @@ class Ledger {
   struct Copy {
     std::shared_ptr<tiers::Tier> tier;
     std::unique_ptr<tiers::File> file;
+    std::string name;  // a scratch file's until it has been synced, so that no crash leaves a journal without a header
     size_t written = 0;
     bool is_named = false;  // durably
   };

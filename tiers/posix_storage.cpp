@@ -126,13 +126,28 @@ class PosixFile final : public File {
   pid_t locker_ = 0;
 };
 
+// Gives the error, or 0. Each new name is synced, or a power cut could take all that is synced below it.
+int make_with_parents(const std::filesystem::path& path, mode_t mode) {
+  const std::filesystem::path parent = (path.has_filename() ? path : path.parent_path()).parent_path();
+  if (mkdir(path.c_str(), mode) != 0) {
+    if (errno != ENOENT || !parent.has_relative_path()) return errno;
+    if (const int error = make_with_parents(parent, 0777); error != 0 && error != EEXIST) return error;
+    if (mkdir(path.c_str(), mode) != 0) return errno;
+  }
+  try {
+    PosixFile(parent / ".", O_RDONLY | O_DIRECTORY).sync();
+  } catch (const std::system_error& error) {
+    // A directory that everyone may write to is often closed to reading.
+    if (error.code() != std::errc::permission_denied) throw;
+  }
+  return 0;
+}
+
 class PosixStorage final : public Storage {
  public:
   void make_directory(const std::string& path) override {
-    std::error_code error;
-    std::filesystem::create_directories(std::filesystem::path(path).parent_path(), error);
-    if (mkdir(path.c_str(), 0700) == 0) return;
-    const int cause = error ? error.value() : errno;
+    const int cause = make_with_parents(path, 0700);
+    if (cause == 0) return;
     struct stat status{};
     if (lstat(path.c_str(), &status) != 0) fail("make the directory", path, cause);
     if (S_ISLNK(status.st_mode) && status.st_uid != geteuid() && status.st_uid != 0) {
