@@ -59,7 +59,7 @@ ScratchFile::~ScratchFile() {
   try {
     if (!is_kept_) storage_.remove(path_);
   } catch (const std::exception& error) {
-    config::log_warning(error.what());
+    config::log_info(error.what());  // the tier has failed, and has said so
   }
 }
 

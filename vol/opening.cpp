@@ -10,6 +10,7 @@
 #include "vol/commit.h"
 #include "vol/drain.h"
 #include "vol/settings.h"
+#include "vol/superblock.h"
 
 namespace hcompress::vol {
 namespace {
@@ -24,7 +25,10 @@ void commit_at_shutdown(File& file) {
     if (!file.can_reserve()) throw;
     checkpoint(file);
   }
-  if (file.backlog() != nullptr && file.writer == getpid()) file.backlog()->close(false);
+  if (file.backlog() == nullptr || file.writer != getpid()) return;
+  // HDF5 clears it too, but only after the journal, which tells a later open to do so, has gone; and it never syncs.
+  if (file.has_staged && !file.uses_mpi) clear_write_flag(file.backlog()->file(), false);
+  file.backlog()->close(false);
 }
 
 // HDF5 calls this before it closes what the program left open, at exit or within MPI_Finalize.
@@ -124,6 +128,8 @@ void Opening::prepare_to_write() {
   try {
     if (file_.space.is_one_file()) file_.staging->open_backlog();
   } catch (const std::system_error& error) {
+    // Without a descriptor nothing is synced, which a passing failure must not bring about.
+    if (error.code() != std::errc::permission_denied && error.code() != std::errc::no_such_file_or_directory) throw;
     config::log_info(file_.name, " is drained by HDF5 at each flush: ", error.what());
   }
   if (communicator_ && communicator_->size() > 1) join_ranks();
