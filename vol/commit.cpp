@@ -119,6 +119,13 @@ void expect_native_change(const Dataset& dataset) {
   if (file != nullptr && !file->on_disk.lacks.contains(dataset.key.token)) note_freeing(*file);
 }
 
+void commit_deletions(File& file) {
+  if (!file.on_disk.is_protected || !file.on_disk.has_freed_room || !file.may_have_unlinked || file.writer != getpid())
+    return;
+  checkpoint(file);
+  resume_filling(file);
+}
+
 void make_room_for_metadata(File& file) {
   if (!file.on_disk.is_protected || file.writer != getpid() || ++file.on_disk.datasets_behind < kMostUnflushedDatasets)
     return;

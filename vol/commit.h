@@ -23,6 +23,8 @@ void resume_filling(File& file);
 void note_freeing(File& file);
 // HDF5 itself is about to write or free some of its chunks, none of which is staged.
 void expect_native_change(const Dataset& dataset);
+// Before a new dataset that may be staged. It may get a deleted one's token, and a crash must not give that its chunks.
+void commit_deletions(File& file);
 // Before a new dataset: after some thousands, a checkpoint keeps HDF5 from writing parts of its metadata on its own.
 void make_room_for_metadata(File& file);
 // The file on disk is one that a crash must not spoil.

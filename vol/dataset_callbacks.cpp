@@ -83,6 +83,7 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
     const auto path = [&] { return path_of_new(object, location->obj_type, name); };
     changed =
         properties_to_store({type, space, creation, name != nullptr, std::ref(path)}, file->config, writers_of(*file));
+    if (changed.valid() || h5().H5Pget_nfilters(creation) > 0) commit_deletions(*file);
   }
 
   void* handle = h5().native().dataset_cls.create(object, location, name, link_creation, type, space,
