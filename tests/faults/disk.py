@@ -126,7 +126,7 @@ class Disk:
 
         for operation in operations:
             kind, path = operation.kind, operation.path
-            if operation.outcome != Outcome.done:
+            if operation.outcome != Outcome.done or path.name.endswith(" (deleted)"):
                 continue
             if kind in (Kind.create, Kind.mkdir):
                 nodes[path] = files[operation.inode] = _File() if kind == Kind.create else _Directory()
@@ -142,9 +142,7 @@ class Disk:
                 nodes[path].settle(lambda _: True)
             elif kind == Kind.sync:
                 files[operation.inode].settle(lambda _: True)
-            elif kind in (Kind.write, Kind.truncate) and not path.name.startswith(
-                "#"
-            ):  # which is a file without a name
+            elif kind in (Kind.write, Kind.truncate):
                 files[operation.inode].unsynced += operation.pages()
 
         def walk(path, node):

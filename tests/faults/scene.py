@@ -34,7 +34,7 @@ class History:
     def __init__(self):
         self.allowed = {}  # by (dataset, region)
         self.acknowledged = set()
-        self.deleted = set()
+        self.has_deleted = False
 
     def add(self, commands, answers):
         """The commands beyond the answers may have been carried out or not. Versions must rise."""
@@ -53,7 +53,7 @@ class History:
             elif verb == "delete" and index <= len(answers):
                 gone = {(int(numbers[0]), region) for region in range(REGIONS)}
                 self.acknowledged -= gone
-                self.deleted |= gone
+                self.has_deleted = True
                 written = {place: version for place, version in written.items() if place not in gone}
                 for place in gone:
                     self.allowed[place].add(0)

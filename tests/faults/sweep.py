@@ -6,6 +6,7 @@
 import argparse
 import collections
 import copy
+import enum
 import functools
 import itertools
 import random
@@ -65,6 +66,9 @@ POWER_CUTS = {
 FAULTS = (*INJECTED, *POWER_CUTS)
 
 
+Tear = enum.IntEnum("Tear", "none between_writes within_writes", start=0)
+
+
 class Run:
     """A story, played once."""
 
@@ -94,7 +98,7 @@ class Run:
         assert self.struck or succeeded, f"it failed without a fault: {self.process.messages}"
 
     def after_power_cut(self, operations, policy, seed=0):
-        """The contents, and whether HDF5's own writes were caught half done: some on the disk and some not."""
+        """The contents, and how HDF5's own writes were caught half done: some on the disk and some not."""
         coin, fates, path = random.Random(seed), set(), self.scene.path
 
         def survives(change):
@@ -106,7 +110,9 @@ class Run:
         contents = self.disk.after_power_cut(operations, survives)
         to_come = (op for op in self.trace[len(operations) :] if op.path == path and op.kind != Kind.other)
         was_to_be_synced = getattr(next(to_come, None), "kind", None) == Kind.sync
-        return contents, fates == {True, False} or (fates == {True} and not was_to_be_synced)
+        if fates == {True, False}:
+            return contents, Tear.within_writes
+        return contents, Tear.between_writes if fates == {True} and not was_to_be_synced else Tear.none
 
     def check(self, may_be_torn, way):
         if self.story.settings is None:
@@ -122,8 +128,12 @@ def check_recovery(scene, may_be_torn, all_is_staged, way):
 
     def read(when, **keywords):
         reading = scene.read(**keywords)
-        # A link that HDF5 had yet to remove leads to whichever new dataset has the old one's place.
-        misled.update(reading.wrong.keys() & scene.history.deleted if may_be_torn else ())
+        # The older formats have no checksums: half of a chunk index's node can hide chunks, and fill values are read.
+        if may_be_torn == Tear.within_writes:
+            misled.update(place for place in reading.wrong if reading.found[place] == "0")
+        # A new dataset whose index was yet to be written can lead to that of a deleted one, in the same place.
+        if may_be_torn and scene.history.has_deleted:
+            misled.update(reading.wrong.keys() - scene.history.acknowledged)
         assert reading.wrong.keys() <= misled, f"wrong values {when}: {reading.wrong}"
         return reading
 

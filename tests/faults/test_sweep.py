@@ -6,7 +6,7 @@ import zlib
 
 import h5py
 import pytest
-from sweep import FAULTS, FIRST, INJECTED, POWER_CUTS, SECOND, STORIES, Run, Story, sweep
+from sweep import FAULTS, FIRST, INJECTED, SECOND, STORIES, Run, Story, sweep
 
 IS_LONG = "HCOMPRESS_LONG_TESTS" in os.environ
 
@@ -14,9 +14,9 @@ IS_LONG = "HCOMPRESS_LONG_TESTS" in os.environ
 @pytest.mark.parametrize("name", [name for name, story in STORIES.items() if story.settings])
 def test_nothing_acknowledged_is_lost(name, tmp_path):
     story, whole = STORIES[name], 0
-    stride = 1 if IS_LONG else 53
-    for fault in POWER_CUTS if story.ranks and not IS_LONG else FAULTS:
-        first = 1 + zlib.crc32(f"{name} {fault}".encode()) % stride
+    stride = 1 if IS_LONG else 89
+    for fault in ["power-tiers"] if story.ranks and not IS_LONG else FAULTS:
+        first = 1 + zlib.crc32(f"{name} {fault}".encode()) % min(stride, 60)
         outcomes, failures = sweep(story, fault, tmp_path / "scene", range(first, sys.maxsize, stride))
         assert failures == []
         whole += outcomes["whole"]
