@@ -5,6 +5,7 @@
 
 #include "engine/c_barrier.h"
 #include "engine/deposits.h"
+#include "tiers/hot_shelf.h"
 
 namespace {
 
@@ -82,6 +83,7 @@ Json describe(const config::Tier& tier) {
   Json json{{"name", tier.name}, {"path", tier.path}, {"capacity", tier.capacity}};
   uint64_t used = 0;
   uint64_t uncommitted = 0;
+  uint64_t hot = 0;
   for (const tiers::Place& place : tiers::places_of({tier}, std::nullopt)) {
     try {
       const std::vector<tiers::Entry> entries = tiers::posix_storage().list(place.directory, tiers::kFilePrefix);
@@ -89,6 +91,7 @@ Json describe(const config::Tier& tier) {
       for (const tiers::Entry& entry : entries) journaled.insert(tiers::owner_of_journal(entry.name));
       for (const tiers::Entry& entry : entries) {
         used += entry.size;
+        if (tiers::is_hot(entry, tiers::hot_prefix())) hot += entry.size;
         const std::optional<tiers::Owner> owner = tiers::owner_of_scratch(entry.name);
         if (owner && !journaled.contains(owner)) uncommitted += entry.size;
       }
@@ -96,7 +99,7 @@ Json describe(const config::Tier& tier) {
       if (error.code() != std::errc::no_such_file_or_directory) json["problem"] = error.what();
     }
   }
-  json.update({{"used", used}, {"uncommitted", uncommitted}});
+  json.update({{"used", used}, {"uncommitted", uncommitted}, {"hot", hot}});
   return json;
 }
 
@@ -122,6 +125,13 @@ std::optional<Buffer> salvage(const tiers::Deposit& deposit, const tiers::ChunkR
   return engine::read_replicas(deposit, chunk, false).bytes;
 } catch (const std::runtime_error&) {
   return std::nullopt;
+}
+
+uint64_t remove_hot_files(const config::Config& config, const tiers::HotChoice& is_doomed) {
+  uint64_t removed = 0;
+  for (const tiers::Place& place : tiers::places_of(config.tiers, std::nullopt))
+    removed += tiers::remove_hot_files(tiers::posix_storage(), place.directory, is_doomed);
+  return removed;
 }
 
 std::vector<uint8_t> bytes_of(const std::string& text) { return {text.begin(), text.end()}; }
@@ -201,5 +211,18 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
 }
 
 int hcompress_staged_sweep(const char* config, const char* file) {
-  return c_barrier([&] { engine::catalog_around(load_config(config), absolute(file)).sweep(); });
+  return c_barrier([&] {
+    const config::Config settings = load_config(config);
+    engine::catalog_around(settings, absolute(file)).sweep();
+    if (file == nullptr) remove_hot_files(settings, [](const std::string&, bool is_current) { return !is_current; });
+  });
+}
+
+int hcompress_hot_discard(const char* config, const char* file, size_t* bytes) {
+  return c_barrier([&] {
+    require_pointer(bytes, "bytes");
+    const std::string named = file == nullptr ? "" : std::filesystem::weakly_canonical(absolute(file)).string();
+    *bytes = remove_hot_files(load_config(config),
+                              [&](const std::string& path, bool) { return file == nullptr || path == named; });
+  });
 }

@@ -44,7 +44,10 @@ int hcompress_staged_export(const char* config, const char* file, hcompress_chun
 /* Deletes staged data for good: that of `file`, or with null that of the files which cannot be found. Hands out a list.
  */
 int hcompress_staged_discard(const char* config, const char* file, char** json);
-/* Deletes what dead processes of this host staged and never committed, also beside `file` unless that is null. */
+/* Deletes the hot replicas and read counts of `file`, or with null of all files, and says how large they were. */
+int hcompress_hot_discard(const char* config, const char* file, size_t* bytes);
+/* Deletes what dead processes of this host staged and never committed, also beside `file` unless that is null. With
+ * null, also the hot replicas of files that have changed or gone. */
 int hcompress_staged_sweep(const char* config, const char* file);
 
 /* Measures a directory with synced writes, in bytes a second and seconds. */

@@ -12,11 +12,11 @@ if(HDF5_IS_PARALLEL)
   target_compile_definitions(hcompress_hdf5_headers INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endif()
 
-add_library(hcompress_filter_support STATIC cd_values.cpp host.cpp)
-target_link_libraries(hcompress_filter_support PUBLIC hcompress ${CMAKE_DL_LIBS})
+add_library(hcompress_filter_support STATIC cd_values.cpp datatype.cpp host.cpp)
+target_link_libraries(hcompress_filter_support PUBLIC hcompress ${CMAKE_DL_LIBS} PRIVATE hcompress_hdf5_headers)
 set_target_properties(hcompress_filter_support PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
-add_library(hcompress_filter MODULE datatype.cpp lossy.cpp plugin.cpp)
+add_library(hcompress_filter MODULE lossy.cpp plugin.cpp)
 target_link_libraries(hcompress_filter PRIVATE hcompress_filter_support hcompress_hdf5_headers)
 # An undefined symbol would be a direct call to HDF5. And HDF5 keeps pointers into plugins that it has closed.
 target_link_options(hcompress_filter PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)

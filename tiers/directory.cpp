@@ -8,6 +8,7 @@
 
 #include "config/log.h"
 #include "config/paths.h"
+#include "tiers/hot_shelf.h"
 
 namespace hcompress::tiers {
 namespace {
@@ -104,12 +105,19 @@ bool Directory::claim(ScratchFile& file, uint64_t least, uint64_t most) {
   if (capacity_ == kNoLimit) return true;
 
   survey();
-  if (claimed_ <= capacity_) return true;
-  const uint64_t excess = claimed_ - capacity_;
+  const uint64_t excess = claimed_ - std::min(claimed_, capacity_);
   const uint64_t granted = excess <= wanted - least ? wanted - excess : 0;
-  file.resize(old_size + granted);
+  if (granted < wanted) file.resize(old_size + granted);
   claimed_ -= std::min(claimed_, wanted - granted);
-  return granted > 0;
+  if (granted > 0 && hot_bytes_ > 0) evict_hot_replicas(granted);
+  return excess == 0 || granted > 0;
+}
+
+// Both the capacity and the file system must have room. That has not yet given what other claims have left unwritten.
+void Directory::evict_hot_replicas(uint64_t new_bytes) {
+  const uint64_t room = std::min(capacity_ - std::min(capacity_, claimed_),
+                                 free_space_ - std::min(free_space_, new_bytes + spare_space(capacity_)));
+  evict_hot_files(storage_, path_, hot_bytes_ - std::min(hot_bytes_, room));
 }
 
 void Directory::give_back(uint64_t bytes) {
@@ -129,7 +137,12 @@ void Directory::survey() {
     next_sweep_ = start + 100 * pause;
   }
   claimed_ = 0;
-  for (const Entry& entry : entries) claimed_ += entry.size;
+  hot_bytes_ = 0;
+  // A claim without a limit evicts nothing.
+  const std::string hot = hot_prefix();
+  for (const Entry& entry : entries)
+    (capacity_ != kNoLimit && is_hot(entry, hot) ? hot_bytes_ : claimed_) += entry.size;
+  free_space_ += std::min(hot_bytes_, kNoLimit - free_space_);
   next_survey_ = Clock::now() + pause;
 }
 

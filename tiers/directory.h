@@ -71,6 +71,7 @@ class Directory {
   using Clock = std::chrono::steady_clock;
 
   void survey();
+  void evict_hot_replicas(uint64_t new_bytes);
 
   Storage& storage_;
   std::string path_;
@@ -78,6 +79,7 @@ class Directory {
   bool made_ = false;
   uint64_t claimed_ = 0;
   uint64_t free_space_ = 0;
+  uint64_t hot_bytes_ = 0;  // this user's hot replicas, which the two above count as free
   Clock::time_point next_survey_;
   Clock::time_point next_sweep_;
 };

@@ -16,7 +16,7 @@ add_library(hcompress_connector_core STATIC
 target_link_libraries(hcompress_connector_core PUBLIC hcompress)
 
 add_library(hcompress_connector MODULE
-  commit.cpp leftovers.cpp native_index.cpp opening.cpp stored_chunk.cpp superblock.cpp
+  commit.cpp hot_data.cpp leftovers.cpp native_index.cpp opening.cpp stored_chunk.cpp superblock.cpp
   chunk_space.cpp communicator.cpp conversion.cpp creation.cpp dataset.cpp dataset_callbacks.cpp drain.cpp
   drain_with_ranks.cpp file_callbacks.cpp hdf5.cpp io_callbacks.cpp native.cpp object_callbacks.cpp plugin.cpp read.cpp
   selection.cpp session.cpp settings.cpp storage_callbacks.cpp write.cpp write_log.cpp)

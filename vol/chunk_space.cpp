@@ -8,8 +8,8 @@ namespace {
 // Stands in for a file's driver. It holds back the one write that carries `bytes`, and cuts short the read into them.
 class Trap {
  public:
-  Trap(H5FD_t* file, ByteView bytes, bool reads_body = false)
-      : class_(*file->cls), original_(file->cls), file_(file), bytes_(bytes), reads_body_(reads_body) {
+  Trap(H5FD_t* file, ByteView bytes, ChunkSpace::Reading reading = ChunkSpace::Reading::head)
+      : class_(*file->cls), original_(file->cls), file_(file), bytes_(bytes), reading_(reading) {
     class_.write = write;
     class_.read = read;
     file_->cls = &class_;
@@ -35,9 +35,11 @@ class Trap {
   static herr_t read(H5FD_t* file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size, void* data) {
     const auto& trap = *reinterpret_cast<const Trap*>(file->cls);
     if (trap.catches(address, size, data)) {
+      if (trap.reading_ == ChunkSpace::Reading::nothing) return 0;
       const size_t head = std::min(size, sizeof(codecs::PendingMarker));
       const herr_t result = trap.original_->read(file, type, transfer, address, head, data);
-      if (result < 0 || !trap.reads_body_ || codecs::pending_token(trap.bytes_.first(head))) return result;
+      if (result < 0 || trap.reading_ == ChunkSpace::Reading::head || codecs::pending_token(trap.bytes_.first(head)))
+        return result;
     }
     return trap.original_->read(file, type, transfer, address, size, data);
   }
@@ -46,7 +48,7 @@ class Trap {
   const H5FD_class_t* original_;
   H5FD_t* file_;
   ByteView bytes_;
-  bool reads_body_;
+  ChunkSpace::Reading reading_;
   mutable std::optional<haddr_t> address_;
 };
 
@@ -103,11 +105,15 @@ void ChunkSpace::write(void* dataset, const Coords& origin, ByteView bytes, size
 ChunkSpace::Found ChunkSpace::read(void* dataset, const Coords& origin, Reading reading) const {
   Found found{{.bytes = Buffer(stored_size(dataset, origin))}, std::nullopt};
   std::optional<Trap> trap;
-  if (is_one_file() && reading != Reading::all)
-    trap.emplace(driver_, found.chunk.bytes, reading == Reading::unless_marked);
+  if (is_one_file() && reading != Reading::all) trap.emplace(driver_, found.chunk.bytes, reading);
   read_chunk(dataset, origin, found.chunk);
   if (trap) found.address = trap->address();
   return found;
+}
+
+void ChunkSpace::read_bytes(haddr_t address, MutableBytes out) const {
+  const ExpectedErrors reported_by_the_caller;
+  check(h5().H5FDread(driver_, H5FD_MEM_DRAW, H5P_DEFAULT, address, out.size(), out.data()), "read from the file");
 }
 
 }  // namespace hcompress::vol

@@ -19,13 +19,15 @@ class ChunkSpace {
   bool can_reserve() const { return driver_ != nullptr && !has_page_buffer_; }
   uint64_t user_block() const { return driver_->base_addr; }
 
-  enum class Reading : uint8_t { all, unless_marked, head };
+  enum class Reading : uint8_t { all, unless_marked, head, nothing };
   struct Found {
     StoredChunk chunk;  // of its full size, however much was read
     std::optional<haddr_t> address;
   };
   // Reads all of it, and gives no address, where the driver is unknown.
   Found read(void* dataset, const Coords& origin, Reading reading) const;
+  // Only with is_one_file(). Never collective.
+  void read_bytes(haddr_t address, MutableBytes out) const;
 
   // Where to fill; nothing if HDF5 has stored `bytes` itself, as a page buffer does. Only their size matters otherwise.
   std::optional<haddr_t> reserve(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const;

@@ -54,6 +54,22 @@ PendingChunk* Dataset::find_pending(const Coords& origin) {
   return found == pending.end() ? nullptr : &found->second;
 }
 
+std::shared_ptr<Dataset> describe_elements(void* handle, hid_t properties, hid_t type) {
+  auto dataset = std::make_shared<Dataset>();
+  dataset->key = object_info(handle, H5I_DATASET).key;
+  dataset->record->token = dataset->key.token;
+  dataset->predefined_type = predefined_equal_to(type);
+  dataset->cache_limit = cache_limit(handle);
+
+  Geometry& geometry = dataset->geometry;
+  Extent extent = extent_of(dataset_space(handle));
+  geometry.dims = std::move(extent.dims);
+  geometry.max_dims = std::move(extent.max_dims);
+  geometry.element_size = h5().H5Tget_size(type);
+  geometry.fill = fill_element(properties, type, geometry.element_size);
+  return dataset;
+}
+
 std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
   if (check(h5().H5Pget_nfilters(properties), kAction) == 0) return nullptr;
   const Id type = dataset_type(handle);
@@ -65,21 +81,11 @@ std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
     return nullptr;
   }
 
-  auto dataset = std::make_shared<Dataset>();
-  dataset->key = object_info(handle, H5I_DATASET).key;
-  dataset->record->token = dataset->key.token;
+  std::shared_ptr<Dataset> dataset = describe_elements(handle, properties, type);
   dataset->disguise = Disguise::from_flags(filter.parameters->connector_flags);
   dataset->coding = {filter.parameters->layout, filter.parameters->options, dataset->disguise.added_filter};
-  dataset->predefined_type = predefined_equal_to(type);
-  dataset->cache_limit = cache_limit(handle);
-
   Geometry& geometry = dataset->geometry;
-  Extent extent = extent_of(dataset_space(handle));
-  geometry.dims = std::move(extent.dims);
-  geometry.max_dims = std::move(extent.max_dims);
   geometry.chunk = chunk_of(properties);
-  geometry.element_size = h5().H5Tget_size(type);
-  geometry.fill = fill_element(properties, type, geometry.element_size);
   if (geometry.chunk.size() != geometry.dims.size() || !fits_in_chunk(geometry.chunk, geometry.element_size))
     return nullptr;
   // A program without the connector may have copied the flags to a dataset that can grow.

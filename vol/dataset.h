@@ -37,10 +37,14 @@ struct Dataset {
   std::map<Coords, PendingChunk> pending;
   std::shared_ptr<tiers::DatasetRecord> record = std::make_shared<tiers::DatasetRecord>();  // for the journal
   bool was_written = false;
+  bool is_plain = false;            // it has no filter after all, and is only read: see hot_data.h
+  std::optional<uint64_t> address;  // if it is plain and contiguous
 
   PendingChunk* find_pending(const Coords& origin);
 };
 
+// All but what depends on how it is stored.
+std::shared_ptr<Dataset> describe_elements(void* handle, hid_t properties, hid_t type);
 // Null if the connector cannot take over the dataset's data.
 std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties);
 

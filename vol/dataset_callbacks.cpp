@@ -112,6 +112,7 @@ herr_t dataset_specific(void* handle, H5VL_dataset_specific_args_t* arguments, h
   // A copy, since refreshing closes the handle.
   const Session::Handle known = session.handle(handle);
   if (known.is_virtual) drain_unshared_files();
+  if (known.plain) session.cache.erase(known.plain->key);
   if (known.dataset) {
     if (arguments->op_type == H5VL_DATASET_SET_EXTENT)
       return resize(handle, known.dataset, arguments, transfer, request);

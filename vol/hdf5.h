@@ -19,7 +19,7 @@ namespace hcompress::vol {
   X(H5VLobject)                                                                                                       \
   X(H5Eauto_is_v2) X(H5Eclear2) X(H5Eget_auto2) X(H5Epush2) X(H5Eset_auto2) X(H5Ewalk2) \
   X(H5Eget_current_stack) X(H5Eset_current_stack)                               \
-  X(H5Fcreate) X(H5FDdriver_query) X(H5FDwrite) X(H5Idec_ref)                                                         \
+  X(H5Fcreate) X(H5FDdriver_query) X(H5FDread) X(H5FDwrite) X(H5Idec_ref)                                             \
   X(H5Pcopy) X(H5Pcreate) X(H5Pfill_value_defined) X(H5Pget_alloc_time) X(H5Pget_chunk) X(H5Pget_chunk_cache)         \
   X(H5Pget_chunk_opts) X(H5Pget_data_transform) X(H5Pget_driver) X(H5Pget_external_count) X(H5Pget_fill_time)         \
   X(H5Pget_fill_value) X(H5Pget_filter2) X(H5Pget_layout) X(H5Pget_nfilters) X(H5Pget_vol_info) X(H5Premove_filter)   \
@@ -60,6 +60,7 @@ class Hdf5 {
   // The connector hands out the native connector's own objects, and calls its callbacks directly.
   const H5VL_class_t& native() const;
   hid_t default_transfer() const { return *H5P_LST_DATASET_XFER_ID_g; }
+  const filter::Host& host() const { return host_; }
   bool is_version_2() const { return open_context_ != nullptr; }
 
  private:

@@ -5,6 +5,7 @@
 #include "vol/callbacks.h"
 #include "vol/commit.h"
 #include "vol/drain.h"
+#include "vol/hot_data.h"
 #include "vol/leftovers.h"
 #include "vol/transfer.h"
 
@@ -55,6 +56,10 @@ bool takes_over(const Call<Memory>& call, size_t index) {
     if (File* own = session.find_file(file_number(call.handles[index], H5I_DATASET))) complete_from_tiers(*own);
     if (call.kWrites) session.cache.clear();
   }
+  if (handle.plain) {
+    const File* file = session.find_file(handle.plain->key.file);
+    return !call.kWrites && file != nullptr && file->hot && call.file_spaces[index] != H5S_PLIST;
+  }
   File* file = handle.dataset ? session.staging_file(*handle.dataset) : nullptr;
   if (file == nullptr || (call.kWrites && !file->writable)) return false;
 
@@ -89,14 +94,16 @@ bool takes_over(const Call<Memory>& call, size_t index) {
 
 Access access_to(void* handle) {
   Session& session = Session::current();
-  const std::shared_ptr<Dataset>& dataset = session.handle(handle).dataset;
+  const Session::Handle& known = session.handle(handle);
+  const std::shared_ptr<Dataset>& dataset = known.plain ? known.plain : known.dataset;
   return {handle, dataset, *session.staging_file(*dataset)};
 }
 
 void read_one(const Call<void>& call, size_t index) {
   const Access access = access_to(call.handles[index]);
   Prepared read(access, call, index);
-  read_selection(access, read.selection, read.conversion, call.buffers[index]);
+  const auto transfer = [&] { read_selection(access, read.selection, read.conversion, call.buffers[index]); };
+  access.file.hot ? access.file.hot->read(access.file, transfer) : transfer();
 }
 
 void write_one(const Call<const void>& call, size_t index) {

@@ -112,11 +112,11 @@ Id dataset_space(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_S
 
 Id dataset_type(void* dataset) { return dataset_get(dataset, H5VL_DATASET_GET_TYPE); }
 
-bool has_contiguous_storage(void* dataset) {
+std::optional<uint64_t> contiguous_address(void* dataset) {
   haddr_t address = HADDR_UNDEF;
   haddr_t* arguments = &address;
   check(dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_OFFSET, &arguments), "describe a dataset");
-  return address != HADDR_UNDEF;
+  return address == HADDR_UNDEF ? std::nullopt : std::optional<uint64_t>(address);
 }
 
 void set_extent(void* dataset, const Coords& dims) {

@@ -29,7 +29,9 @@ Id dataset_properties(void* dataset);
 Id dataset_access_properties(void* dataset);
 Id dataset_space(void* dataset);
 Id dataset_type(void* dataset);
-bool has_contiguous_storage(void* dataset);
+// From the start of the file, user block included.
+std::optional<uint64_t> contiguous_address(void* dataset);
+inline bool has_contiguous_storage(void* dataset) { return contiguous_address(dataset).has_value(); }
 void set_extent(void* dataset, const Coords& dims);
 
 // The arguments of H5Dread_chunk and H5Dwrite_chunk, whose layout depends on the host's version and not on the

@@ -9,6 +9,7 @@
 #include "config/paths.h"
 #include "vol/commit.h"
 #include "vol/drain.h"
+#include "vol/hot_data.h"
 #include "vol/settings.h"
 #include "vol/superblock.h"
 
@@ -77,6 +78,7 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
   if (purpose == Purpose::create) return;
   leftovers_.emplace(file_, communicator_.get());
   if (purpose == Purpose::read) leftovers_->before_reading();
+  if (purpose == Purpose::read) file_.hot = HotData::of(file_);
   if (purpose == Purpose::write) leftovers_->before_writing();
   if (purpose == Purpose::replace) leftovers_->before_replacing();
 }
@@ -117,6 +119,7 @@ void Opening::adopt(void* handle) {
     if (purpose_ == Purpose::replace) leftovers_.value().after_replacing();
     if (file_.writable) prepare_to_write();
   }
+  if (file_.writable || !file_.space.is_one_file()) file_.hot.reset();
   const tiers::Identity identity = file_.backlog() != nullptr ? file_.backlog()->identity()
                                    : leftovers_               ? leftovers_->identity()
                                                               : tiers::Identity();

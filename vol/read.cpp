@@ -1,3 +1,4 @@
+#include "vol/hot_data.h"
 #include "vol/pipeline.h"
 #include "vol/transfer.h"
 
@@ -15,19 +16,28 @@ class Fetch {
     is_cacheable_ = of_others.empty();
     if (is_cacheable_) cached_ = Session::current().cache.find(dataset_.key, plan.origin);
     if (cached_ != nullptr) return;
+    if (access.file.hot) {
+      hot_ = std::make_unique<HotChunk>(access, plan);
+      is_cacheable_ = hot_->is_whole();
+      return;
+    }
     source_.emplace(dataset_.geometry, dataset_.find_pending(plan.origin));
     source_->add_file(dataset_, access.handle, plan.origin);
     source_->add_pieces(of_others);
   }
 
   bool is_cached() const { return cached_ != nullptr; }
-  void decode_into(MutableBytes elements) { source_->assemble(elements); }
+  void decode_into(MutableBytes elements) { hot_ ? hot_->assemble(elements) : source_->assemble(elements); }
 
   // Any thread may call it.
   const uint8_t* elements() {
     if (cached_ != nullptr) return cached_->data();
-    if (decoded_.empty()) decoded_ = source_->assemble();
+    if (decoded_.empty()) decoded_ = hot_ ? hot_->assemble() : source_->assemble();
     return decoded_.data();
+  }
+
+  void keep_if_hot() {
+    if (hot_) hot_->finish();
   }
 
   // A chunk that was read in part is likely to be asked for again.
@@ -42,6 +52,7 @@ class Fetch {
   bool is_cacheable_ = false;
   const Buffer* cached_ = nullptr;
   std::optional<ChunkSource> source_;
+  std::unique_ptr<HotChunk> hot_;
   Buffer decoded_;
 };
 
@@ -85,6 +96,7 @@ void read_selection(const Access& access, const Selection& selection, Conversion
     };
     const auto then = [&, fetch] {
       if (!conversion.is_identity()) convert_out(*fetch, plan, geometry, conversion, out);
+      fetch->keep_if_hot();
       fetch->keep_if_partly_read();
     };
     if (fetch->is_cached()) {

@@ -4,6 +4,7 @@
 
 #include "config/log.h"
 #include "vol/commit.h"
+#include "vol/hot_data.h"
 
 namespace hcompress::vol {
 
@@ -65,6 +66,7 @@ const Session::Handle& Session::handle(void* dataset) {
       if (const File* file = find_file(added.dataset->key.file)) configure(dataset, *added.dataset, *file);
     }
   }
+  if (has_had_hot_data && !added.dataset && !added.is_virtual) added.plain = describe_plain_dataset(dataset);
   return handles_[dataset] = std::move(added);
 }
 

@@ -18,6 +18,8 @@
 
 namespace hcompress::vol {
 
+class HotData;
+
 // For a file that several ranks have open for writing.
 struct Ranks {
   Ranks(const std::string& file, std::unique_ptr<Communicator> all)
@@ -61,7 +63,8 @@ struct File {
   size_t ahead_bytes = 0;
   OnDisk on_disk;
   std::shared_ptr<engine::DepositReader> deposits;
-  pid_t writer = 0;  // a forked child leaves its parent's writes to the parent
+  std::shared_ptr<HotData> hot;  // null unless it is read-only, and may have hot replicas
+  pid_t writer = 0;              // a forked child leaves its parent's writes to the parent
   bool writable = false;
   bool uses_mpi = false;
   bool passes_through = false;
@@ -90,6 +93,7 @@ class Session {
  public:
   struct Handle {
     std::shared_ptr<Dataset> dataset;  // null unless the connector can take over its data
+    std::shared_ptr<Dataset> plain;    // instead, for the reads of a file with hot data
     bool is_virtual = false;
   };
 
@@ -117,6 +121,7 @@ class Session {
   InFlight in_flight;
   size_t held_bytes = 0;  // at least the memory that pending chunks take outside the tiers
   bool awaits_shutdown = false;
+  bool has_had_hot_data = false;
   bool may_have_unlinked = false;
 
  private:

@@ -23,6 +23,7 @@ _status = checked("hcompress_staged_status", _text, _text, _pointer)
 _verify = checked("hcompress_staged_verify", _text, _text, _pointer)
 _discard = checked("hcompress_staged_discard", _text, _text, _pointer)
 _export = checked("hcompress_staged_export", _text, _text, _Sink, _pointer)
+_discard_hot = checked("hcompress_hot_discard", _text, _text, _pointer)
 _sweep = checked("hcompress_staged_sweep", _text, _text)
 
 
@@ -75,8 +76,15 @@ def discard(file: Path | None, config: ConfigPath = None) -> list[Json]:
     return discarded
 
 
+def discard_hot(file: Path | None, config: ConfigPath = None) -> int:
+    """Deletes the file's hot replicas and read counts, or with None those of all files. Returns their size."""
+    size = ctypes.c_size_t()
+    _discard_hot(_c_path(config), _c_path(file), ctypes.byref(size))
+    return size.value
+
+
 def sweep(file: Path | None, config: ConfigPath = None) -> None:
-    """Deletes what dead processes never committed."""
+    """Deletes what dead processes never committed and, with None, the hot replicas that are stale."""
     _sweep(_c_path(config), _c_path(file))
 
 

@@ -21,6 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="delete FILE's staged data for good; without FILE, that of the files which are gone",
     )
+    instead.add_argument(
+        "--discard-hot",
+        action="store_true",
+        help="delete FILE's hot replicas and read counts, or without FILE all; no data is lost",
+    )
 
 
 def _print_missing(path: Path, regions: list[Json]) -> None:
@@ -111,9 +116,16 @@ def _run_discard(arguments: argparse.Namespace) -> tuple[Json, bool]:
     return {"discarded": files}, True
 
 
+def _run_discard_hot(arguments: argparse.Namespace) -> tuple[Json, bool]:
+    size = sum(_staging.discard_hot(path, arguments.config) for path in arguments.files or [None])
+    if not arguments.json:
+        print(f"Discarded {size_text(size)} of hot replicas." if size else "No hot replicas to discard.")
+    return {"discarded_hot_bytes": size}, True
+
+
 def run(arguments: argparse.Namespace) -> int:
     action = _run_export if arguments.export else _run_discard if arguments.discard else _run_drain
-    report, succeeded = action(arguments)
+    report, succeeded = (_run_discard_hot if arguments.discard_hot else action)(arguments)
     if arguments.json:
         print(json.dumps({"ok": succeeded} | report, indent=2))
     return int(not succeeded)

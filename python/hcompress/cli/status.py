@@ -56,9 +56,9 @@ def _row(file: Json) -> list[str]:
 
 
 def _print(tiers: list[Json], files: list[Json], damaged: list[str]) -> None:
-    sizes = ("capacity", "used", "uncommitted")
+    sizes = ("capacity", "used", "uncommitted", "hot")
     rows = [[tier["name"], tier["path"], *(size_text(tier[key]) for key in sizes)] for tier in tiers]
-    print_table("Tiers", ["Name", "Path", ">Capacity", ">Used", ">Of that, uncommitted"], rows)
+    print_table("Tiers", ["Name", "Path", ">Capacity", ">Used", ">Of that, uncommitted", ">Hot replicas"], rows)
     if files:
         print_table("Staged", ["File", "State", "Since", ">Chunks", ">Size", "Where"], map(_row, files))
     elif not damaged:

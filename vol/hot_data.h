@@ -1,0 +1,56 @@
+// Reads from a file that is open read-only with `hot_data`: they are counted, and served from replicas in the tiers.
+#pragma once
+
+#include "engine/hot_file.h"
+#include "vol/session.h"
+
+namespace hcompress::vol {
+
+class HotData {
+ public:
+  // Null if the configuration has no hot data. To be called before HDF5 opens the file.
+  static std::shared_ptr<HotData> of(const File& file);
+
+  // Runs one H5Dread, and runs it again if a replica turns out not to decode.
+  void read(const File& file, const std::function<void()>& transfer);
+  // Null outside read(), and while replicas cannot be trusted.
+  engine::HotFile* replicas() const { return active_; }
+
+ private:
+  std::optional<tiers::FileVersion> version_;
+  engine::PerProcess<engine::HotFile> replicas_;
+  engine::HotFile* active_ = nullptr;
+};
+
+// A dataset without filters, for reading alone. Null unless its file has hot data and it can be replicated. Ranks get
+// the same answer, whatever their tiers hold: they must all make a collective read natively, or none.
+std::shared_ptr<Dataset> describe_plain_dataset(void* handle);
+
+// The values of one chunk, from a replica or from the file. Only assemble() is for any thread.
+class HotChunk {
+ public:
+  HotChunk(const Access& access, const ChunkPlan& plan);
+
+  // If not, assemble() gives only the plan's elements.
+  bool is_whole() const { return is_whole_; }
+  void assemble(MutableBytes elements);
+  Buffer assemble();
+  // Stores the replica that assemble() has made, if any.
+  void finish();
+
+ private:
+  std::optional<tiers::FileRange> locate(const Access& access, const Coords& origin);
+  void read_plain(const Access& access, std::span<const tiers::FileRange> parts);
+  void decode(MutableBytes elements);
+
+  const Dataset& dataset_;
+  engine::HotFile* replicas_;
+  std::optional<tiers::FileRange> range_;
+  engine::HotFile::Visit visit_;
+  std::optional<ChunkSource> filtered_;
+  Buffer plain_;
+  Buffer new_replica_;
+  bool is_whole_ = true;
+};
+
+}  // namespace hcompress::vol
