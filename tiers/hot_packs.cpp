@@ -153,6 +153,8 @@ bool HotPacks::claim(uint64_t more, double reads) {
   own_->size += granted;
   if (is_new && granted > 0) stream.write_start(version_, Use::now(reads));
   if (is_new && granted == 0) shelf_.remove(std::exchange(own_, std::nullopt)->name);
+  // Only a pack that is finished can yield to hotter data of its own process.
+  if (granted == 0) seal();
   return granted > 0;
 }
 

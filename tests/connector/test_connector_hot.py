@@ -1,9 +1,11 @@
 """Hot data: what is read often gains a replica in the tiers."""
 
+import ctypes
 import json
 import os
 import re
 import shutil
+import struct
 import sys
 
 import h5py
@@ -257,6 +259,32 @@ def test_a_damaged_replica_costs_a_read_of_the_file(hot, path, storage, damage):
     assert read(hot, path, times=2) == 1
 
 
+def xxh3(data):
+    function = ctypes.CDLL(f"{sys.prefix}/lib/libxxhash.so.0").XXH3_64bits
+    function.restype = ctypes.c_uint64
+    return function(bytes(data), ctypes.c_size_t(len(data)))
+
+
+def test_a_replica_that_only_a_later_release_decodes_costs_a_read_of_the_file(hot, path):
+    """Rewrites a pack as docs/hot-data.md describes it."""
+    values = VALUES[:100]
+    make(path, values)
+    assert read(hot, path, values, times=3) == 1
+    (pack,) = packs(hot)
+    content = bytearray(pack.read_bytes())
+    batch = 32 + 24 + len(bytes(path.resolve()))
+    table, replica = batch + 24, batch + 24 + 32
+    content[replica : replica + 8] = b"\xff" * 8
+    struct.pack_into("<Q", content, table + 24, xxh3(content[replica:]))
+    head = struct.pack("<Q", xxh3(content[table:replica])) + content[batch + 8 : table]
+    struct.pack_into("<Q", content, batch, xxh3(head) ^ xxh3(pack.name.rpartition("-")[0].encode()))
+    pack.write_bytes(content)
+    with hot.open(path) as file:
+        assert_array_equal(file["x"][()], values)
+    assert "removing the hot replicas" in hot.log.read_text()
+    assert read(hot, path, values, times=3) == 1
+
+
 def test_the_tiers_may_vanish_or_be_unusable(hot, path):
     make(path)
     with hot.open(path) as file:
@@ -283,6 +311,16 @@ def test_hotter_data_moves_up_and_colder_data_yields(hot, path):
     assert read(hot, other, second, times=5) == 1
     assert cold.isdisjoint(packs(hot))
     assert 3 * MIB < held(hot, "ram") <= 4 * MIB
+
+
+def test_a_hotter_dataset_displaces_another_within_one_opening(hot, path):
+    hot.configure(ram="1500KiB", disk="1KiB", hot_data={"after_reads": 1})
+    with h5py.File(path, "w") as file:
+        file["cold"], file["x"] = noise(MIB, seed=1), noise(MIB)
+    with hot.open(path) as file:
+        for name in ("cold", *"xxxxxx"):
+            assert_array_equal(file[name][()], noise(MIB, seed=int(name == "cold")))
+    assert traffic(hot) == (3 * MIB, 4 * MIB)
 
 
 def test_data_that_does_not_all_fit_does_not_evict_itself(hot, path):
