@@ -87,14 +87,8 @@ def bench_repack(arguments: argparse.Namespace) -> None:
             print(f"  {times['h5repack'] / times['hcompress']:.1f} times as fast (target 5, and smaller)")
 
 
-def clock() -> float:
-    """Seconds, without those that this thread waited for a core that other programs held."""
-    statistics = Path("/proc/thread-self/schedstat")
-    return time.perf_counter() - (int(statistics.read_text().split()[1]) / 1e9 if statistics.exists() else 0)
-
-
 def write_and_read(source: Path, path: Path, chunks: list[int], repeats: int) -> None:
-    """Runs in the slowed process, and prints each filter's size and its median times."""
+    """Runs in the slowed process, and prints each filter's size and its least times."""
     with h5py.File(source) as file:
         values = file["x"][...]
     read, results = np.ones_like(values), {}
@@ -102,16 +96,16 @@ def write_and_read(source: Path, path: Path, chunks: list[int], repeats: int) ->
         runs = []
         for _ in range(repeats):
             path.unlink(missing_ok=True)
-            start = clock()
+            start = time.perf_counter()
             with h5py.File(path, "w") as file:
                 file.create_dataset("x", data=values, chunks=tuple(chunks) if options else None, **options)
-            written = clock()
+            written = time.perf_counter()
             with h5py.File(path) as file:
                 file["x"].read_direct(read)
-            runs.append((path.stat().st_size, written - start, clock() - written))
+            runs.append((path.stat().st_size, written - start, time.perf_counter() - written))
             if read.tobytes() != values.tobytes():
                 sys.exit("the values that were read differ from those written")
-        results[name] = np.median(runs, axis=0).tolist()
+        results[name] = np.min(runs, axis=0).tolist()
     print(json.dumps(results))
 
 
