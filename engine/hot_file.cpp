@@ -111,8 +111,10 @@ Buffer HotFile::encode(ByteView elements, const codecs::Layout& layout, const Ta
 }
 
 void HotFile::add(const tiers::FileRange& range, ByteView replica, const Target& target) {
+  // Another process may have been reading the same.
+  if (Clock::now() >= next_refresh_) refresh();
   for (size_t tier = target.tier; tier < target.end_of_tiers; ++tier) {
-    if (!packs_[tier].add(range, target.reads, replica)) continue;
+    if (!packs_[tier].size_of(range) && !packs_[tier].add(range, target.reads, replica)) continue;
     unplaced_bytes_ -= std::min(unplaced_bytes_, range.size);
     return;
   }

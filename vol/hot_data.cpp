@@ -14,6 +14,8 @@ constexpr const char* kAction = "read a dataset's properties";
 // HDF5 serves smaller chunks better, and a replica of a larger one would take too much memory to make.
 constexpr uint64_t kLeastChunkBytes = 1 << 10;
 constexpr uint64_t kMostChunkBytes = 256 << 20;
+// Each rank decodes all of a slab that it reads some of, so they are smaller than the chunks that the connector writes.
+constexpr size_t kSlabsPerChunk = 4;
 // As HDF5's sieve buffer: reading through a smaller gap beats another call.
 constexpr uint64_t kLargestGap = 64 << 10;
 
@@ -95,10 +97,11 @@ std::shared_ptr<Dataset> describe_plain_dataset(void* handle) {
   if (geometry.dims.empty() || elements == 0 || elements < file->config.datasets.min_size / geometry.element_size)
     return nullptr;
   dataset->is_plain = true;
+  dataset->address = contiguous_address(handle);
   if (check(h5().H5Pget_layout(properties), kAction) == H5D_CHUNKED) {
     geometry.chunk = chunk_of(properties);
-  } else if ((dataset->address = contiguous_address(handle))) {
-    geometry.chunk = slab_chunk(geometry.dims, geometry.element_size);
+  } else if (dataset->address) {
+    geometry.chunk = slab_chunk(geometry.dims, kSlabsPerChunk * geometry.element_size);
     geometry.max_dims = geometry.dims;
     dataset->disguise.was_contiguous = true;
   }

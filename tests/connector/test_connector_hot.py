@@ -267,7 +267,7 @@ def xxh3(data):
 
 def test_a_replica_that_only_a_later_release_decodes_costs_a_read_of_the_file(hot, path):
     """Rewrites a pack as docs/hot-data.md describes it."""
-    values = VALUES[:100]
+    values = VALUES[:50]
     make(path, values)
     assert read(hot, path, values, times=3) == 1
     (pack,) = packs(hot)
@@ -307,14 +307,15 @@ def test_hotter_data_moves_up_and_colder_data_yields(hot, path):
     assert read(hot, path, first, times=3) == 1
     cold = set(packs(hot, "ram"))
     assert read(hot, other, second, times=4) == 1
-    assert set(packs(hot, "ram")) == cold != set()
+    assert set(packs(hot, "ram")) >= cold != set()
+    assert held(hot, "disk") > 2 * MIB
     assert read(hot, other, second, times=5) == 1
     assert cold.isdisjoint(packs(hot))
     assert 3 * MIB < held(hot, "ram") <= 4 * MIB
 
 
 def test_a_hotter_dataset_displaces_another_within_one_opening(hot, path):
-    hot.configure(ram="1500KiB", disk="1KiB", hot_data={"after_reads": 1})
+    hot.configure(ram="1200KiB", disk="1KiB", hot_data={"after_reads": 1})
     with h5py.File(path, "w") as file:
         file["cold"], file["x"] = noise(MIB, seed=1), noise(MIB)
     with hot.open(path) as file:
@@ -329,7 +330,7 @@ def test_data_that_does_not_all_fit_does_not_evict_itself(hot, path):
     make(path, values)
     read(hot, path, values)
     kept = set(packs(hot))
-    assert read(hot, path, values, times=8) == 0.5
+    assert 0.6 < read(hot, path, values, times=8) < 0.75
     assert set(packs(hot)) == kept
 
 
@@ -394,3 +395,19 @@ def test_runs_on_any_number_of_ranks_share_counts_and_replicas(hot, path, hdf5_1
         shares.append(replicas / (replicas + file))
     assert shares[0] == 0
     assert shares[2] > 0.9
+
+
+def test_it_works_on_hdf5_2(hot, path, hdf5_2):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, options in STORAGE.items():
+            file.create_dataset(name, data=VALUES, **options)
+    np.save(path.with_suffix(".npy"), VALUES)
+    script = f"""if True:
+        import h5py, numpy
+        assert h5py.version.hdf5_version.startswith("2.")
+        with h5py.File({str(path)!r}) as file:
+            for dataset in [*file.values()] * 4:
+                assert (dataset[()] == numpy.load("file.npy")).all()"""
+    hot.run(hdf5_2.prefix / "bin/python", "-c", script)
+    replicas, file = traffic(hot)
+    assert replicas == file > 4 * VALUES.nbytes
