@@ -56,7 +56,7 @@ Encoding encode_parts(ByteView elements, size_t element_size, const std::vector<
 Encoding encode_streams(ByteView slab, const std::vector<Field>& fields, const Recipe& recipe, Buffer& payload) {
   const Part whole = whole_of(fields);
   const ByteView elements = slab.first(slab.size() - slab.size() % whole.size());
-  StreamWriter out(payload);
+  StreamWriter out(payload, recipe.methods.size() == 1 ? recipe.on_raw_streams : nullptr);
   Scratch memory;
   const Plane plane = gather(whole, elements, whole.size(), memory.buffer());
   const Encoding encoding = keep_best(recipe.methods, elements.size(), out, [&](const Method& method) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -74,6 +75,9 @@ struct Method {
 struct Recipe {
   std::vector<Method> methods{};               // none: store the slab as it is
   std::vector<std::vector<Method>> by_part{};  // for `fields`: at least one for each of parts_of(fields)
+  // Is shown the raw streams that are ready when compressing starts, where they lie in the output. They are usually
+  // there to stay.
+  std::function<void(ByteView)> on_raw_streams{};
 };
 
 }  // namespace hcompress::codecs

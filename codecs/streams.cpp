@@ -48,6 +48,8 @@ void StreamWriter::add(ByteView bytes, const Coder& coder) {
     most = *size;
   };
   if (coder.codec != CodecId::none && bytes.size() >= kShortestCoded && bytes.size() <= kLargestCodecInput) {
+    if (on_raw_streams_ && out_.size() > start_)
+      std::exchange(on_raw_streams_, nullptr)(ByteView(out_).subspan(start_));
     attempt(coder.codec);
     if (coder.or_ans) attempt(CodecId::ans);
   }

@@ -11,7 +11,8 @@ namespace hcompress::codecs {
 class StreamWriter {
  public:
   // The payload is appended to `out`.
-  explicit StreamWriter(Buffer& out) : out_(out), start_(out.size()) {}
+  explicit StreamWriter(Buffer& out, std::function<void(ByteView)> on_raw_streams = {})
+      : out_(out), start_(out.size()), on_raw_streams_(std::move(on_raw_streams)) {}
 
   void note(uint64_t number) { append_varint(directory_.buffer(), number); }
   // Stores the bytes as they are where the coder gains too little. The reader must know their number.
@@ -41,6 +42,7 @@ class StreamWriter {
 
   Buffer& out_;
   size_t start_;
+  std::function<void(ByteView)> on_raw_streams_;
   Scratch coded_;
   Scratch directory_;
 };

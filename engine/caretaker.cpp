@@ -32,7 +32,8 @@ Caretaker::Caretaker(std::shared_ptr<Stager> stager, std::shared_ptr<Ledger> led
 
 void Caretaker::watch(const Staged& chunk) {
   note_activity();
-  if (process_ != getpid() || stager_->config().tiers.size() < 2) return;
+  const bool may_shrink = chunk.may_shrink();
+  if (process_ != getpid() || (stager_->config().tiers.size() < 2 && !may_shrink)) return;
   const Watched watched = chunk.state();
   const Redundancy& redundancy = chunk.state()->redundancy;
   if (redundancy.wanted > 1) {
@@ -44,9 +45,11 @@ void Caretaker::watch(const Staged& chunk) {
   std::unique_lock lock(mutex_);
   if (watched_.size() >= prune_at_) {
     std::erase_if(watched_, [](const Watched& one) { return one.expired(); });
+    std::erase_if(to_shrink_, [](const Watched& one) { return one.expired(); });
     prune_at_ = 2 * watched_.size() + kBatchChunks;
   }
   watched_.push_back(watched);
+  if (may_shrink) to_shrink_.push_back(watched);
   if (std::exchange(is_awake_, true)) return;
   lock.unlock();
   wake();
@@ -86,6 +89,7 @@ Chores::Next Caretaker::step() {
   if (is_stopped_) return std::nullopt;
   if (mend_some()) return 0ms;
   if (Clock::now() < last_activity.load(std::memory_order_relaxed) + kQuietTime) return kQuietTime / 2;
+  if (shrink_one()) return 0ms;
   if (to_move_.empty()) {
     const std::scoped_lock lock(mutex_);
     // What came down one tier may have to go down another.
@@ -140,11 +144,25 @@ std::optional<Change> Caretaker::mended(const Staged& chunk) {
   return change;
 }
 
+bool Caretaker::shrink_one() {
+  std::unique_lock lock(mutex_);
+  if (to_shrink_.empty()) return false;
+  const Staged chunk(to_shrink_.front().lock());
+  to_shrink_.pop_front();
+  lock.unlock();
+  try {
+    if (chunk.state()) stager_->compress_harder(chunk, false);
+  } catch (const std::runtime_error& error) {
+    config::log_warning(error.what());
+  }
+  return true;
+}
+
 // The newest first: the oldest are the next to be drained.
 bool Caretaker::move_some() {
   std::vector<Level> levels = stager_->shelves().levels();
   levels.pop_back();
-  if (std::none_of(levels.begin(), levels.end() - 1, is_crowded)) to_move_.clear();
+  if (levels.empty() || std::none_of(levels.begin(), levels.end() - 1, is_crowded)) to_move_.clear();
   std::vector<Change> changes;
   for (size_t bytes = 0; bytes < kBatchBytes && changes.size() < kBatchChunks && !to_move_.empty();
        to_move_.pop_back()) {

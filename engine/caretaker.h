@@ -1,5 +1,6 @@
 // Looks after one file's staged chunks in the background: makes and repairs replicas, and while the program computes,
-// moves data down the tiers so that its next burst finds room at the top.
+// compresses harder what was staged in haste and moves data down the tiers, so that its next burst finds room at the
+// top.
 #pragma once
 
 #include <deque>
@@ -32,6 +33,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   Chores::Next step();
   bool mend_some();
   std::optional<Change> mended(const Staged& chunk);
+  bool shrink_one();
   bool move_some();
   std::optional<Change> moved_down(const Staged& chunk, std::vector<Level>& levels);
 
@@ -43,6 +45,7 @@ class Caretaker : public std::enable_shared_from_this<Caretaker> {
   std::vector<Watched> watched_;  // oldest first
   size_t prune_at_ = 0;
   std::deque<Watched> to_mend_;
+  std::deque<Watched> to_shrink_;
   bool is_awake_ = false;
 
   std::mutex working_;  // for the rest

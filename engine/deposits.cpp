@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "config/log.h"
+#include "engine/worker_pool.h"
 
 namespace hcompress::engine {
 namespace {
@@ -107,6 +108,7 @@ ReplicaBytes read_replicas(const tiers::Deposit& deposit, const tiers::ChunkReco
     try {
       deposit.require_present(**replica);
       Buffer bytes((*replica)->size());
+      const WaitingForStorage waiting(deposit.is_slow(**replica));
       deposit.read(**replica, bytes);
       for (auto failed = replicas.begin(); failed != replica; ++failed) deposit.repair(**failed, bytes);
       return {std::move(bytes), (*replica)->is_exact};

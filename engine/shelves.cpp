@@ -4,6 +4,9 @@
 #include <chrono>
 #include <filesystem>
 
+#include "engine/threads.h"
+#include "engine/worker_pool.h"
+
 namespace hcompress::engine {
 namespace {
 
@@ -23,6 +26,7 @@ Shelves::Shelves(const config::Config& config, const std::string& file, int rank
 std::optional<Replica::Part> Shelves::write(tiers::Tier& tier, size_t level, ByteView bytes,
                                             uint64_t TierUse::* counter) {
   const auto start = std::chrono::steady_clock::now();
+  const WaitingForStorage waiting(bytes.size() >= kLeastWaitedFor && tier.is_slow());
   std::optional<tiers::Block> block = tier.write(bytes, owner_);
   if (!block) return std::nullopt;
   if (will_sync_ && bytes.size() >= kLeastEarlySync) block->file()->start_sync(block->offset(), bytes.size());
@@ -61,12 +65,54 @@ void Shelves::store(EncodedPiece piece, Replica& replica) {
       piece.raw_size -= head.raw_size;
     }
   }
-  const auto overflow = std::make_shared<Buffer>();
-  overflow->append(piece.stored);
-  replica.parts.push_back({nullptr, overflow, count});
+  replica.parts.push_back(in_memory(piece.stored));
   count_candidate(count, piece);
   const std::scoped_lock lock(mutex_);
   report_.tiers[count].stored_bytes += piece.stored.size();
+}
+
+EarlyWrite Shelves::start_early(const RawStreams& streams) {
+  EarlyWrite early;
+  if (streams.level >= hierarchy_.tiers().size() || streams.bytes.size() < kLeastWaitedFor) return early;
+  tiers::Tier& tier = *hierarchy_.tiers()[streams.level];
+  if (!tier.is_slow() || tier.status(owner_).free < 2 * streams.raw_size) return early;
+  const auto bytes = std::make_shared<Buffer>();
+  bytes->append(streams.bytes);
+  const auto task = std::make_shared<std::packaged_task<std::optional<Replica::Part>()>>(
+      [this, &tier, level = streams.level, bytes] { return write(tier, level, *bytes, &TierUse::early_bytes); });
+  early.offset = streams.offset;
+  early.bytes = bytes;
+  early.part = task->get_future();
+  if (!start_detached([task] { (*task)(); })) (*task)();
+  return early;
+}
+
+void Shelves::store(const EncodedPiece& piece, EarlyWrite early, Replica& replica) {
+  const size_t end = early.bytes ? early.offset + early.bytes->size() : 0;
+  // The encoder may have thought better of them.
+  if (end == 0 || end >= piece.stored.size() ||
+      std::memcmp(early.bytes->data(), &piece.stored[early.offset], early.bytes->size()) != 0) {
+    return store(piece, replica);
+  }
+  const auto cut = [&](ByteView stored, size_t raw_size) {
+    return EncodedPiece{stored, raw_size, piece.level, piece.candidate};
+  };
+  Replica rest;
+  store(cut(piece.stored.first(early.offset), 0), replica);
+  store(cut(piece.stored.subspan(end), piece.raw_size), rest);
+  std::optional<Replica::Part> part;
+  {
+    const WaitingForStorage waiting(true);
+    part = early.part.get();
+  }
+  if (part) {
+    const std::scoped_lock lock(mutex_);
+    report_.tiers[part->level].stored_bytes += part->size();
+    replica.parts.push_back(std::move(*part));
+  } else {
+    store(cut(*early.bytes, 0), replica);
+  }
+  std::ranges::move(rest.parts, std::back_inserter(replica.parts));
 }
 
 void Shelves::place_and_store(EncodedPiece piece, Replica& replica) {
@@ -76,6 +122,12 @@ void Shelves::place_and_store(EncodedPiece piece, Replica& replica) {
       place_in_tiers_first({piece.stored.size(), kPlacementUnit, {&as_it_is, 1}, {0, 0, 1}}, now);
   piece.level = std::ranges::min(placement.pieces, {}, &Piece::level).level;
   store(std::move(piece), replica);
+}
+
+Replica::Part Shelves::in_memory(ByteView bytes) const {
+  const auto overflow = std::make_shared<Buffer>();
+  overflow->append(bytes);
+  return {nullptr, overflow, hierarchy_.tiers().size()};
 }
 
 Replica::Part Shelves::spill(ByteView bytes) {
@@ -128,6 +180,12 @@ void Shelves::count_chunk(size_t raw_size, size_t stored_size, const EngineSecon
   report_.raw_bytes += raw_size;
   report_.stored_bytes += stored_size;
   report_.seconds += seconds;
+}
+
+void Shelves::count_saving(size_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  report_.stored_bytes -= bytes;
+  report_.saved_later_bytes += bytes;
 }
 
 StagingReport Shelves::report() {

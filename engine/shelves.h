@@ -1,6 +1,7 @@
 // Where one process puts the encoded bytes of one file: its tiers, then memory, then the file's own directory.
 #pragma once
 
+#include <future>
 #include <mutex>
 
 #include "engine/hierarchy.h"
@@ -8,6 +9,20 @@
 #include "engine/staging_report.h"
 
 namespace hcompress::engine {
+
+// Raw streams that are on their way to a tier while the rest of their piece is compressed, as in ISOBAR.
+struct EarlyWrite {
+  size_t offset = 0;  // in the piece
+  std::shared_ptr<const Buffer> bytes;
+  std::future<std::optional<Replica::Part>> part;
+
+  EarlyWrite() = default;
+  EarlyWrite(EarlyWrite&&) = default;
+  EarlyWrite& operator=(EarlyWrite&&) = default;
+  ~EarlyWrite() {
+    if (part.valid()) part.wait();
+  }
+};
 
 // Any thread may call any member, but a forked child must make its own.
 class Shelves {
@@ -21,8 +36,12 @@ class Shelves {
   // A piece may be larger than predicted, or another writer quicker. What its own tier cannot take goes on down, and
   // in the end stays in memory.
   void store(EncodedPiece piece, Replica& replica);
+  // Starts nothing unless that tier is slow and has room to spare.
+  EarlyWrite start_early(const RawStreams& streams);
+  void store(const EncodedPiece& piece, EarlyWrite early, Replica& replica);
   // For bytes that are already encoded. Storing carries on down from the first tier that placement uses.
   void place_and_store(EncodedPiece piece, Replica& replica);
+  Replica::Part in_memory(ByteView bytes) const;
   // Throws std::runtime_error with the cause.
   Replica::Part spill(ByteView bytes);
 
@@ -35,6 +54,7 @@ class Shelves {
   void replicate(ByteView exact, uint32_t wanted, std::vector<Replica>& replicas);
 
   void count_chunk(size_t raw_size, size_t stored_size, const EngineSeconds& seconds);
+  void count_saving(size_t bytes);
   StagingReport report();
 
  private:

@@ -4,6 +4,7 @@
 
 #include "config/log.h"
 #include "engine/threads.h"
+#include "engine/worker_pool.h"
 #include "tiers/tier.h"
 
 namespace hcompress::engine {
@@ -40,6 +41,7 @@ bool Replica::uses(size_t level) const { return std::ranges::count(parts, level,
 void Replica::read(MutableBytes out) const {
   for (const Part& part : parts) {
     if (part.block) {
+      const WaitingForStorage waiting(part.size() >= kLeastWaitedFor && part.block->tier()->is_slow());
       part.block->read(out.first(part.size()));
     } else {
       std::ranges::copy(*part.overflow, out.data());
@@ -54,6 +56,37 @@ Staged::Staged(std::vector<Replica> replicas, Redundancy redundancy, Recode reco
   state_->redundancy = redundancy;
   state_->recode = std::move(recode);
   state_->replicas = cheapest_first(std::move(replicas));
+}
+
+size_t Staged::size() const {
+  if (!state_) return 0;
+  const std::scoped_lock lock(fork_safe_mutex());
+  return state_->size;
+}
+
+size_t Staged::freeze() const {
+  const std::scoped_lock lock(fork_safe_mutex());
+  state_->is_frozen = true;
+  return state_->size;
+}
+
+std::shared_ptr<const Staged::Harder> Staged::harder() const {
+  const std::scoped_lock lock(fork_safe_mutex());
+  return state_->is_frozen ? nullptr : state_->harder;
+}
+
+void Staged::forget_harder() const {
+  const std::scoped_lock lock(fork_safe_mutex());
+  state_->harder = nullptr;
+}
+
+bool Staged::shrink_to(std::vector<Replica> replicas) const {
+  Replicas sorted = cheapest_first(std::move(replicas));
+  const std::scoped_lock lock(fork_safe_mutex());
+  if (state_->is_frozen || !std::exchange(state_->harder, nullptr)) return false;
+  state_->size = sorted->front().size();
+  state_->replicas.swap(sorted);
+  return true;
 }
 
 Staged::Replicas Staged::replicas() const {
@@ -100,7 +133,7 @@ void Staged::fail_over(bool exact_first, const std::function<void(const Replica&
 }
 
 Buffer Staged::read() const {
-  Buffer bytes(size());
+  Buffer bytes(state_ ? freeze() : 0);
   read(bytes);
   return bytes;
 }

@@ -14,6 +14,9 @@ class Block;
 
 namespace hcompress::engine {
 
+// Smaller transfers are not worth another thread.
+inline constexpr size_t kLeastWaitedFor = size_t{64} << 10;
+
 // How many replicas a chunk is to have.
 struct Redundancy {
   uint32_t wanted = 1;
@@ -53,11 +56,18 @@ class Staged {
   // Gives the exact bytes from those of a replica that is not.
   using Recode = std::function<Buffer(ByteView)>;
 
+  // Gives the same values in fewer bytes.
+  using Harder = std::function<Buffer(ByteView)>;
+
   struct State {
-    size_t size = 0;
     Redundancy redundancy;
     Recode recode;
-    Replicas replicas;                // under fork_safe_mutex()
+    // These four under fork_safe_mutex().
+    size_t size = 0;
+    Replicas replicas;
+    std::shared_ptr<const Harder> harder;  // where that would pay on the way to the destination
+    bool is_frozen = false;
+
     std::function<void()> on_damage;  // set before the handle is shared
     uint64_t journal_id = 0;          // the ledger's, under its lock; 0 unless it has recorded this
   };
@@ -66,13 +76,16 @@ class Staged {
   Staged(std::vector<Replica> replicas, Redundancy redundancy, Recode recode = {});
   explicit Staged(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-  size_t size() const { return state_ ? state_->size : 0; }
+  size_t size() const;
+  // Gives the size, which then stays as it is.
+  size_t freeze() const;
+  bool may_shrink() const { return harder() != nullptr; }
   // The bytes for which no tier had room, and which this holds in memory instead. Above zero, the tiers are full:
   // drain soon, this included, or else call Stager::spill.
   size_t overflow() const;
 
   // All three take the cheapest healthy replica, and throw as Replica::read does if there is none.
-  Buffer read() const;
+  Buffer read() const;                // freezes
   void read(MutableBytes out) const;  // of size() bytes
   // For a stored chunk: one with the same values.
   Buffer read_any() const;
@@ -81,6 +94,11 @@ class Staged {
   Replicas replicas() const;
   // False if they are no longer `expected`.
   bool replace(const Replicas& expected, std::vector<Replica> replicas) const;
+  // Null unless it may shrink. After `forget_harder`, it may not.
+  std::shared_ptr<const Harder> harder() const;
+  void forget_harder() const;
+  // False if it may not shrink any more.
+  bool shrink_to(std::vector<Replica> replicas) const;
   const std::shared_ptr<State>& state() const { return state_; }
 
  private:

@@ -12,6 +12,9 @@
 namespace hcompress::engine {
 namespace {
 
+// Of the time to drain a chunk as it is. Smaller gains are within the error of the predictions.
+constexpr double kMostShareAfterRecoding = 0.85;
+
 // A replica that is spread over the tiers would leave none for the others. This closes all but the first with room.
 size_t keep_to_one_tier(std::vector<Level>& levels, size_t size) {
   const auto tiers = std::span(levels).first(levels.size() - 1);
@@ -37,7 +40,8 @@ class ChunkJob {
     parallel_for(slabs_.size(), [&](size_t i) {
       slabs_[i].seconds = encoder_.encode(
           encoder_.slabs()[i], [&] { return fixed.empty() ? shelves_.levels() : fixed; },
-          [&](const EncodedPiece& piece) { store(piece, slabs_[i]); });
+          [&](const EncodedPiece& piece) { store(piece, slabs_[i]); },
+          [&](const RawStreams& streams) { slabs_[i].early = shelves_.start_early(streams); });
     });
 
     std::vector<Replica> replicas(1);
@@ -54,10 +58,29 @@ class ChunkJob {
 
   const std::vector<PieceCoding>& codings() const { return codings_; }
 
+  // ISOBAR's second placement: whether decoding the chunk and coding it anew takes less time than it saves at the
+  // destination. The weights had their say when the program was waiting.
+  bool pays_to_compress_harder(size_t stored_size) const {
+    const std::vector<Estimate>& estimates = slabs_.front().estimates;
+    const auto staged = std::ranges::find(estimates, codings_.front().candidate, &Estimate::candidate);
+    if (staged == estimates.end() || raw_size_ < kLeastWaitedFor || !encoder_.options().codec.empty()) return false;
+    const double bandwidth = codings_.front().bandwidth;
+    const auto seconds = [](double speed) { return speed > 0 ? 1 / speed : 0; };
+    // A prediction that was wrong for the one may be as wrong for the other.
+    const double staged_ratio =
+        std::max(staged->ratio, static_cast<double>(raw_size_) / static_cast<double>(stored_size));
+    return std::ranges::any_of(estimates, [&](const Estimate& harder) {
+      const double coding =
+          seconds(staged->decompress_speed) + seconds(harder.compress_speed) + seconds(harder.decompress_speed);
+      return coding + 1 / (harder.ratio * bandwidth) < kMostShareAfterRecoding / (staged_ratio * bandwidth);
+    });
+  }
+
  private:
   struct SlabResult {
     Replica stored;
     EngineSeconds seconds;
+    EarlyWrite early;
     Buffer bytes;
     std::vector<PieceCoding> codings;
     std::vector<Estimate> estimates;
@@ -67,9 +90,8 @@ class ChunkJob {
 
   void store(EncodedPiece piece, SlabResult& slab) {
     piece.may_split = redundancy_.wanted == 1;
-    shelves_.store(piece, slab.stored);
-    if (!replicates_now()) return;
-    slab.bytes.append(piece.stored);
+    shelves_.store(piece, std::move(slab.early), slab.stored);
+    if (replicates_now()) slab.bytes.append(piece.stored);
     slab.codings.push_back(piece.coding);
     slab.estimates.assign(piece.estimates.begin(), piece.estimates.end());
   }
@@ -153,10 +175,38 @@ Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options
   const TieredEncoder encoder(chunk, layout, options, Learner::shared(config_.learning), config_.learning.enabled);
   ChunkJob job(shelves(), encoder, chunk.size(), redundancy);
   std::vector<Replica> replicas = job.run();
-  if (std::ranges::all_of(replicas, &Replica::is_exact)) return {std::move(replicas), redundancy};
-  return {std::move(replicas), redundancy, [layout, used = encoder.options(), codings = job.codings()](ByteView other) {
-            return encode_as_before(decompress(other), layout, used, codings);
-          }};
+  Staged::Recode recode;
+  if (!std::ranges::all_of(replicas, &Replica::is_exact)) {
+    recode = [layout, used = encoder.options(), codings = job.codings()](ByteView other) {
+      return encode_as_before(decompress(other), layout, used, codings);
+    };
+  }
+  Staged staged(std::move(replicas), redundancy, std::move(recode));
+  if (job.pays_to_compress_harder(staged.size())) {
+    // Written once and read once, at the destination's speed.
+    Options later = options;
+    later.priority = config::Priority::balanced;
+    later.weights = config::Weights{1, 1, 2};
+    later.bandwidth = job.codings().front().bandwidth;
+    staged.state()->harder = std::make_shared<Staged::Harder>(
+        [layout, later](ByteView stored) { return compress(decompress(stored), layout, later); });
+  }
+  return staged;
+}
+
+void Stager::compress_harder(const Staged& staged, bool may_overflow) {
+  const std::shared_ptr<const Staged::Harder> harder = staged.harder();
+  if (!harder) return;
+  const size_t before = staged.size();
+  const Buffer stored = (*harder)(staged.read_any());
+  if (stored.size() >= before) return staged.forget_harder();
+  std::vector<Replica> replicas;
+  shelves().replicate(stored, staged.state()->redundancy.wanted, replicas);
+  if (replicas.size() < staged.replicas()->size() && !may_overflow) return staged.forget_harder();
+  if (replicas.empty()) replicas.push_back({{shelves().in_memory(stored)}});
+  if (!staged.shrink_to(std::move(replicas))) return;
+  shelves().count_saving(before - stored.size());
+  config::log_debug("compressed harder: ", before, " bytes to ", stored.size());
 }
 
 Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options,

@@ -40,6 +40,8 @@ class Stager {
                          Redundancy redundancy = {});
   // The result reads back as `bytes`.
   Staged stage_bytes(ByteView bytes);
+  // Codes the chunk anew, if Staged::may_shrink. Without `may_overflow` it stays as it is unless the tiers have room.
+  void compress_harder(const Staged& staged, bool may_overflow);
   // Moves the overflow into a temporary file beside the destination. Throws std::runtime_error if that fails, and
   // `staged` stays whole.
   void spill(const Staged& staged);

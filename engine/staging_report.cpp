@@ -27,6 +27,7 @@ std::string StagingReport::to_json(const std::string& file, int rank) const {
                               {"chunks", chunks},
                               {"raw_bytes", raw_bytes},
                               {"stored_bytes", stored_bytes},
+                              {"saved_later_bytes", saved_later_bytes},
                               {"analysis_seconds", seconds.analysis},
                               {"placement_seconds", seconds.placement},
                               {"encoding_seconds", seconds.encoding},
@@ -36,6 +37,7 @@ std::string StagingReport::to_json(const std::string& file, int rank) const {
                              {"stored_bytes", tier.stored_bytes},
                              {"replica_bytes", tier.replica_bytes},
                              {"moved_in_bytes", tier.moved_in_bytes},
+                             {"early_bytes", tier.early_bytes},
                              {"write_seconds", tier.write_seconds},
                              {"candidates", tier.raw_bytes_by_candidate}});
   }

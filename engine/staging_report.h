@@ -17,13 +17,15 @@ struct TierUse {
   std::map<std::string, uint64_t> raw_bytes_by_candidate;  // "transform+codec"; opaque bytes are not listed
   uint64_t replica_bytes = 0;                              // beyond stored_bytes, which counts each chunk once
   uint64_t moved_in_bytes = 0;                             // likewise, from a faster tier
+  uint64_t early_bytes = 0;                                // written while the rest of their slab was compressed
 };
 
 // Totals; releasing does not lower them.
 struct StagingReport {
   uint64_t chunks = 0;
-  uint64_t raw_bytes = 0;     // of those chunks
-  uint64_t stored_bytes = 0;  // likewise
+  uint64_t raw_bytes = 0;          // of those chunks
+  uint64_t stored_bytes = 0;       // likewise
+  uint64_t saved_later_bytes = 0;  // by compressing harder on the way to the destination
   EngineSeconds seconds;
   std::vector<TierUse> tiers;  // the configured ones in order, then "destination" and "spill"
 

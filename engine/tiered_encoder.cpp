@@ -146,7 +146,7 @@ class TieredEncoder::Job {
     seconds_.analysis = watch_.lap();
   }
 
-  EngineSeconds run(std::vector<Level> levels, const Sink& sink) {
+  EngineSeconds run(std::vector<Level> levels, const Sink& sink, const EarlySink& early) {
     const Options& options = encoder_.options_;
     const size_t unit = std::lcm(kPlacementUnit, encoder_.layout_.element_size());
     Goal goal{options.goal().weights};
@@ -161,6 +161,13 @@ class TieredEncoder::Job {
       seconds_.placement += watch_.lap();
 
       codecs::Scratch stored;
+      on_raw_streams_ = nullptr;
+      // With rivals, it is not known whose streams will stay.
+      if (early && trials.size() == 1) {
+        on_raw_streams_ = [&](ByteView raw) {
+          early({raw, static_cast<size_t>(raw.data() - stored.data()), piece.length, piece.level});
+        };
+      }
       const Estimate best = encode_best({offset, piece.length}, trials, stored.buffer());
       sink({stored.bytes(),
             piece.length,
@@ -211,7 +218,9 @@ class TieredEncoder::Job {
   // Returns the ratio.
   double encode(codecs::Slab part, size_t candidate, Buffer& out) {
     const size_t start = out.size();
-    encoder_.writer_.encode(part, plan_.recipe(candidate), out);
+    codecs::Recipe recipe = plan_.recipe(candidate);
+    recipe.on_raw_streams = on_raw_streams_;
+    encoder_.writer_.encode(part, recipe, out);
     const double seconds = watch_.lap();
     seconds_.encoding += seconds;
     const double ratio = static_cast<double>(part.length) / static_cast<double>(out.size() - start);
@@ -253,6 +262,7 @@ class TieredEncoder::Job {
   SlabPlan plan_;
   Forecast forecast_;
   EngineSeconds seconds_;
+  std::function<void(ByteView)> on_raw_streams_;
 };
 
 TieredEncoder::TieredEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, Learner& learner,
@@ -266,13 +276,13 @@ TieredEncoder::TieredEncoder(ByteView chunk, const codecs::Layout& layout, const
       slabs_(codecs::cut_slabs(chunk.size(), layout)) {}
 
 EngineSeconds TieredEncoder::encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels,
-                                    const Sink& sink) const {
+                                    const Sink& sink, const EarlySink& early) const {
   Stopwatch watch;
   std::vector<Level> now = levels();
   if (options_.bandwidth) now.back().bandwidth = *options_.bandwidth;
   const EngineSeconds monitoring{.placement = watch.lap()};
   Job job(*this, slab, now.back().bandwidth);
-  return job.run(std::move(now), sink) += monitoring;
+  return job.run(std::move(now), sink, early) += monitoring;
 }
 
 }  // namespace hcompress::engine

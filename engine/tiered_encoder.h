@@ -40,6 +40,14 @@ struct EncodedPiece {
   bool may_split = true;                  // over two tiers
 };
 
+// The incompressible bytes of a piece that is not finished yet.
+struct RawStreams {
+  ByteView bytes;
+  size_t offset = 0;    // in the piece
+  size_t raw_size = 0;  // of the piece
+  size_t level = 0;
+};
+
 // While set, these replace the weights of everything that the process stages.
 void override_weights(const std::optional<config::Weights>& weights);
 Options with_overridden_weights(Options options);
@@ -54,6 +62,7 @@ Buffer encode_as_before(ByteView chunk, const codecs::Layout& layout, const Opti
 class TieredEncoder {
  public:
   using Sink = std::function<void(const EncodedPiece&)>;
+  using EarlySink = std::function<void(const RawStreams&)>;
 
   // The arguments must outlive this. Without `learns`, the learner only supplies the model.
   TieredEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, Learner& learner, bool learns,
@@ -62,7 +71,8 @@ class TieredEncoder {
   const Options& options() const { return options_; }
   const std::vector<codecs::Slab>& slabs() const { return slabs_; }
   // Hands the slab's pieces to `sink` in order. `levels` is timed as part of placement. Any thread may call it.
-  EngineSeconds encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels, const Sink& sink) const;
+  EngineSeconds encode(codecs::Slab slab, const std::function<std::vector<Level>()>& levels, const Sink& sink,
+                       const EarlySink& early = {}) const;
 
  private:
   class Job;

@@ -26,6 +26,11 @@ size_t usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
+// Beyond the cores, for each of them: enough to keep several tiers busy.
+constexpr size_t kStandInsPerThread = 3;
+
+thread_local bool is_computing_worker = false;
+
 // Never destroyed: HDF5 still needs it in its atexit handler. Threads start when there is work for them.
 class Pool {
  public:
@@ -33,26 +38,48 @@ class Pool {
   bool post(std::function<void()> task) {
     const size_t most = thread_count();
     const std::lock_guard lock(mutex_);
-    if (idle_ <= queue_.size() && threads_ < most) start_thread();
-    if (threads_ == 0) return false;
+    most_computing_ = most;
     queue_.push_back(std::move(task));
-    work_.notify_one();
-    return true;
+    call_worker();
+    if (threads_ == 0) queue_.pop_back();
+    return threads_ > 0;
+  }
+
+  void step_aside() {
+    const std::lock_guard lock(mutex_);
+    --computing_;
+    call_worker();
+  }
+
+  // Waiting for a turn here would hold up what is nearly done.
+  void step_back() {
+    const std::lock_guard lock(mutex_);
+    ++computing_;
   }
 
   Pool* parents = nullptr;  // keeps what a fork abandoned reachable, for leak checkers
 
  private:
-  void start_thread() {
-    if (start_detached([this] { serve(); })) ++threads_;  // fewer threads are only slower
+  bool has_work() const { return !queue_.empty() && computing_ < most_computing_; }
+
+  void call_worker() {
+    if (!has_work()) return;
+    const bool is_short = idle_ < std::min(queue_.size(), most_computing_ - computing_);
+    // Fewer threads are only slower.
+    if (is_short && threads_ < most_computing_ * (1 + kStandInsPerThread) && start_detached([this] { serve(); })) {
+      ++threads_;
+      ++idle_;
+    }
+    work_.notify_one();
   }
 
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
-    for (;;) {
-      ++idle_;
-      work_.wait(lock, [this] { return !queue_.empty(); });
+    is_computing_worker = true;
+    for (;; ++idle_, --computing_) {
+      work_.wait(lock, [this] { return has_work(); });
       --idle_;
+      ++computing_;
       {
         const std::function<void()> task = std::move(queue_.front());
         queue_.pop_front();
@@ -68,6 +95,8 @@ class Pool {
   std::deque<std::function<void()>> queue_;
   size_t threads_ = 0;
   size_t idle_ = 0;
+  size_t computing_ = 0;
+  size_t most_computing_ = 0;
 };
 
 Pool& pool() {
@@ -132,6 +161,17 @@ size_t thread_count() {
                                 "'");
   }
   return count;
+}
+
+WaitingForStorage::WaitingForStorage(bool is_slow)
+    : has_stepped_aside_(is_slow && std::exchange(is_computing_worker, false)) {
+  if (has_stepped_aside_) pool().step_aside();
+}
+
+WaitingForStorage::~WaitingForStorage() {
+  if (!has_stepped_aside_) return;
+  pool().step_back();
+  is_computing_worker = true;
 }
 
 std::future<void> submit(std::function<void()> task) {

@@ -17,4 +17,16 @@ std::future<void> submit(std::function<void()> task);
 // part and never waits for a worker to become free, so a worker may call it too.
 void parallel_for(size_t count, const std::function<void(size_t)>& body);
 
+// While a worker waits for slow storage, another computes in its place. On other threads this does nothing.
+class WaitingForStorage {
+ public:
+  explicit WaitingForStorage(bool is_slow);
+  WaitingForStorage(const WaitingForStorage&) = delete;
+  WaitingForStorage& operator=(const WaitingForStorage&) = delete;
+  ~WaitingForStorage();
+
+ private:
+  bool has_stepped_aside_;
+};
+
 }  // namespace hcompress::engine

@@ -9,7 +9,7 @@
 #include "config/log.h"
 #include "config/paths.h"
 #include "tiers/checksum.h"
-#include "tiers/directory.h"
+#include "tiers/tier.h"
 
 namespace hcompress::tiers {
 namespace {
@@ -38,11 +38,13 @@ bool is_running_here(const JournalHeader& header) {
 std::vector<Place> places_of(const std::vector<config::Tier>& tiers, std::optional<int> rank, Storage& storage) {
   std::vector<Place> places;
   for (const config::Tier& tier : tiers) {
+    const bool is_slow = tier.bandwidth.value_or(kCopyingBandwidth) < kCopyingBandwidth || tier.shared;
     if (rank || tier.path.find(config::kRankPlaceholder) == std::string::npos) {
-      places.push_back({tier.name, tier.directory(rank.value_or(0))});
+      places.push_back({tier.name, tier.directory(rank.value_or(0)), is_slow});
       continue;
     }
-    for (std::string& path : storage.directories_of_ranks(tier.path)) places.push_back({tier.name, std::move(path)});
+    for (std::string& path : storage.directories_of_ranks(tier.path))
+      places.push_back({tier.name, std::move(path), is_slow});
   }
   return places;
 }
@@ -140,6 +142,13 @@ std::vector<const ReplicaRecord*> Deposit::by_cost(const ChunkRecord& chunk) con
   for (const ReplicaRecord& replica : chunk.replicas) replicas.push_back(&replica);
   std::ranges::sort(replicas, {}, slowest_place);
   return replicas;
+}
+
+bool Deposit::is_slow(const ReplicaRecord& replica) const {
+  return std::ranges::any_of(replica.parts, [&](const PartRecord& part) {
+    const auto place = std::ranges::find(places_, journal_.value().segments[part.segment].tier, &Place::tier);
+    return place != places_.end() && place->is_slow;
+  });
 }
 
 void Deposit::require_present(const ReplicaRecord& replica) const {

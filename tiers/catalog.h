@@ -12,6 +12,7 @@ namespace hcompress::tiers {
 struct Place {
   std::string tier;
   std::string directory;
+  bool is_slow = false;  // by what the configuration says
 };
 
 // The tiers' directories, fastest first: one rank's, or else those of every rank that can be seen from here.
@@ -41,6 +42,7 @@ class Deposit {
   std::vector<const ReplicaRecord*> by_cost(const ChunkRecord& chunk) const;
   // Throws std::runtime_error naming the tier, unless it has the right bytes. `out` has replica.size() bytes.
   void read(const ReplicaRecord& replica, std::span<uint8_t> out) const;
+  bool is_slow(const ReplicaRecord& replica) const;
   // Throws as read does, if the replica's files are too short: to be asked before making room for it.
   void require_present(const ReplicaRecord& replica) const;
   // Writes `bytes` over a damaged replica that should have had just those, unless its owner may have reused the room.

@@ -79,6 +79,12 @@ Status Tier::status(Owner owner) {
   }
 }
 
+bool Tier::is_slow() {
+  if (process_ != getpid()) return false;
+  const std::scoped_lock lock(mutex_);
+  return monitor_.bandwidth(Clock::now()).value_or(kCopyingBandwidth) < kCopyingBandwidth;
+}
+
 std::string Tier::last_failure() {
   const std::scoped_lock lock(mutex_);
   return last_failure_;

@@ -48,6 +48,9 @@ class Block {
   uint64_t checksum_ = 0;
 };
 
+// Bytes a second. Writing to new pages of memory is hardly ever slower.
+inline constexpr double kCopyingBandwidth = 500e6;
+
 struct Status {
   bool available = false;
   uint64_t free = 0;                // for one owner, given what all processes hold
@@ -65,6 +68,8 @@ class Tier : public std::enable_shared_from_this<Tier> {
   const config::Tier& settings() const { return settings_; }
   const std::string& path() const { return path_; }
   Status status(Owner owner = kNobody);
+  // Whether its I/O is mostly waiting, and not copying memory.
+  bool is_slow();
   // Why the tier last failed; empty if it never has.
   std::string last_failure();
 

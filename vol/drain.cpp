@@ -33,7 +33,15 @@ class Reserver {
       PendingChunk& pending = chunk->second;
       if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
       const auto source = std::make_shared<ChunkSource>(dataset_.geometry, &pending);
-      if (const engine::Staged* finished = source->finished()) {
+      const engine::Staged* finished = source->finished();
+      if (finished != nullptr && finished->may_shrink() && !file_.is_in_a_hurry) {
+        pipeline.add(
+            dataset_.geometry.chunk_bytes(),
+            [this, finished] { file_.staging->stager().compress_harder(*finished, true); },
+            [this, chunk, finished] { take(chunk, *finished); });
+        continue;
+      }
+      if (finished != nullptr) {
         take(chunk, *finished);
         continue;
       }
@@ -64,7 +72,7 @@ class Reserver {
   void take(std::map<Coords, PendingChunk>::iterator chunk, const engine::Staged& bytes) {
     const size_t raw_size = dataset_.geometry.chunk_bytes();
     if (file_.can_reserve()) {
-      reserve(file_, handle_, dataset_.key.token, chunk->first, bytes.size(), raw_size, &dataset_, &bytes);
+      reserve(file_, handle_, dataset_.key.token, chunk->first, bytes.freeze(), raw_size, &dataset_, &bytes);
       overflow_ += bytes.overflow();
     } else {
       file_.space.write(handle_, chunk->first, bytes.read(), raw_size);
@@ -153,12 +161,15 @@ void limit_held_memory(Session& session) {
 
 void drain(File& file, Need need) {
   if (!file.writable || file.writer != getpid()) return;
+  file.is_in_a_hurry = false;
   reserve_all(file, [&] { file.ranks ? fill_all(file) : land_alone(file, need); });
 }
 
 void commit(File& file, bool defers) {
   if (!file.writable || file.writer != getpid()) return;
+  file.is_in_a_hurry = defers;
   reserve_all(file, [&] {
+    file.is_in_a_hurry = false;
     if (!file.has_staged || file.backlog() == nullptr) {
       file.on_disk = {.matters = true, .is_protected = file.on_disk.is_protected};
       return;
@@ -238,7 +249,8 @@ void drain_ahead(File& file) {
     const auto dirty = file.dirty.find(token);
     const PendingChunk* pending = dirty == file.dirty.end() ? nullptr : dirty->second->find_pending(origin);
     if (pending != nullptr && pending->whole) {
-      if (!pending->whole->is_ready()) break;
+      // The caretaker shrinks it while the program computes.
+      if (!pending->whole->is_ready() || pending->whole->get().may_shrink()) break;
       if (current != dirty->second) reserver.emplace(file, *(current = dirty->second));
       reserver->take_if_new(origin);
       if (current->pending.empty()) file.dirty.erase(dirty);

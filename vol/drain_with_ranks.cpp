@@ -118,7 +118,7 @@ class DatasetDrain {
       for (const Assignment& chunk : round) {
         if (!is_own(chunk)) continue;
         const engine::Staged& staged = pending(chunk).whole->get();
-        put(own_sizes, StagedSize{staged.size(), staged.overflow()});
+        put(own_sizes, StagedSize{staged.freeze(), staged.overflow()});
       }
     });
     const std::vector<Buffer> sizes = ranks_.all_gather(own_sizes);
@@ -162,7 +162,11 @@ class DatasetDrain {
       if (!is_own(chunk)) continue;
       const auto source = std::make_shared<ChunkSource>(dataset_->geometry, &pending(chunk));
       for (const int sender : chunk.senders) source->add_log(messages[sender].get_bytes());
-      if (source->finished() != nullptr) continue;
+      if (const engine::Staged* finished = source->finished()) {
+        if (file_.is_in_a_hurry || !finished->may_shrink()) continue;
+        pipeline.add(raw_size_, [this, finished] { file_.staging->stager().compress_harder(*finished, true); }, [] {});
+        continue;
+      }
       source->add_file(*dataset_, opened_->get(), *chunk.origin);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(

@@ -68,7 +68,8 @@ struct File {
   bool writable = false;
   bool uses_mpi = false;
   bool passes_through = false;
-  bool has_staged = false;  // ever, and so is synced at each flush
+  bool has_staged = false;     // ever, and so is synced at each flush
+  bool is_in_a_hurry = false;  // during a commit that does not wait for the destination
   bool expects_markers = false;
   bool wants_drain = false;        // at the first chance
   bool may_have_unlinked = false;  // objects that closing will delete

@@ -279,3 +279,34 @@ def test_a_loss_is_reported_by_region_and_the_rest_is_saved(connector, path):
         assert_array_equal(file["x"][end:], VALUES[end:])
     command("drain", "--discard", path)
     needs_drain(path)
+
+
+def test_incompressible_columns_go_ahead_to_a_slow_tier(connector, path):
+    values = np.random.default_rng(0).normal(size=1 << 19)
+    tiers = [{"name": "slow", "path": str(connector.tiers), "capacity": "1GiB", "bandwidth": "200MB/s"}]
+    stage(connector, path, values, tiers=tiers, transform="isobar", codec="zlib", destination={"bandwidth": "1MB/s"})
+    (report,) = connector.reports()
+    assert 0.7 * values.nbytes < report["tiers"][0]["early_bytes"] < report["tiers"][0]["stored_bytes"]
+    assert report["tiers"][0]["stored_bytes"] == report["stored_bytes"]
+    command("drain")
+    assert_array_equal(stored(path), values)
+
+
+@pytest.mark.parametrize(("destination", "shrinks"), [("10MB/s", True), ("900MB/s", False)])
+@pytest.mark.parametrize("drain", ["close", "manual"])
+def test_data_staged_in_haste_is_compressed_for_a_slow_destination(
+    connector, path, drain, destination, shrinks, monkeypatch
+):
+    monkeypatch.setenv("HCOMPRESS_LOG", f"debug:{connector.log}")
+    connector.configure(drain=drain, weights="asynchronous", destination={"bandwidth": destination})
+    with connector.open(path, "w") as file:
+        file["x"] = VALUES
+        assert_array_equal(file["x"], VALUES)
+        if shrinks and drain == "manual":
+            wait_until(lambda: "compressed harder" in connector.log.read_text())
+    (report,) = connector.reports()
+    assert list(report["tiers"][0]["candidates"]) == ["none+none"]
+    assert (report["saved_later_bytes"] > 0) == shrinks
+    command("drain")
+    assert (path.stat().st_size < VALUES.nbytes) == shrinks
+    assert_array_equal(stored(path), VALUES)
