@@ -310,3 +310,19 @@ def test_data_staged_in_haste_is_compressed_for_a_slow_destination(
     command("drain")
     assert (path.stat().st_size < VALUES.nbytes) == shrinks
     assert_array_equal(stored(path), VALUES)
+
+
+def test_a_child_that_holds_the_files_lock_does_not_stop_the_drain(connector, path):
+    connector.configure(drain="background")
+    script = """if True:
+        import h5py, numpy, os
+        with h5py.File("file.h5", "w") as file:
+            file["x"] = numpy.arange(1e6)
+            alive, keep_alive = os.pipe()
+            if os.fork() == 0:
+                os.close(keep_alive)
+                os.read(alive, 1)
+                os._exit(0)
+        """
+    connector.run(sys.executable, "-c", script)
+    assert_array_equal(stored(path), np.arange(1e6))
