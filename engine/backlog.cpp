@@ -25,6 +25,9 @@ constexpr size_t kHeadSize = sizeof(codecs::PendingMarker);
 
 struct Backlog::Item {
   Reservation chunk;
+  size_t size = 0;
+  Head head{};
+  bool is_waiting = true;
   bool is_withdrawn = false;
   bool is_recorded = false;
   bool is_in_doubt = false;  // recording it failed
@@ -71,9 +74,9 @@ std::vector<const Reservation*> chunks_of(const Items& items) {
 
 }  // namespace
 
-void fill_marked(tiers::File& file, uint64_t address, ByteView bytes) {
+Head fill_body(tiers::File& file, uint64_t address, ByteView bytes) {
   file.write(address + kHeadSize, bytes.subspan(kHeadSize));
-  file.write(address, bytes.first(kHeadSize));
+  return load<Head>(bytes.data());
 }
 
 Backlog::Backlog(std::shared_ptr<Stager> stager, std::shared_ptr<tiers::File> file)
@@ -131,9 +134,18 @@ Buffer Backlog::read_filled(const Reservation& chunk) const {
 void Backlog::add(Reservation chunk) {
   chunk.id = ++last_id_;
   const auto item = std::make_shared<Item>(std::move(chunk));
+  item->size = item->chunk.bytes.size();
+  for (Watched* watched : {&unchecked_, &unmarked_}) {
+    if (watched->size() == watched->capacity()) {
+      std::erase_if(*watched, [](const auto& one) { return one.expired(); });
+      watched->reserve(2 * watched->size());
+    }
+    watched->push_back(item);
+  }
   const Lock lock(fork_safe_mutex());
   items_.emplace(item->key(), item);
   queue_.push_back(item);
+  owed_bytes_ += item->size;
 }
 
 void Backlog::withdraw(const ChunkKey& key) {
@@ -142,6 +154,8 @@ void Backlog::withdraw(const ChunkKey& key) {
   if (removed.empty()) return;
   const std::shared_ptr<Item>& item = removed.mapped();
   item->is_withdrawn = true;
+  item->is_waiting = false;
+  owed_bytes_ -= item->size;
   lock.unlock();
   // The queue may hold on to the item for long.
   superseded_.push_back(std::make_shared<Item>(*item));
@@ -149,10 +163,11 @@ void Backlog::withdraw(const ChunkKey& key) {
   if (!item->is_recorded) superseded_.pop_back();
 }
 
-Backlog::Items Backlog::waiting() const {
-  const Lock lock(fork_safe_mutex());
+Backlog::Items Backlog::still_waiting(const Watched& watched) const {
   Items items;
-  std::ranges::copy_if(queue_, std::back_inserter(items), [](const auto& item) { return !item->is_withdrawn; });
+  for (const std::weak_ptr<Item>& one : watched) {
+    if (auto item = one.lock(); item && item->is_waiting) items.push_back(std::move(item));
+  }
   return items;
 }
 
@@ -193,7 +208,7 @@ bool Backlog::fill_some() {
   Items batch;
   Lock lock(fork_safe_mutex());
   for (size_t bytes = 0; !is_paused_ && !queue_.empty() && bytes < kBatchBytes && batch.size() < kBatchChunks;) {
-    if (!queue_.front()->is_withdrawn) bytes += batch.emplace_back(queue_.front())->chunk.bytes.size();
+    if (std::exchange(queue_.front()->is_waiting, false)) bytes += batch.emplace_back(queue_.front())->size;
     queue_.pop_front();
   }
   if (batch.empty()) return false;
@@ -218,14 +233,16 @@ void Backlog::fill(const Items& batch) {
     }
     const Lock lock(fork_safe_mutex());
     (failure || is_sync_failed_ ? failed_ : filled_).push_back(item);
-    if (!failure) unsynced_bytes_ += item->chunk.bytes.size();
+    if (!failure) unsynced_bytes_ += item->size;
     if (!failure_) failure_ = failure;
-    if (stops_all) std::ranges::move(std::exchange(queue_, {}), std::back_inserter(failed_));
+    for (; stops_all && !queue_.empty(); queue_.pop_front()) {
+      if (std::exchange(queue_.front()->is_waiting, false)) failed_.push_back(queue_.front());
+    }
     last_fill_ = std::chrono::steady_clock::now();
   }
 }
 
-void Backlog::fill_one(const Item& item) {
+void Backlog::fill_one(Item& item) {
   const Reservation& chunk = item.chunk;
   Buffer bytes;
   try {
@@ -234,17 +251,22 @@ void Backlog::fill_one(const Item& item) {
     if (!item.is_inherited) throw;
     bytes = read_filled(chunk);
   }
-  if (is_closed_) require_unchanged(chunk, bytes);
-  item.is_marked ? fill_marked(*file_, chunk.address, bytes) : file_->write(chunk.address, bytes);
+  if (is_closed_) require_unchanged(item, load<Head>(bytes.data()));
+  if (item.is_marked) {
+    item.head = fill_body(*file_, chunk.address, bytes);
+  } else {
+    file_->write(chunk.address, bytes);
+  }
   if (bytes.size() >= kLeastEarlySync) file_->start_sync(chunk.address, bytes.size());
 }
 
 // Creating a file truncates it even where the lock then refuses, and MPI-IO takes no lock.
-void Backlog::require_unchanged(const Reservation& chunk, ByteView bytes) const {
-  codecs::PendingMarker head{};
-  if (file_->status().size >= chunk.address + bytes.size()) file_->read(chunk.address, head);
+void Backlog::require_unchanged(const Item& item, const Head& filled) const {
+  const Reservation& chunk = item.chunk;
+  Head head{};
+  if (file_->status().size >= chunk.address + item.size) file_->read(chunk.address, head);
   const MarkerName name{stager_->shelves().owner(), chunk.id};
-  if (head == name.marker() || std::ranges::equal(head, bytes.first(kHeadSize))) return;
+  if (head == name.marker() || head == filled) return;
   throw std::system_error(ESTALE, std::generic_category(), "another program has changed " + path());
 }
 
@@ -258,7 +280,7 @@ void Backlog::sync_filled() {
   lock.unlock();
   if (synced.empty()) return;
   try {
-    sync();
+    complete(synced);
   } catch (const std::system_error&) {
     lock.lock();
     if (!failure_) failure_ = std::current_exception();
@@ -267,10 +289,37 @@ void Backlog::sync_filled() {
     std::ranges::move(std::exchange(filled_, {}), std::back_inserter(failed_));
     return;
   }
-  ledger_->release(chunks_of(synced));
+  if (!was_read()) return release(synced);
   lock.lock();
-  for (const std::shared_ptr<Item>& item : synced) items_.erase(item->key());
-  lock.unlock();
+  std::ranges::move(synced, std::back_inserter(held_back_));
+}
+
+void Backlog::complete(const Items& filled) {
+  sync();
+  if (std::ranges::none_of(filled, [](const auto& item) { return item->is_marked; })) return;
+  for (const std::shared_ptr<Item>& item : filled) {
+    if (item->is_marked && is_closed_) require_unchanged(*item, item->head);
+    if (item->is_marked) file_->write(item->chunk.address, item->head);
+  }
+  sync();
+}
+
+void Backlog::release(const Items& complete) {
+  ledger_->release(chunks_of(complete));
+  const Lock lock(fork_safe_mutex());
+  for (const std::shared_ptr<Item>& item : complete) {
+    items_.erase(item->key());
+    owed_bytes_ -= item->size;
+  }
+}
+
+// Moving a file to another file system is reading it, markers and all, and then removing it.
+bool Backlog::was_read() const {
+  try {
+    return is_closed_ && file_->status().accessed != accessed_at_close_;
+  } catch (const std::system_error&) {
+    return true;
+  }
 }
 
 void Backlog::sync() {
@@ -291,6 +340,7 @@ bool Backlog::has_failed() const {
 
 void Backlog::put_back_failed() {
   const Lock lock(fork_safe_mutex());
+  for (const std::shared_ptr<Item>& item : failed_) item->is_waiting = !item->is_withdrawn;
   queue_.insert(queue_.begin(), failed_.begin(), failed_.end());
   failed_.clear();
   failure_ = nullptr;
@@ -316,17 +366,17 @@ void Backlog::finish() {
 void Backlog::finish_unsafe() {
   pause();
   put_back_failed();
-  const size_t tiers = stager_->config().tiers.size();
-  Items safe;
-  Items unsafe;
-  for (const std::shared_ptr<Item>& item : waiting()) (item->is_safe(tiers) ? safe : unsafe).push_back(item);
-  {
-    const Lock lock(fork_safe_mutex());
-    queue_.assign(safe.begin(), safe.end());
-  }
+  Items unsafe = still_waiting(unchecked_);
+  std::erase_if(unsafe, [tiers = stager_->config().tiers.size()](const auto& item) { return item->is_safe(tiers); });
+  for (const std::shared_ptr<Item>& item : unsafe) item->is_waiting = false;
   fill(unsafe);
   sync_filled();
+  // The queue may hold on to them for long.
+  for (const std::shared_ptr<Item>& item : unsafe) {
+    if (!contains(item->key())) item->chunk.bytes = {};
+  }
   throw_if_failed();
+  unchecked_.clear();
 }
 
 void Backlog::record(bool may_fill) {
@@ -336,7 +386,7 @@ void Backlog::record(bool may_fill) {
     sync_filled();
     put_back_failed();
   }
-  Items fresh = waiting();
+  Items fresh = still_waiting(unmarked_);
   std::erase_if(fresh, [](const auto& item) { return item->is_recorded && !item->is_in_doubt; });
   try {
     for (const std::shared_ptr<Item>& item : fresh) {
@@ -345,42 +395,36 @@ void Backlog::record(bool may_fill) {
     }
     ledger_->record(chunks_of(fresh));
     for (const std::shared_ptr<Item>& item : fresh) item->is_in_doubt = false;
-    has_unrecorded_ = false;
   } catch (const std::runtime_error& error) {
     config::log_info("draining ", path(), " at once: ", error.what());
+    if (may_fill) return finish();
     has_unrecorded_ = true;
   }
 }
 
 void Backlog::mark() {
-  if (has_unrecorded_) return finish();
-  Items fresh;
-  uint64_t owed = 0;
-  for (const std::shared_ptr<Item>& item : waiting()) {
-    owed += item->chunk.bytes.size();
-    if (!item->is_marked) fresh.push_back(item);
-  }
-  if (fresh.empty()) return;
+  const Items fresh = still_waiting(unmarked_);
   for (const std::shared_ptr<Item>& item : fresh) {
     file_->write(item->chunk.address, MarkerName{stager_->shelves().owner(), item->chunk.id}.marker());
   }
-  sync();
+  if (!fresh.empty()) sync();
   for (const std::shared_ptr<Item>& item : fresh) item->is_marked = true;
-  owed_ = owed;
+  unmarked_.clear();
 }
 
 void Backlog::acknowledge() {
   sync();
   try {
-    ledger_->acknowledge();
+    if (!has_unrecorded_) ledger_->acknowledge();
   } catch (const std::runtime_error& error) {
     config::log_info("draining ", path(), " at once: ", error.what());
-    finish();
+    has_unrecorded_ = true;
   }
+  // Reserving takes no room on the disk, so this is the program's only chance to hear that there is none.
+  if (has_unrecorded_ || (owed_bytes_ > 0 && owed_bytes_ > room_at_destination())) finish();
+  has_unrecorded_ = false;
   ledger_->release(chunks_of(superseded_));
   superseded_.clear();
-  // Reserving takes no room on the disk, so this is the program's only chance to hear that there is none.
-  if (std::exchange(owed_, 0) > room_at_destination()) finish();
 }
 
 uint64_t Backlog::room_at_destination() const {
@@ -395,13 +439,15 @@ void Backlog::close(bool fills) noexcept {
   try {
     pause();
     ledger_->close();
+    if (size() > 0) accessed_at_close_ = file_->status().accessed;
     Lock lock(fork_safe_mutex());
     is_closed_ = true;
     fills_when_closed_ = fills;
     const bool is_empty = items_.empty();
     lock.unlock();
     // The lock keeps programs without the connector from writing to the file meanwhile.
-    if (fills && !is_empty && file_->try_lock(tiers::Lock::shared) == tiers::Locking::busy) return hand_over();
+    // Where it is busy, a forked child has HDF5's descriptor.
+    if (fills && !is_empty) file_->try_lock(tiers::Lock::shared);
     if (is_empty || !(fills || caretaker_->has_replicas_to_make()) || !ClosedFiles::add(shared_from_this())) {
       return conclude();
     }
@@ -418,6 +464,9 @@ void Backlog::conclude() noexcept {
     const std::scoped_lock one_at_a_time(concluding_);
     try {
       if (!is_concluded_ && size() > 0) fills_when_closed_ ? finish() : caretaker_->make_replicas_now();
+      if (!held_back_.empty() && !file_->status().is_linked)
+        throw std::runtime_error("it was copied and removed meanwhile");
+      release(std::exchange(held_back_, {}));
     } catch (const std::exception& error) {
       config::log_warning(path(), " is incomplete until `hcompress drain` has run: ", error.what());
     }
@@ -436,7 +485,7 @@ void Backlog::hand_over() noexcept {
   ledger_->hand_over();
   Lock lock(fork_safe_mutex());
   auto dropped = std::tuple(std::exchange(items_, {}), std::exchange(queue_, {}), std::exchange(filled_, {}),
-                            std::exchange(failed_, {}), std::exchange(superseded_, {}));
+                            std::exchange(failed_, {}), std::exchange(held_back_, {}), std::exchange(superseded_, {}));
   lock.unlock();
   dropped = {};
   ClosedFiles::remove(this);

@@ -14,8 +14,10 @@ namespace hcompress::engine {
 
 using ChunkKey = std::pair<tiers::DatasetToken, tiers::Coordinates>;
 
-// The body first: for as long as the head is a marker, readers know to wait.
-void fill_marked(tiers::File& file, uint64_t address, ByteView bytes);
+// A chunk's head is written once its body is synced: for as long as the head is a marker, readers know to wait. What
+// lies under the marker may be an older version, whose checksums hold.
+using Head = codecs::PendingMarker;
+Head fill_body(tiers::File& file, uint64_t address, ByteView bytes);
 
 // Must be owned by a shared_ptr, and starts out paused. One thread at a time calls it, except for watch() and find().
 // A forked child may only find() and inherit(). What fails stays staged, for the next call to try again.
@@ -70,11 +72,16 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   using Items = std::vector<std::shared_ptr<Item>>;
   class Turn;
 
-  Items waiting() const;
+  using Watched = std::vector<std::weak_ptr<Item>>;
+
+  Items still_waiting(const Watched& watched) const;
+  void complete(const Items& filled);
+  void release(const Items& complete);
+  bool was_read() const;
   bool fill_some();
   void fill(const Items& batch);
-  void fill_one(const Item& item);
-  void require_unchanged(const Reservation& chunk, ByteView bytes) const;
+  void fill_one(Item& item);
+  void require_unchanged(const Item& item, const Head& filled) const;
   uint64_t room_at_destination() const;
   void sync_filled();
   void put_back_failed();
@@ -89,9 +96,12 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   const std::shared_ptr<Caretaker> caretaker_;
   const pid_t process_ = getpid();
   uint64_t last_id_ = 0;
+  Watched unchecked_;  // for enough replicas
+  Watched unmarked_;
   Items superseded_;
+  uint64_t accessed_at_close_ = 0;
   bool has_unrecorded_ = false;  // since a tier failed
-  uint64_t owed_ = 0;            // to the file, as of the last markers
+
   std::mutex concluding_;
   bool is_concluded_ = false;
   std::mutex syncing_;
@@ -102,6 +112,8 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   std::deque<std::shared_ptr<Item>> queue_;
   Items filled_;  // and not synced
   Items failed_;
+  Items held_back_;  // complete, and kept in case the file is being moved
+  uint64_t owed_bytes_ = 0;
   std::exception_ptr failure_;
   size_t unsynced_bytes_ = 0;
   std::chrono::steady_clock::time_point last_fill_;

@@ -159,6 +159,7 @@ int hcompress_staged_verify(const char* config, const char* file, char** json) {
       if (deposit->journal() == nullptr || !engine::locate(deposit->journal()->header)) continue;
       for (const auto& [id, chunk] : engine::live_chunks(*deposit->journal()))
         chunks.push_back(verify(*deposit, *chunk));
+      deposit->close_segments();
     }
     hand_out(chunks, json);
   });
@@ -189,6 +190,8 @@ int hcompress_staged_export(const char* config, const char* file, hcompress_chun
         if (sink(user, text.c_str(), stored.data(), stored.size()) != 0)
           throw std::runtime_error("the export was stopped");
       }
+      deposit->close_segments();
+      deposit->unlock();
     }
   });
 }
@@ -198,7 +201,8 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
     const config::Config settings = load_config(config);
     Json discarded = Json::array();
     for (const auto& deposit : deposits_of(settings, absolute(file))) {
-      const bool has_file = deposit->journal() != nullptr && engine::locate(deposit->journal()->header);
+      const bool has_file = deposit->journal() != nullptr ? engine::locate(deposit->journal()->header).has_value()
+                                                          : deposit->may_be_sound();
       if (file == nullptr && (has_file || !deposit->try_lock())) continue;
       deposit->unlock();
       Json described = describe(*deposit);

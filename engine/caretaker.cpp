@@ -178,6 +178,7 @@ bool Caretaker::move_some() {
 }
 
 std::optional<Change> Caretaker::moved_down(const Staged& chunk, std::vector<Level>& levels) {
+  if (chunk.overflow() > 0) return std::nullopt;
   Change change{chunk, chunk.replicas(), {}};
   change.after = *change.before;
   const auto is_shared = [&](size_t level) { return stager_->config().tiers[level].shared; };

@@ -9,17 +9,17 @@
 namespace hcompress::engine {
 namespace {
 
+// Each holds some descriptors, which are the program's to use too.
+constexpr size_t kMostClosedFiles = 32;
+
 struct Registry {
   std::mutex mutex;
   std::vector<std::shared_ptr<Backlog>> backlogs;
   bool is_exiting = false;
 };
 
-void conclude_all() {
-  auto& registry = process_wide<Registry>();
-  std::unique_lock lock(registry.mutex);
-  registry.is_exiting = true;
-  while (!registry.backlogs.empty()) {
+void conclude_down_to(size_t count, Registry& registry, std::unique_lock<std::mutex>& lock) {
+  while (registry.backlogs.size() > count) {
     const std::shared_ptr<Backlog> oldest = registry.backlogs.front();
     lock.unlock();
     oldest->conclude();
@@ -27,12 +27,20 @@ void conclude_all() {
   }
 }
 
+void conclude_all() {
+  auto& registry = process_wide<Registry>();
+  std::unique_lock lock(registry.mutex);
+  registry.is_exiting = true;
+  conclude_down_to(0, registry, lock);
+}
+
 }  // namespace
 
 bool ClosedFiles::add(std::shared_ptr<Backlog> backlog) {
   static const bool kWaitsAtExit = std::atexit(conclude_all) == 0;
   auto& registry = process_wide<Registry>();
-  const std::scoped_lock lock(registry.mutex);
+  std::unique_lock lock(registry.mutex);
+  conclude_down_to(kMostClosedFiles - 1, registry, lock);
   if (!kWaitsAtExit || registry.is_exiting) return false;
   registry.backlogs.push_back(std::move(backlog));
   return true;

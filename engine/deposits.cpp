@@ -55,13 +55,20 @@ bool is_for(const tiers::Deposit& deposit, const std::string& path, const tiers:
 }
 
 std::optional<std::string> locate(const tiers::JournalHeader& header) {
-  if (has_identity(header.path, header.file)) return header.path;
+  try {
+    const std::optional<tiers::FileStatus> status = tiers::posix_storage().status(header.path);
+    if (status && status->identity == header.file) return header.path;
+  } catch (const std::system_error&) {
+    return header.path;  // not known to be gone
+  }
   std::error_code unlisted;
   for (fs::directory_iterator entry(fs::path(header.path).parent_path(), unlisted), end; !unlisted && entry != end;
        entry.increment(unlisted)) {
     if (has_identity(entry->path(), header.file)) return entry->path();
   }
-  return std::nullopt;
+  const bool is_gone =
+      !unlisted || unlisted == std::errc::no_such_file_or_directory || unlisted == std::errc::not_a_directory;
+  return is_gone ? std::nullopt : std::optional(header.path);
 }
 
 bool lock_when_free(tiers::Deposit& deposit) {
@@ -136,13 +143,18 @@ std::shared_ptr<tiers::Deposit> DepositReader::deposit_with(const MarkerName& na
            deposit->journal()->chunks.contains(name.id);
   };
   const std::scoped_lock lock(mutex_);
-  if (const auto known = std::ranges::find_if(recent_, has_chunk); known != recent_.end() && !is_stale) return *known;
-  std::erase_if(recent_, [&](const auto& one) { return one->owner() == name.owner; });
-  if (recent_.size() >= kMostRecentDeposits) recent_.erase(recent_.begin());
-  std::shared_ptr<tiers::Deposit> deposit =
-      tiers::Catalog(tiers::places_of(stager_->config().tiers, std::nullopt)).deposit_of(name.owner);
-  if (!deposit) deposit = catalog_around(stager_->config(), stager_->file()).deposit_of(name.owner);
-  return has_chunk(deposit) ? recent_.emplace_back(std::move(deposit)) : nullptr;
+  std::shared_ptr<tiers::Deposit>& deposit = by_owner_[name.owner];
+  if (is_stale || !has_chunk(deposit)) {
+    deposit = tiers::Catalog(tiers::places_of(stager_->config().tiers, std::nullopt)).deposit_of(name.owner);
+    if (!deposit) deposit = catalog_around(stager_->config(), stager_->file()).deposit_of(name.owner);
+  }
+  if (!has_chunk(deposit)) return nullptr;
+  if (std::ranges::count(recent_, deposit) == 0) recent_.push_back(deposit);
+  if (recent_.size() > kMostRecentDeposits) {
+    recent_.front()->close_segments();
+    recent_.erase(recent_.begin());
+  }
+  return deposit;
 }
 
 std::optional<Buffer> DepositReader::read_if_filled(uint64_t address, size_t size) const try {

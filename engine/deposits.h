@@ -49,6 +49,7 @@ class DepositReader {
   const std::shared_ptr<Stager> stager_;
   const tiers::Identity file_;
   std::mutex mutex_;
+  std::map<tiers::Owner, std::shared_ptr<tiers::Deposit>> by_owner_;
   Deposits recent_;
 };
 

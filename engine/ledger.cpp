@@ -88,6 +88,7 @@ void Ledger::sync_data(const std::vector<Staged::Replicas>& all) {
       if (tiers::owner_of_scratch(name_of(*file)) != stager_->shelves().owner())
         throw std::runtime_error("the process has forked");
     }
+    data_tiers_.insert(tier);
     add_copy(tier);
     blaming(*tier, [&] {
       for (const tiers::ScratchFile* file : files) sync_present(**file, file->path());
@@ -172,7 +173,8 @@ void Ledger::release(const std::vector<const Reservation*>& chunks) noexcept {
       text().release(chunk->id);
     }
     remove_if_unused();
-    if (text_ && live_chunks_.size() < before) write_copies();
+    if (is_held_open_ && copies_.empty()) add_copy_in_any_tier();
+    if (!copies_.empty() && (live_chunks_.size() < before || !text_)) write_copies();
   } catch (const std::exception& error) {
     config::log_info("the journal of ", stager_->file(), " is behind: ", error.what());
   }
@@ -181,6 +183,7 @@ void Ledger::release(const std::vector<const Reservation*>& chunks) noexcept {
 void Ledger::apply(std::vector<Change> changes) {
   const std::scoped_lock lock(mutex_);
   if (is_handed_over_) return;
+  std::erase_if(changes, [](const Change& change) { return change.bytes.replicas() != change.before; });
   std::vector<Staged::Replicas> recorded;
   for (const Change& change : changes) {
     if (change.bytes.state()->journal_id != 0) recorded.push_back(std::make_shared<std::vector<Replica>>(change.after));
@@ -188,7 +191,7 @@ void Ledger::apply(std::vector<Change> changes) {
   sync_data(recorded);
   for (const Change& change : changes) {
     const uint64_t id = change.bytes.state()->journal_id;
-    if (id != 0 && change.bytes.replicas() == change.before) text().move(id, describe(change.after));
+    if (id != 0) text().move(id, describe(change.after));
   }
   // After a failure, a copy may name either the old replicas or the new ones.
   try {
@@ -247,8 +250,8 @@ void Ledger::hand_over() noexcept {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(is_handed_over_, true)) return;
   if (!is_held_open_) remove_if_unused();
-  for (const Copy& copy : copies_) {
-    if (!live_chunks_.empty()) copy.tier->hand_over(stager_->shelves().owner());
+  for (const auto& tier : data_tiers_) {
+    if (!live_chunks_.empty()) tier->hand_over(stager_->shelves().owner());
   }
   copies_.clear();
   text_.reset();

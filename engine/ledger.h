@@ -83,6 +83,7 @@ class Ledger {
   std::mutex mutex_;
   std::optional<tiers::JournalText> text_;
   std::vector<Copy> copies_;
+  std::set<std::shared_ptr<tiers::Tier>> data_tiers_;
   std::vector<Staged::Replicas> in_doubt_;
   std::set<uint64_t> live_chunks_;
   bool has_unacknowledged_ = false;

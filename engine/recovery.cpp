@@ -9,7 +9,7 @@
 namespace hcompress::engine {
 namespace {
 
-constexpr size_t kBatchBytes = size_t{16} << 20;
+constexpr size_t kBatchBytes = size_t{64} << 20;
 constexpr std::string_view kExportAdvice = "; `hcompress drain --export NEW` saves the staged data to a new file";
 
 struct Entry {
@@ -21,6 +21,7 @@ struct Entry {
   bool is_settled = false;
   std::string cause;  // why not
   bool needs_rewriting = false;
+  Head head{};
 };
 
 // Where HDF5 cannot read a part of the file, the rest is still worth saving.
@@ -149,7 +150,6 @@ class Recovery {
     return is_intact(stored);
   }
 
-  // A power cut can leave a chunk with its head and without all of its body.
   bool awaits_filling(Entry& entry) {
     const std::optional<ChunkIndex::Extent> extent = index_.find(entry.key);
     if (!extent || extent->address != entry.chunk->address || extent->size != entry.chunk->size) return false;
@@ -157,8 +157,11 @@ class Recovery {
     entry.is_marked = marker == entry.name;
     if (marker) return entry.is_marked;
     if (!is_ours(entry)) return false;
-    entry.is_settled = is_in_good_order(*extent);
-    return !entry.is_settled;
+    if (!is_in_good_order(*extent)) return true;
+    // If the sync after it failed, the head may be in memory alone.
+    writable_file().write(extent->address, head_at(extent->address));
+    entry.is_settled = true;
+    return false;
   }
 
   bool is_ours(const Entry& entry) const { return is_for(*entry.deposit, path_, identity_); }
@@ -179,6 +182,11 @@ class Recovery {
       for (const uint64_t start = done; next != waiting.end() && done - start < kBatchBytes; ++next)
         done += (*next)->chunk->size;
       parallel_for(next - first, [&](size_t i) { fill(*first[static_cast<std::ptrdiff_t>(i)]); });
+      writable_->sync();
+      for (const Entry* entry : std::span(first, next)) {
+        if (entry->is_settled) writable_->write(entry->chunk->address, entry->head);
+        entry->deposit->close_segments();
+      }
     }
     options_.progress(done, total);
     for (const Entry* entry : waiting) count_if_settled(*entry);
@@ -196,7 +204,7 @@ class Recovery {
     if (!found.is_exact) {
       entry.needs_rewriting = true;
     } else if (head == entry.name.marker() || std::ranges::equal(head, ByteView(found.bytes).first(head.size()))) {
-      fill_marked(*writable_, entry.chunk->address, found.bytes);
+      entry.head = fill_body(*writable_, entry.chunk->address, found.bytes);
       writable_->start_sync(entry.chunk->address, found.bytes.size());
       entry.is_settled = true;
     }
@@ -271,6 +279,11 @@ class Recovery {
   void report_missing() {
     for (const Entry& entry : entries_) {
       if (entry.is_settled || entry.cause.empty() || !(is_ours(entry) || entry.is_marked)) continue;
+      // Its journal may be in a shared tier too.
+      if (entry.is_marked && !tiers::is_of_this_host(entry.name.owner) && !entry.deposit->is_in_sight(*entry.chunk)) {
+        ++report_.chunks_on_other_hosts;
+        continue;
+      }
       const tiers::DatasetRecord& recorded = entry.deposit->journal()->datasets[entry.chunk->dataset];
       ChunkIndex::Dataset dataset{recorded.path, recorded.shape, recorded.chunk_shape};
       if (entry.is_marked) dataset = index_.describe(entry.key.first).value_or(dataset);

@@ -57,12 +57,18 @@ Deposit::Deposit(Owner owner, std::vector<std::string> copies, std::vector<Place
 void Deposit::reload() {
   journal_.reset();
   problem_.clear();
+  may_be_sound_ = false;
+  close_segments();
   for (const std::string& path : copies_) {
     try {
       std::optional<Journal> copy = read_journal(*storage_.open(path));
-      if (!copy || copy->header.owner != owner_) throw std::runtime_error("it is damaged");
-      if (!journal_ || copy->length > journal_->length) journal_ = std::move(copy);
+      if (!copy || copy->header.owner != owner_) {
+        problem_ = "cannot use the journal " + path + ": it is damaged";
+      } else if (!journal_ || copy->length > journal_->length) {
+        journal_ = std::move(copy);
+      }
     } catch (const std::runtime_error& error) {
+      may_be_sound_ = true;
       problem_ = "cannot use the journal " + path + ": " + error.what();
     }
   }
@@ -142,6 +148,21 @@ std::vector<const ReplicaRecord*> Deposit::by_cost(const ChunkRecord& chunk) con
   for (const ReplicaRecord& replica : chunk.replicas) replicas.push_back(&replica);
   std::ranges::sort(replicas, {}, slowest_place);
   return replicas;
+}
+
+void Deposit::close_segments() const {
+  const std::scoped_lock lock(mutex_);
+  segments_.clear();
+}
+
+bool Deposit::is_in_sight(const ChunkRecord& chunk) const {
+  const auto is_there = [&](const PartRecord& part) {
+    const std::string& name = journal_.value().segments[part.segment].name;
+    return std::ranges::any_of(
+        places_, [&](const Place& place) { return storage_.status(place.directory + "/" + name).has_value(); });
+  };
+  return std::ranges::any_of(chunk.replicas,
+                             [&](const ReplicaRecord& one) { return std::ranges::all_of(one.parts, is_there); });
 }
 
 bool Deposit::is_slow(const ReplicaRecord& replica) const {

@@ -30,6 +30,8 @@ class Deposit {
   // Null if no copy can be read; problem() then says why.
   const Journal* journal() const { return journal_ ? &*journal_ : nullptr; }
   const std::string& problem() const { return problem_; }
+  // The problem may pass: it was an I/O error, or a version that another release reads.
+  bool may_be_sound() const { return may_be_sound_; }
   void reload();
 
   // Keeps all others from draining or removing it, unless one of them or its owner has it. Reloads on success.
@@ -42,6 +44,9 @@ class Deposit {
   std::vector<const ReplicaRecord*> by_cost(const ChunkRecord& chunk) const;
   // Throws std::runtime_error naming the tier, unless it has the right bytes. `out` has replica.size() bytes.
   void read(const ReplicaRecord& replica, std::span<uint8_t> out) const;
+  // Whether the files of any of its replicas can be seen from here.
+  bool is_in_sight(const ChunkRecord& chunk) const;
+  void close_segments() const;
   bool is_slow(const ReplicaRecord& replica) const;
   // Throws as read does, if the replica's files are too short: to be asked before making room for it.
   void require_present(const ReplicaRecord& replica) const;
@@ -66,6 +71,7 @@ class Deposit {
   Storage& storage_;
   std::optional<Journal> journal_;
   std::string problem_;
+  bool may_be_sound_ = false;
   std::vector<std::unique_ptr<File>> locks_;
   mutable std::mutex mutex_;
   mutable std::map<uint64_t, OpenSegment> segments_;

@@ -38,7 +38,8 @@ std::optional<FileStatus> status_at(int directory, const char* name, int flags) 
   return FileStatus{{found.stx_ino, (found.stx_mask & STATX_BTIME) != 0 ? nanoseconds(found.stx_btime) : 0},
                     found.stx_size,
                     nanoseconds(found.stx_ctime),
-                    found.stx_nlink > 0};
+                    found.stx_nlink > 0,
+                    nanoseconds(found.stx_atime)};
 }
 
 class PosixFile final : public File {
@@ -107,6 +108,10 @@ class PosixFile final : public File {
   void unlock() noexcept override {
     if (locker_ == getpid() && flock(descriptor_, LOCK_UN) != 0) config::log_debug("cannot unlock ", path_);
     locker_ = 0;
+  }
+
+  void leave_access_time() const {
+    if (fcntl(descriptor_, F_SETFL, O_NOATIME) != 0) config::log_debug("reading ", path_, " changes its access time");
   }
 
   bool is_our_regular_file() const {
@@ -218,7 +223,9 @@ class PosixStorage final : public Storage {
   }
 
   std::unique_ptr<File> open_destination(const std::string& path, bool writable) override {
-    return std::make_unique<PosixFile>(path, (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK);
+    auto file = std::make_unique<PosixFile>(path, (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK);
+    file->leave_access_time();
+    return file;
   }
 
   void rename(const std::string& from, const std::string& to) override {

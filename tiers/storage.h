@@ -25,6 +25,7 @@ struct FileStatus {
   uint64_t size = 0;
   uint64_t changed = 0;  // nanoseconds
   bool is_linked = true;
+  uint64_t accessed = 0;  // likewise
 };
 
 enum class Lock : uint8_t { shared, exclusive };
@@ -72,7 +73,7 @@ class Storage {
   virtual std::unique_ptr<File> create(const std::string& path) = 0;
   // For reading, and writing if that is allowed. Refuses a link, and another user's file.
   virtual std::unique_ptr<File> open(const std::string& path) = 0;
-  // An HDF5 file, which is the user's to name in any way.
+  // An HDF5 file, which is the user's to name in any way. Its owner's reads through this do not count as accesses.
   virtual std::unique_ptr<File> open_destination(const std::string& path, bool writable) = 0;
   virtual void rename(const std::string& from, const std::string& to) = 0;
   // A file that is already gone is no error.

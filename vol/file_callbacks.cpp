@@ -93,12 +93,14 @@ herr_t file_close(void* handle, hid_t transfer, void** request) {
   } else if (file != nullptr) {
     flush(*file);
   }
+  const bool lingers =
+      is_last && !file->writable && !file->uses_mpi && file->expects_markers && has_open_objects(handle);
   const herr_t result = h5().native().file_cls.close(handle, transfer, request);
   if (file == nullptr || result < 0) return result;
   std::erase(file->handles, handle);
   if (!is_last) return result;
   close_backlog(*file);
-  Session::current().remove_file(file->number);
+  lingers ? Session::current().limit_lingering_files() : Session::current().remove_file(file->number);
   return result;
 }
 

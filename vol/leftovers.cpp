@@ -69,6 +69,11 @@ void Leftovers::on_each_host(const std::function<void()>& work) {
 
 void Leftovers::before_reading() {
   if (!exist_) return;
+  const bool are_all_shared = std::ranges::all_of(file_.config.tiers, &config::Tier::shared);
+  if (ranks_ != nullptr && ranks_->first_of_each_host().size() > 1 && !are_all_shared) {
+    // What this job is still draining, the other nodes cannot see.
+    ranks_->agree([&] { for_own_drains(identity_, [](engine::Backlog& backlog) { backlog.conclude(); }); });
+  }
   // A lock may not be seen from another host, so the writer is taken for dead only on its own.
   const auto has_died = [](const std::shared_ptr<tiers::Deposit>& deposit) {
     const bool is_unclosed = deposit->journal() != nullptr && !deposit->journal()->is_closed;

@@ -75,7 +75,9 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
   if (!session.awaits_shutdown) check(h5().H5atclose(drain_at_shutdown, const_cast<Hdf5*>(&h5())), "prepare for exit");
   session.awaits_shutdown = true;
 
-  if (purpose == Purpose::create) return;
+  // A file in memory need not replace the one of its name.
+  if (purpose == Purpose::replace && (features_ & H5FD_FEAT_ALLOW_FILE_IMAGE) != 0) purpose_ = Purpose::create;
+  if (purpose_ == Purpose::create) return;
   leftovers_.emplace(file_, communicator_.get());
   if (purpose == Purpose::read) leftovers_->before_reading();
   if (purpose == Purpose::read) file_.hot = HotData::of(file_);
@@ -102,6 +104,7 @@ void Opening::adopt(void* handle) {
     return;
   }
 
+  if (purpose_ == Purpose::replace) leftovers_.value().after_replacing();
   const unsigned intent = file_intent(handle);
   file_.handles = {handle};
   file_.writer = getpid();
@@ -116,7 +119,6 @@ void Opening::adopt(void* handle) {
     file_.pass_through("its driver keeps it in memory, or is unknown");
   } else {
     together([&] { file_.space = ChunkSpace(handle, access_); });
-    if (purpose_ == Purpose::replace) leftovers_.value().after_replacing();
     if (file_.writable) prepare_to_write();
   }
   if (file_.writable || !file_.space.is_one_file()) file_.hot.reset();

@@ -106,6 +106,12 @@ void Session::remove_file(FileNumber number) noexcept {
   cache.clear();
 }
 
+void Session::limit_lingering_files() noexcept {
+  constexpr std::ptrdiff_t kMost = 32;
+  const auto lingers = [](const auto& entry) { return entry.second.handles.empty(); };
+  if (std::ranges::count_if(files, lingers) > kMost) remove_file(std::ranges::find_if(files, lingers)->first);
+}
+
 void Session::clear() noexcept {
   while (!files.empty()) remove_file(files.begin()->first);
   *this = {};

@@ -113,6 +113,9 @@ class Session {
   // Those that this process has written to.
   void for_each_open_dataset(FileNumber file, void (*visit)(void* handle, Dataset& dataset));
 
+  // A file that is read from the tiers stays known after its close, for its objects that are still open. Nothing says
+  // when the last of them goes, so the oldest such files are forgotten.
+  void limit_lingering_files() noexcept;
   // Drops whatever is still staged for it.
   void remove_file(FileNumber number) noexcept;
   void clear() noexcept;

@@ -65,7 +65,7 @@ def status(file: Path | None = None, config: ConfigPath = None) -> Json:
 
 
 def verify_staged(file: Path, config: ConfigPath = None) -> list[Json]:
-    """Each staged chunk's "dataset", "start", "address", number of "replicas", and one of "problems" for each bad one."""
+    """Each staged chunk's "dataset", "start", "address" and number of "replicas", and the bad ones' "problems"."""
     chunks: list[Json] = _answer(_verify, _c_path(config), _c_path(file))
     return chunks
 

@@ -140,6 +140,13 @@ def test_objects_that_outlive_the_file_find_it_complete(connector, path):
     assert_array_equal(stored(path), VALUES)
 
 
+def test_a_dataset_reads_from_the_tiers_after_its_file_is_let_go(connector, path):
+    stage(connector, path)
+    assert_array_equal(connector.open(path)["x"][...], VALUES)
+    needs_drain(path)
+    command("drain")
+
+
 def test_copying_an_object_never_copies_markers(connector, path, tmp_path):
     stage(connector, path)
     connector.run("h5repack", path, tmp_path / "copy.h5")

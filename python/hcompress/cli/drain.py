@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import resource
 from pathlib import Path
 
 from hcompress import _staging
@@ -43,7 +44,6 @@ def _drain(path: Path, config: Path | None) -> Json:
             raise OSError("it is gone: name it where it is now, or use --export or --discard")
         with progress_bar(path.name, 0, 1000, 1000) as show:
             report |= _staging.drain(path, config, lambda done, total: show(done / max(1, total)))
-        _staging.sweep(path, config)
     except OSError as error:
         report["problems"] = [str(error)]
     report["ok"] = not report["missing"] and not report["problems"]
@@ -77,7 +77,8 @@ def _run_drain(arguments: argparse.Namespace) -> tuple[Json, bool]:
         reports.append(_drain(path, arguments.config))
         if not arguments.json:
             _print(path, reports[-1])
-    _staging.sweep(None, arguments.config)
+    for path in {path.absolute().parent: path for path in paths}.values() or [None]:
+        _staging.sweep(path, arguments.config)
     if not arguments.json:
         for problem in problems:
             complain("drain", "", problem)
@@ -124,6 +125,9 @@ def _run_discard_hot(arguments: argparse.Namespace) -> tuple[Json, bool]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # The journal of each rank is locked, and so open, until its file is complete.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     action = _run_export if arguments.export else _run_discard if arguments.discard else _run_drain
     report, succeeded = (_run_discard_hot if arguments.discard_hot else action)(arguments)
     if arguments.json:
