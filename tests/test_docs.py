@@ -14,7 +14,6 @@ import xarray as xr
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-AWAITING_MARKERS = {"engine.md"}
 
 # The commands that take minutes have tests of their own.
 RUN = f"""#!/bin/bash
@@ -69,8 +68,6 @@ def run_page(page, directory):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text()], ids=lambda page: page.name)
 def test_the_examples_run(page, readers_directory):
-    if page.name in AWAITING_MARKERS:
-        pytest.skip("its blocks are not marked yet")
     fences = re.findall(r"^ *```", page.read_text(), re.MULTILINE)
     assert len(fences) == 2 * len(list(docs_runner.blocks_of(page)))
     result = run_page(page, readers_directory)
