@@ -129,7 +129,7 @@ void Opening::adopt(void* handle) {
   session.files.emplace(file_.number, std::move(file_));
 }
 
-void Opening::prepare_to_write() {
+void Opening::open_backlog() {
   try {
     if (file_.space.is_one_file()) file_.staging->open_backlog();
   } catch (const std::system_error& error) {
@@ -137,6 +137,10 @@ void Opening::prepare_to_write() {
     if (error.code() != std::errc::permission_denied && error.code() != std::errc::no_such_file_or_directory) throw;
     config::log_info(file_.name, " is drained by HDF5 at each flush: ", error.what());
   }
+}
+
+void Opening::prepare_to_write() {
+  together([&] { open_backlog(); });
   if (communicator_ && communicator_->size() > 1) join_ranks();
   if (purpose_ == Purpose::write && !file_.passes_through) protect_metadata(file_);
 }

@@ -18,6 +18,7 @@ class Opening {
  private:
   void together(const std::function<void()>& local) { communicator_ ? communicator_->agree(local) : local(); }
   void adopt(void* handle);
+  void open_backlog();
   void prepare_to_write();
   void join_ranks();
 

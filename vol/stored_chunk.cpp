@@ -1,7 +1,5 @@
 #include "vol/stored_chunk.h"
 
-#include "engine/deposits.h"
-#include "vol/leftovers.h"
 #include "vol/session.h"
 
 namespace hcompress::vol {
@@ -18,12 +16,6 @@ StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& orig
       file->space.read(handle, origin, file->expects_markers ? Reading::unless_marked : Reading::all);
   const std::optional<engine::MarkerName> marker =
       found.chunk.filtered ? engine::MarkerName::in(found.chunk.bytes) : std::nullopt;
-  // A power cut during a drain can leave a chunk with its head, in the marker's place, and without all of its body.
-  if (!marker && file->expects_markers && !file->writable && found.chunk.filtered && !found.chunk.bytes.empty() &&
-      !engine::is_intact(found.chunk.bytes)) {
-    complete_from_tiers(*file);
-    return fetch_chunk(dataset, handle, origin, exact);
-  }
   if (!marker) return std::move(found.chunk);
   if (!std::exchange(file->expects_markers, true)) return fetch_chunk(dataset, handle, origin, exact);
   return {.staged = [reader = file->deposits, name = *marker, key = std::move(key), address = found.address,
