@@ -299,7 +299,7 @@ def test_incompressible_columns_go_ahead_to_a_slow_tier(connector, path):
     assert_array_equal(stored(path), values)
 
 
-@pytest.mark.parametrize(("destination", "shrinks"), [("10MB/s", True), ("900MB/s", False)])
+@pytest.mark.parametrize(("destination", "shrinks"), [("10MB/s", True), ("4GB/s", False)])
 @pytest.mark.parametrize("drain", ["close", "manual"])
 def test_data_staged_in_haste_is_compressed_for_a_slow_destination(
     connector, path, drain, destination, shrinks, monkeypatch
