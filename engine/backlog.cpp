@@ -305,6 +305,8 @@ void Backlog::complete(const Items& filled) {
 }
 
 void Backlog::release(const Items& complete) {
+  // Others wait for the journal to go, and must not then find the file locked.
+  if (is_closed_ && complete.size() == size()) file_->unlock();
   ledger_->release(chunks_of(complete));
   const Lock lock(fork_safe_mutex());
   for (const std::shared_ptr<Item>& item : complete) {

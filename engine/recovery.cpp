@@ -61,6 +61,7 @@ class Recovery {
     report_missing();
     index_.close();
     if (!deposits_.empty()) file_->sync();
+    file_->unlock();  // before the journals, which is what others wait for
     remove_settled();
     return report_;
   }

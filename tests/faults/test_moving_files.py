@@ -1,8 +1,10 @@
 """Files that are renamed, removed or made anew while they drain, and drains that meet or are interrupted."""
 
+import os
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from hierarchy import Throttle
@@ -30,8 +32,8 @@ def draining(request, scene, slow):
     else:
         scene.write(LARGE)
         process = scene.start_command("drain", variables=slow)
-    before = scene.path.read_bytes()
-    while scene.path.read_bytes() == before and scene.staged_files():
+    before = scene.path.stat().st_mtime_ns
+    while scene.path.stat().st_mtime_ns == before and scene.staged_files():
         time.sleep(0.01)
     yield process
     process.wait()
@@ -54,6 +56,20 @@ def test_a_file_that_is_removed_and_made_anew_while_it_drains(scene, draining, c
     assert draining.wait().status == 0, draining.messages
     scene.drain()
     scene.require_complete()
+
+
+def test_a_file_that_is_moved_by_copying_during_a_background_drain(scene, slow):
+    if os.statvfs(scene.destination).f_flag & os.ST_NOATIME:
+        pytest.skip("the file system keeps no access times")
+    scene.configure(drain="background")
+    writer = scene.start(variables=slow)
+    writer.do(*LARGE)
+    moved = Path(shutil.copy(scene.path, scene.destination / "moved.h5"))
+    scene.path.unlink()
+    writer.process.stdin.close()
+    assert writer.wait().status == 0, writer.messages
+    scene.drain(moved)
+    scene.require_complete(moved)
 
 
 def test_a_file_that_the_connector_overwrites_while_it_drains(scene, draining):
