@@ -161,6 +161,7 @@ def check_recovery(scene, may_be_torn, all_is_staged, way):
 
 def check_export(scene, in_file, all_is_staged):
     exported = scene.directory / "exported.h5"
+    exported.unlink(missing_ok=True)
     result = scene.command("drain", scene.path, "--export", exported)
     saved = scene.read(path=exported)
     # What had been drained before is not in the export.
