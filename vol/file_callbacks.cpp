@@ -36,6 +36,8 @@ void close_backlog(const File& file) noexcept {
     if (file.has_staged) file.together([&] { file.backlog()->sync(); });
   } catch (const std::exception& error) {
     config::log_warning(error.what());
+    // The write flag may still be on the disk: an unclosed journal has the next open clear it.
+    if (file.backlog()->size() == 0) return file.backlog()->hand_over();
   }
   file.backlog()->close(file.config.drain != config::Drain::manual);
 }
