@@ -4,6 +4,7 @@
 #include "vol/callbacks.h"
 #include "vol/commit.h"
 #include "vol/drain.h"
+#include "vol/hot_data.h"
 
 namespace hcompress::vol {
 namespace {
@@ -57,6 +58,13 @@ void discard(Dataset& dataset) {
   // For ranks, so that their list of writes forgets it too.
   file->ranks ? drain(*file) : settle(dataset);
   if (!file->on_disk.lacks.contains(dataset.key.token)) note_freeing(*file);
+}
+
+// The file may be closing for good with this dataset.
+void save_reads_if_file_is_closed(const Session::Handle& handle) {
+  const Dataset* dataset = (handle.plain ? handle.plain : handle.dataset).get();
+  const File* file = dataset != nullptr ? Session::current().find_file(dataset->key.file) : nullptr;
+  if (file != nullptr && file->hot && file->handles.empty()) file->hot->save();
 }
 
 }  // namespace
@@ -137,6 +145,7 @@ herr_t dataset_close(void* handle, hid_t transfer, void** request) {
   } else if (const File* file = last != nullptr && last->was_written ? session.staging_file(*last) : nullptr) {
     if (!file->ranks) note_path(handle, *last);
   }
+  if (session.has_had_hot_data && known != nullptr) save_reads_if_file_is_closed(*known);
   session.remove_handle(handle);
   return h5().native().dataset_cls.close(handle, transfer, request);
 }

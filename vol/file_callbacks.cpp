@@ -96,7 +96,7 @@ herr_t file_close(void* handle, hid_t transfer, void** request) {
     flush(*file);
   }
   const bool lingers =
-      is_last && !file->writable && !file->uses_mpi && file->expects_markers && has_open_objects(handle);
+      is_last && !file->writable && !file->uses_mpi && (file->expects_markers || file->hot) && has_open_objects(handle);
   const herr_t result = h5().native().file_cls.close(handle, transfer, request);
   if (file == nullptr || result < 0) return result;
   std::erase(file->handles, handle);

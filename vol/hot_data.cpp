@@ -60,7 +60,8 @@ std::shared_ptr<HotData> HotData::of(const File& file) {
 
 void HotData::read(const File& file, const std::function<void()>& transfer) {
   if (!version_ || file.expects_markers) return transfer();
-  engine::HotFile& replicas = replicas_.get(file.config, *version_, file.staging->stager().rank());
+  auto& of_process = replicas_ ? *replicas_ : replicas_.emplace();
+  engine::HotFile& replicas = of_process.get(file.config, *version_, file.staging->stager().rank());
   if (!replicas.is_current()) return transfer();
   const auto finish = [&] {
     active_ = nullptr;

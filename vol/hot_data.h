@@ -13,12 +13,14 @@ class HotData {
 
   // Runs one H5Dread, and runs it again if a replica turns out not to decode.
   void read(const File& file, const std::function<void()>& transfer);
+  // Saves the counts, as destroying this does.
+  void save() { replicas_.reset(); }
   // Null outside read(), and while replicas cannot be trusted.
   engine::HotFile* replicas() const { return active_; }
 
  private:
   std::optional<tiers::FileVersion> version_;
-  engine::PerProcess<engine::HotFile> replicas_;
+  std::optional<engine::PerProcess<engine::HotFile>> replicas_;
   engine::HotFile* active_ = nullptr;
 };
 

@@ -114,6 +114,17 @@ def test_reads_within_one_opening_count(hot, path):
     assert traffic(hot) == (3 * VALUES.nbytes, 2 * VALUES.nbytes)
 
 
+@pytest.mark.parametrize("storage", ["contiguous", "filtered"])
+def test_a_dataset_may_outlive_its_files_identifier(hot, path, storage):
+    make(path, **STORAGE[storage])
+    for _ in range(4):
+        dataset = hot.open(path)["x"]
+        assert_array_equal(dataset[()], VALUES)
+        del dataset
+    replicas, file = traffic(hot)
+    assert replicas == file > 0
+
+
 def test_a_pass_row_by_row_is_one_read_and_only_what_is_read_gets_hot(hot, path):
     values = noise(4 * MIB).reshape(256, -1)
     make(path, values)
