@@ -22,8 +22,8 @@ std::string hexadecimal(uint64_t number) {
 
 std::optional<uint64_t> parse_hexadecimal(std::string_view digits) {
   uint64_t number = 0;
-  const char* end = digits.data() + digits.size();
-  if (digits.size() != kDigits || std::from_chars(digits.data(), end, number, 16).ptr != end) return std::nullopt;
+  if (digits.size() != kDigits || std::from_chars(digits.begin(), digits.end(), number, 16).ptr != digits.end())
+    return std::nullopt;
   return number;
 }
 

@@ -50,7 +50,7 @@ class Reserver {
       pipeline.add(
           dataset_.geometry.chunk_bytes(),
           [this, source, merged] { *merged = file_.staging->stage(source->assemble(), dataset_.coding); },
-          [this, chunk, merged] { take(chunk, std::move(*merged)); });
+          [this, chunk, merged] { take(chunk, *merged); });
     }
     pipeline.finish();
   }

@@ -134,7 +134,8 @@ size_t stored_size(void* dataset, const Coords& origin) {
   H5VL_native_dataset_get_chunk_storage_size_t arguments{.offset = origin.data(), .size = &size};
   if (dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE, &arguments) >= 0) return size;
   const std::string cause = take_error();
-  if (cause.find("not allocated") != std::string::npos) return 0;
+  // The second is for a chunk that HDF5 had cached as all fill values.
+  if (cause.find("not allocated") != cause.npos || cause.find("address isn't defined") != cause.npos) return 0;
   throw std::runtime_error("cannot look up a chunk: " + cause);
 }
 

@@ -14,7 +14,7 @@ STEPS = 150
 @pytest.fixture
 def small_tiers(connector):
     def configure(**more):
-        connector.configure(ram="128KiB", disk="256KiB", min_size=0, priority="fast", **more)
+        connector.configure(ram="64KiB", disk="96KiB", min_size=0, priority="fast", **more)
         return connector
 
     yield configure
