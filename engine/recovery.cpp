@@ -35,6 +35,14 @@ void blaming_metadata(Entry& entry, const std::function<void()>& work) {
   }
 }
 
+// A power cut can split a head that lies across two pages.
+bool is_made_of(const codecs::PendingMarker& head, const codecs::PendingMarker& marker, ByteView chunk) {
+  for (size_t at = 0; at < head.size(); ++at) {
+    if (head[at] != marker[at] && head[at] != chunk[at]) return false;
+  }
+  return true;
+}
+
 class Recovery {
  public:
   Recovery(const std::string& path, const tiers::Catalog& catalog, ChunkIndex& index, const RecoveryOptions& options)
@@ -204,7 +212,7 @@ class Recovery {
     const codecs::PendingMarker head = head_at(entry.chunk->address);
     if (!found.is_exact) {
       entry.needs_rewriting = true;
-    } else if (head == entry.name.marker() || std::ranges::equal(head, ByteView(found.bytes).first(head.size()))) {
+    } else if (is_made_of(head, entry.name.marker(), found.bytes)) {
       entry.head = fill_body(*writable_, entry.chunk->address, found.bytes);
       writable_->start_sync(entry.chunk->address, found.bytes.size());
       entry.is_settled = true;
