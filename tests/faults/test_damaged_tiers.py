@@ -117,6 +117,23 @@ def test_the_loss_of_a_tier_with_the_only_replica_is_reported_and_the_rest_is_sa
     assert {dataset for dataset in range(8) if f"/d{dataset}" in said} == {dataset for dataset, _ in reading.lost}
 
 
+def test_a_head_that_a_power_cut_has_split_is_mended(scene):
+    scene.write(WHOLE)
+    marked = scene.path.read_bytes()
+    tiers = {path: path.read_bytes() for path in scene.staged_files()}
+    scene.drain()
+    torn = bytearray(scene.path.read_bytes())
+    with h5py.File(scene.path) as file:
+        for split, index in (2, 0), (3, 1), (12, 2):
+            start = file["d0"].id.get_chunk_info(index).byte_offset
+            torn[start + split : start + 23] = marked[start + split : start + 23]
+    for path, content in (tiers | {scene.path: torn}).items():
+        path.write_bytes(content)
+    assert scene.read().lost == {(0, region) for region in range(6)}
+    scene.drain()
+    scene.require_complete()
+
+
 def test_the_loss_of_every_tier_is_reported(scene):
     scene.write(WHOLE)
     for tier in tiers_in_use(scene):
