@@ -18,6 +18,7 @@ constexpr size_t kBatchBytes = size_t{4} << 20;
 constexpr size_t kBatchChunks = 256;
 
 std::atomic<Clock::time_point> last_activity;
+std::atomic<int> activities;
 
 bool is_crowded(const Level& level) {
   return level.capacity - std::min(level.free, level.capacity) > level.capacity / 4;
@@ -26,6 +27,13 @@ bool is_crowded(const Level& level) {
 }  // namespace
 
 void note_activity() { last_activity.store(Clock::now(), std::memory_order_relaxed); }
+
+Activity::Activity() { ++activities; }
+
+Activity::~Activity() {
+  note_activity();
+  --activities;
+}
 
 Caretaker::Caretaker(std::shared_ptr<Stager> stager, std::shared_ptr<Ledger> ledger)
     : stager_(std::move(stager)), ledger_(std::move(ledger)) {}
@@ -88,7 +96,8 @@ Chores::Next Caretaker::step() {
   const std::scoped_lock working(working_);
   if (is_stopped_) return std::nullopt;
   if (mend_some()) return 0ms;
-  if (Clock::now() < last_activity.load(std::memory_order_relaxed) + kQuietTime) return kQuietTime / 2;
+  if (activities > 0 || Clock::now() < last_activity.load(std::memory_order_relaxed) + kQuietTime)
+    return kQuietTime / 2;
   if (shrink_one()) return 0ms;
   if (to_move_.empty()) {
     const std::scoped_lock lock(mutex_);

@@ -13,6 +13,14 @@ namespace hcompress::engine {
 // The program is reading or writing, so the tiers are not to be kept busy.
 void note_activity();
 
+// The same, for as long as this lives.
+struct Activity {
+  Activity();
+  Activity(const Activity&) = delete;
+  Activity& operator=(const Activity&) = delete;
+  ~Activity();
+};
+
 // Must be owned by a shared_ptr. Any thread may call any member.
 class Caretaker : public std::enable_shared_from_this<Caretaker> {
  public:

@@ -16,6 +16,8 @@ namespace hcompress::engine {
 namespace {
 
 constexpr size_t kTrialSize = 32 << 10;
+// Where compressing is quicker, a write of its own for the raw streams costs more than it hides.
+constexpr double kLeastInterleavedSeconds = 4e-3;
 
 // A forked child inherits it, so the lock is held across the fork.
 struct WeightsOverride {
@@ -71,6 +73,8 @@ std::optional<Estimate> worth_finding_out(const Forecast& forecast, const Estima
   double most = 0;
   for (const Estimate& estimate : forecast.estimates) {
     if (estimate.candidate == favourite.candidate) continue;
+    // Under MPI all the ranks wait for it, and the slowest codecs take many MiB too.
+    if (estimate.compress_speed < std::min(favourite.compress_speed / 8, 8 * goal.bandwidth)) continue;
     Estimate hoped = estimate;
     hoped.ratio *= std::exp2(2 * estimate.spread);
     const double saving = forecast.horizon * (cost_of(favourite, goal) - cost_of(hoped, goal));
@@ -163,7 +167,10 @@ class TieredEncoder::Job {
       codecs::Scratch stored;
       on_raw_streams_ = nullptr;
       // With rivals, it is not known whose streams will stay.
-      if (early && trials.size() == 1) {
+      // The model does not know a pinned codec's speed.
+      const bool is_slow = !options.codec.empty() ||
+                           static_cast<double>(piece.length) > kLeastInterleavedSeconds * piece.estimate.compress_speed;
+      if (early && trials.size() == 1 && is_slow) {
         on_raw_streams_ = [&](ByteView raw) {
           early({raw, static_cast<size_t>(raw.data() - stored.data()), piece.length, piece.level});
         };

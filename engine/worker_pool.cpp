@@ -26,8 +26,8 @@ size_t usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-// Beyond the cores, for each of them: enough to keep several tiers busy.
-constexpr size_t kStandInsPerThread = 3;
+// Each keeps some MiB of working memory.
+constexpr size_t kStandInsPerThread = 1;
 
 thread_local bool is_computing_worker = false;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 namespace hcompress::tiers {
 namespace {
@@ -26,8 +27,12 @@ Monitor::Monitor(std::optional<double> stated_bandwidth, double latency)
 void Monitor::finish_write(uint64_t bytes, Clock::time_point start, Clock::time_point end) {
   queued_bytes_ -= bytes;
   retry_pause_ = {};
-  const double seconds = std::max(std::chrono::duration<double>(end - start).count() - latency_, 1e-9);
-  if (bytes < kSmallWrite && seconds < kQuickWrite) return;
+  // Writes that overlap share the device, so the time that they share counts once.
+  const Clock::time_point own_start = std::clamp(std::exchange(last_end_, std::max(last_end_, end)), start, end);
+  const double seconds = std::max(std::chrono::duration<double>(end - own_start).count() - latency_, 1e-9);
+  if (bytes >= kSmallWrite) last_large_end_ = end;
+  // Among large writes, a small one only waits for them.
+  if (bytes < kSmallWrite && (seconds < kQuickWrite || start < last_large_end_ + 1s)) return;
   sample_bytes_ += bytes;
   sample_seconds_ += seconds;
   if (sample_bytes_ < kSampleBytes && sample_seconds_ < kSampleSeconds) return;

@@ -32,6 +32,8 @@ class Monitor {
   double latency_;
   uint64_t queued_bytes_ = 0;
 
+  Clock::time_point last_end_;
+  Clock::time_point last_large_end_;
   uint64_t sample_bytes_ = 0;
   double sample_seconds_ = 0;
   std::array<double, 3> samples_{};  // oldest first; their median ignores one write that the scheduler held up

@@ -109,6 +109,7 @@ void land_alone(File& file, Need need) {
 
 // `land` is called once all is reserved.
 void reserve_all(File& file, const std::function<void()>& land) {
+  const engine::Activity activity;
   if (file.ranks) {
     drain_with_ranks(file, land);
   } else {

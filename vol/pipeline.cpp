@@ -16,7 +16,7 @@ void run_all(const std::vector<Pipeline::Action>& actions) {
 
 }  // namespace
 
-size_t in_flight_limit() { return std::max(size_t{8} << 20, engine::thread_count() * (size_t{4} << 20)); }
+size_t in_flight_limit() { return engine::thread_count() * (size_t{4} << 20); }
 
 Pipeline::~Pipeline() {
   for (const auto& batch : started_) {

@@ -83,7 +83,7 @@ void read_selection(const Access& access, const Selection& selection, Conversion
   auto* out = static_cast<uint8_t*>(memory);
   if (access.file.ranks) access.file.ranks->log.catch_up();
 
-  engine::note_activity();
+  const engine::Activity activity;
   Pipeline pipeline;
   for (const ChunkPlan& plan : selection.chunks) {
     const auto fetch = std::make_shared<Fetch>(access, plan);
@@ -107,7 +107,6 @@ void read_selection(const Access& access, const Selection& selection, Conversion
     }
   }
   pipeline.finish();
-  engine::note_activity();
 }
 
 Buffer read_packed(const Access& access, const ChunkPlan& plan) {

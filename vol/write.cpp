@@ -197,6 +197,7 @@ void write_selection(const Access& access, const Selection& selection, Conversio
   File& file = access.file;
   if (std::exchange(file.writer, getpid()) != getpid()) file.staging->inherit_backlog();
   access.dataset->was_written = true;
+  const engine::Activity activity;
   Writer writer(access, selection, conversion, memory, collective);
   if (!file.ranks) {
     writer.write(0);

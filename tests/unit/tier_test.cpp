@@ -209,6 +209,13 @@ TEST_CASE("the monitor follows a tier that slows down and recovers", "[tiers]") 
   CHECK(write_megabyte(2ms) == 500);
 
   monitor = tiers::Monitor(std::nullopt, 0);
+  for (const auto end : {10ms, 20ms, 30ms}) {
+    monitor.start_write(1'000'000);
+    monitor.finish_write(1'000'000, now, now + end);
+  }
+  CHECK(std::lround(monitor.bandwidth(now += 30ms).value() / 1e6) == 100);  // three at once
+
+  monitor = tiers::Monitor(std::nullopt, 0);
   CHECK(!monitor.bandwidth(now));
   CHECK(write_megabyte(4ms) == 250);
 
