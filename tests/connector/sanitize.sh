@@ -4,7 +4,7 @@
 set -euo pipefail
 root=$(readlink -f "$(dirname "${BASH_SOURCE[0]}")/../..")
 build=$root/build/sanitize-${1//,/-}
-flags="-Og -g1 -fsanitize=$1 -fno-sanitize-recover=all"
+flags="-Og -g1 -DXXH_NO_INLINE_HINTS -fsanitize=$1 -fno-sanitize-recover=all"
 CC=cc CXX=c++ cmake --log-level=WARNING -S "$root" -B "$build" -G Ninja -DCMAKE_PREFIX_PATH="$CONDA_PREFIX" \
   -DHCOMPRESS_TESTS=ON -DCMAKE_BUILD_TYPE=Sanitize -DCMAKE_C_FLAGS="$flags" -DCMAKE_CXX_FLAGS="$flags"
 ninja -C "$build" --quiet -j "$(nproc)" hcompress_filter hcompress_connector unit_tests serial_cases mpi_cases random_operations
