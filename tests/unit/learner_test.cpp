@@ -96,7 +96,7 @@ TEST_CASE("a candidate whose ratio is underrated is found on a long run of like 
   const TieredEncoder encoder(bytes, layout, {}, learner, true);
   for (int i = 0; i < 40; ++i) {
     encoder.encode(
-        {0, bytes.size()}, [] { return std::vector<Level>{{1e7}}; },
+        {0, bytes.size()}, [] { return std::vector<Level>{{1e5}}; },
         [&](const EncodedPiece& piece) { sizes.push_back(piece.stored.size()); });
   }
   CHECK(sizes.front() > bytes.size());
