@@ -66,6 +66,7 @@ StreamWriter::Mark StreamWriter::mark() { return {{out_.size(), coded_.buffer().
 void StreamWriter::drop(const Mark& from, const Mark& to) {
   for (size_t s = 0; s < from.sizes.size(); ++s) {
     Buffer& section = *sections()[s];
+    if (from.sizes[s] == to.sizes[s]) continue;
     std::memmove(section.data() + from.sizes[s], section.data() + to.sizes[s], section.size() - to.sizes[s]);
     section.resize(section.size() - (to.sizes[s] - from.sizes[s]));
   }
