@@ -20,6 +20,9 @@ constexpr double kUntriedBandwidth = 2e9;
 constexpr double kUnknownDestinationBandwidth = 100e6;
 // A tier loses its place in the user's order only when the next is this many times as fast.
 constexpr double kOvertakingFactor = 3;
+// Passing over the last tier means draining, which a moment's crowding is no reason for: a tier that is stated to be
+// faster than the destination must turn out this many times slower.
+constexpr double kCrowdingFactor = 8;
 // Shorter queues come and go with the worker threads.
 constexpr double kNotableWait = 5e-3;
 
@@ -104,7 +107,9 @@ std::vector<Level> Hierarchy::levels(tiers::Owner owner) {
     const tiers::Status status = tier->status(owner);
     Level level{status.bandwidth.value_or(std::max(kUntriedBandwidth, 2 * destination)), tier->settings().latency,
                 status.free, tier->settings().capacity};
-    if (!destination_.empty() && level.bandwidth <= destination) level.free = 0;
+    const std::optional<double> stated = tier->settings().bandwidth;
+    const double at_best = stated ? std::min(*stated, kCrowdingFactor * level.bandwidth) : level.bandwidth;
+    if (!destination_.empty() && at_best <= destination) level.free = 0;
     if (level.bandwidth < kOvertakingFactor * above) level.bandwidth = std::min(level.bandwidth, 0.99 * above);
     if (const double wait = status.queued_bytes / level.bandwidth; wait > kNotableWait) level.latency += wait;
     if (level.free > 0) above = level.bandwidth;
