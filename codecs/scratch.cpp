@@ -1,8 +1,7 @@
 #include "codecs/scratch.h"
 
-#include <deque>
-
 #include "codecs/per_thread.h"
+#include "codecs/workspace.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -15,30 +14,30 @@ constexpr size_t kLargestKept = 0;
 constexpr size_t kLargestKept = size_t{4} << 20;
 #endif
 
-// Scratches live on the stack, so they end in reverse order, and the same code finds the same buffer each time.
-struct Shelf {
-  std::deque<Buffer> buffers;
-  size_t in_use = 0;
-};
-
 }  // namespace
 
-Scratch::Scratch(size_t size) {
-  Shelf& shelf = per_thread<Shelf>();
-  if (shelf.in_use == shelf.buffers.size()) shelf.buffers.emplace_back();
-  home_ = &shelf.buffers[shelf.in_use];
-  buffer_ = std::move(*home_);
+Workspace& Workspace::of_this_thread() { return per_thread<Workspace>(); }
+
+Scratch::Scratch(size_t size) : Scratch(size, Workspace::of_this_thread().buffers) {}
+
+Scratch::Scratch(size_t size, std::vector<Buffer>& home) : home_(home) {
+  if (!home_.empty()) {
+    buffer_ = std::move(home_.back());
+    home_.pop_back();
+  }
   if (buffer_.capacity() <= size) {
     buffer_ = Buffer();  // realloc would copy the old bytes
     buffer_.reserve(size + 1);
   }
   buffer_.resize(size);
-  ++shelf.in_use;
 }
 
 Scratch::~Scratch() {
-  if (buffer_.capacity() <= kLargestKept) *home_ = std::move(buffer_);
-  --per_thread<Shelf>().in_use;
+  try {
+    home_.push_back(buffer_.capacity() <= kLargestKept ? std::move(buffer_) : Buffer());
+  } catch (const std::bad_alloc&) {
+    buffer_ = Buffer();
+  }
 }
 
 }  // namespace hcompress::codecs

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "codecs/bytes.h"
 
 namespace hcompress::codecs {
@@ -8,6 +10,8 @@ namespace hcompress::codecs {
 class Scratch {
  public:
   explicit Scratch(size_t size = 0);
+  // From a stack of buffers other than the thread's workspace.
+  Scratch(size_t size, std::vector<Buffer>& home);
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
@@ -22,7 +26,7 @@ class Scratch {
 
  private:
   Buffer buffer_;
-  Buffer* home_;
+  std::vector<Buffer>& home_;
 };
 
 }  // namespace hcompress::codecs

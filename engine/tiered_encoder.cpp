@@ -1,16 +1,16 @@
 #include "engine/tiered_encoder.h"
 
-#include <pthread.h>
-
 #include <cmath>
 #include <numeric>
 
+#include "codecs/per_thread.h"
 #include "codecs/scratch.h"
 #include "config/log.h"
 #include "engine/candidates.h"
 #include "engine/rounding.h"
 #include "engine/selector.h"
 #include "engine/stopwatch.h"
+#include "engine/threads.h"
 
 namespace hcompress::engine {
 namespace {
@@ -19,19 +19,12 @@ constexpr size_t kTrialSize = 32 << 10;
 // Where compressing is quicker, a write of its own for the raw streams costs more than it hides.
 constexpr double kLeastInterleavedSeconds = 4e-3;
 
-// A forked child inherits it, so the lock is held across the fork.
-struct WeightsOverride {
-  std::mutex mutex;
-  std::optional<config::Weights> weights;
+// Under fork_safe_mutex().
+std::optional<config::Weights> overridden_weights;
 
-  static WeightsOverride& current() {
-    static WeightsOverride& instance = *[] {
-      const auto unlock = [] { current().mutex.unlock(); };
-      if (pthread_atfork([] { current().mutex.lock(); }, unlock, unlock) != 0) throw std::bad_alloc();
-      return new WeightsOverride;
-    }();
-    return instance;
-  }
+// Coded slabs on their way to a tier.
+struct Outbox {
+  std::vector<Buffer> buffers;
 };
 
 // A plan chooses for each field of a compound type by itself, and needs the price of a byte for that.
@@ -100,15 +93,13 @@ void override_weights(const std::optional<config::Weights>& weights) {
   Options options;
   options.weights = weights;
   options.validate();
-  auto& current = WeightsOverride::current();
-  const std::scoped_lock lock(current.mutex);
-  current.weights = weights;
+  const std::scoped_lock lock(fork_safe_mutex());
+  overridden_weights = weights;
 }
 
 Options with_overridden_weights(Options options) {
-  auto& current = WeightsOverride::current();
-  const std::scoped_lock lock(current.mutex);
-  if (current.weights) options.weights = current.weights;
+  const std::scoped_lock lock(fork_safe_mutex());
+  if (overridden_weights) options.weights = overridden_weights;
   return options;
 }
 
@@ -156,37 +147,44 @@ class TieredEncoder::Job {
     Goal goal{options.goal().weights};
     const Placement placement = place_in_tiers_first({slab_.length, unit, forecast_.estimates, goal.weights}, levels);
 
-    double storing_seconds = 0;
+    codecs::Scratch stored(0, per_thread<Outbox>().buffers);
+    std::vector<EncodedPiece> pieces;
+    std::vector<size_t> ends;
     size_t offset = slab_.offset;
     for (const Piece& piece : placement.pieces) {
       goal.bandwidth = 1 / (1 / levels[piece.level].bandwidth + levels[piece.level].price);
+      const bool is_whole = piece.length == slab_.length;
       const std::vector<Trial> trials =
-          piece.length == slab_.length ? with_rivals(piece.estimate, goal) : std::vector<Trial>{{piece.estimate}};
+          is_whole ? with_rivals(piece.estimate, goal) : std::vector<Trial>{{piece.estimate}};
       seconds_.placement += watch_.lap();
 
-      codecs::Scratch stored;
-      on_raw_streams_ = nullptr;
-      // With rivals, it is not known whose streams will stay.
       // The model does not know a pinned codec's speed.
       const bool is_slow = !options.codec.empty() ||
                            static_cast<double>(piece.length) > kLeastInterleavedSeconds * piece.estimate.compress_speed;
-      if (early && trials.size() == 1 && is_slow) {
+      // With rivals, it is not known whose streams will stay.
+      if (early && is_whole && trials.size() == 1 && is_slow) {
         on_raw_streams_ = [&](ByteView raw) {
           early({raw, static_cast<size_t>(raw.data() - stored.data()), piece.length, piece.level});
         };
       }
-      const Estimate best = encode_best({offset, piece.length}, trials, stored.buffer());
-      sink({stored.bytes(),
-            piece.length,
-            piece.level,
-            name_of(best.candidate),
-            best.ratio,
-            {slab_, {offset, piece.length}, best.candidate, bandwidth_},
-            forecast_.estimates});
-      storing_seconds += watch_.lap();
-      offset += piece.length;
+      const codecs::Slab part{std::exchange(offset, offset + piece.length), piece.length};
+      const Estimate best = encode_best(part, trials, stored.buffer());
+      ends.push_back(stored.bytes().size());
+      pieces.push_back({{},
+                        piece.length,
+                        piece.level,
+                        name_of(best.candidate),
+                        best.ratio,
+                        {slab_, part, best.candidate, bandwidth_},
+                        forecast_.estimates});
     }
-    if (encoder_.learns_ && options.codec.empty()) explore(goal, seconds_.encoding + storing_seconds);
+    if (encoder_.learns_ && options.codec.empty()) explore(goal, seconds_.analysis + seconds_.encoding);
+
+    // Last, since a worker that waits for a tier gives its workspace away.
+    for (size_t i = 0, start = 0; i < pieces.size(); start = ends[i++]) {
+      pieces[i].stored = stored.bytes().subspan(start, ends[i] - start);
+      sink(pieces[i]);
+    }
     return seconds_;
   }
 

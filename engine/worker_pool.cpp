@@ -13,6 +13,7 @@
 #include <thread>
 #include <utility>
 
+#include "codecs/workspace.h"
 #include "engine/threads.h"
 
 namespace hcompress::engine {
@@ -26,10 +27,29 @@ size_t usable_cores() {
   return std::max(1U, std::thread::hardware_concurrency());
 }
 
-// Each keeps some MiB of working memory.
+// Each holds a chunk while it waits.
 constexpr size_t kStandInsPerThread = 1;
 
 thread_local bool is_computing_worker = false;
+
+// Working memory takes some MiB, so the workers that wait leave theirs to those that compute.
+class SpareWorkspaces {
+ public:
+  void reserve(size_t threads) { spares_.reserve(threads); }
+
+  void leave(codecs::Workspace& own) {
+    if (!own.buffers.empty() && spares_.size() < spares_.capacity()) spares_.push_back(std::exchange(own, {}));
+  }
+
+  void take(codecs::Workspace& own) {
+    if (!own.buffers.empty() || spares_.empty()) return;
+    own = std::move(spares_.back());
+    spares_.pop_back();
+  }
+
+ private:
+  std::vector<codecs::Workspace> spares_;
+};
 
 // Never destroyed: HDF5 still needs it in its atexit handler. Threads start when there is work for them.
 class Pool {
@@ -38,6 +58,7 @@ class Pool {
   bool post(std::function<void()> task) {
     const size_t most = thread_count();
     const std::lock_guard lock(mutex_);
+    spares_.reserve(most * (1 + kStandInsPerThread));
     most_computing_ = most;
     queue_.push_back(std::move(task));
     call_worker();
@@ -48,6 +69,7 @@ class Pool {
   void step_aside() {
     const std::lock_guard lock(mutex_);
     --computing_;
+    spares_.leave(codecs::Workspace::of_this_thread());
     call_worker();
   }
 
@@ -55,6 +77,7 @@ class Pool {
   void step_back() {
     const std::lock_guard lock(mutex_);
     ++computing_;
+    spares_.take(codecs::Workspace::of_this_thread());
   }
 
   Pool* parents = nullptr;  // keeps what a fork abandoned reachable, for leak checkers
@@ -76,10 +99,12 @@ class Pool {
   [[noreturn]] void serve() {
     std::unique_lock lock(mutex_);
     is_computing_worker = true;
+    codecs::Workspace& workspace = codecs::Workspace::of_this_thread();
     for (;; ++idle_, --computing_) {
       work_.wait(lock, [this] { return has_work(); });
       --idle_;
       ++computing_;
+      spares_.take(workspace);
       {
         const std::function<void()> task = std::move(queue_.front());
         queue_.pop_front();
@@ -87,12 +112,14 @@ class Pool {
         task();
       }
       lock.lock();
+      spares_.leave(workspace);
     }
   }
 
   std::mutex mutex_;
   std::condition_variable work_;
   std::deque<std::function<void()>> queue_;
+  SpareWorkspaces spares_;
   size_t threads_ = 0;
   size_t idle_ = 0;
   size_t computing_ = 0;
