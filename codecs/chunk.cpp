@@ -130,6 +130,10 @@ void ChunkReader::verify(const SubTask& subtask) const {
                  "it names an unknown codec; a newer hcompress may have written it");
 }
 
+void ChunkReader::verify_all() const {
+  for (const SubTask& subtask : subtasks_) verify(subtask);
+}
+
 void ChunkReader::decode(const SubTask& subtask, MutableBytes slab) const {
   if (slab.size() != subtask.slab.length) throw std::invalid_argument("the buffer is not of the sub-task's length");
   verify(subtask);

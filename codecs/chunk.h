@@ -67,6 +67,7 @@ class ChunkReader {
   const std::vector<SubTask>& subtasks() const { return subtasks_; }
   // Throws DamagedChunk unless the sub-task's checksum holds.
   void verify(const SubTask& subtask) const;
+  void verify_all() const;
   // Verifies one sub-task and decodes it into `slab`, of subtask.slab.length bytes. Any thread may call it.
   void decode(const SubTask& subtask, MutableBytes slab) const;
 

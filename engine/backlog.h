@@ -72,8 +72,10 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   using Items = std::vector<std::shared_ptr<Item>>;
   class Turn;
 
+  using Lock = std::unique_lock<std::mutex>;
   using Watched = std::vector<std::weak_ptr<Item>>;
 
+  static std::vector<const Reservation*> chunks_of(const Items& items);
   Items still_waiting(const Watched& watched) const;
   void complete(const Items& filled);
   void release(const Items& complete);
@@ -81,7 +83,7 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   bool fill_some();
   void fill(const Items& batch);
   void fill_one(Item& item);
-  void require_unchanged(const Item& item, const Head& filled) const;
+  Head require_unchanged(const Item& item, const Head& filled) const;
   uint64_t room_at_destination() const;
   void sync_filled();
   void put_back_failed();
@@ -95,7 +97,7 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   const std::shared_ptr<Ledger> ledger_;
   const std::shared_ptr<Caretaker> caretaker_;
   const pid_t process_ = getpid();
-  uint64_t last_id_ = 0;
+  uint64_t last_id_ = tiers::first_chunk_id();
   Watched unchecked_;  // for enough replicas
   Watched unmarked_;
   Items superseded_;

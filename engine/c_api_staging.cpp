@@ -6,6 +6,7 @@
 #include "engine/c_barrier.h"
 #include "engine/deposits.h"
 #include "tiers/hot_shelf.h"
+#include "tiers/sharing.h"
 
 namespace {
 
@@ -228,5 +229,13 @@ int hcompress_hot_discard(const char* config, const char* file, size_t* bytes) {
     const std::string named = file == nullptr ? "" : std::filesystem::weakly_canonical(absolute(file)).string();
     *bytes = remove_hot_files(load_config(config),
                               [&](const std::string& path, bool) { return file == nullptr || path == named; });
+  });
+}
+
+int hcompress_has_writer(const char* file, int* answer) {
+  return c_barrier([&] {
+    require_pointer(file, "file");
+    require_pointer(answer, "answer");
+    *answer = tiers::has_writer(file) ? 1 : 0;
   });
 }

@@ -24,9 +24,16 @@ bool is_crowded(const Level& level) {
   return level.capacity - std::min(level.free, level.capacity) > level.capacity / 4;
 }
 
-}  // namespace
+// To some milliseconds, for a small share of the cost of a small write.
+Clock::time_point rough_now() {
+  timespec time{};
+  if (clock_gettime(CLOCK_MONOTONIC_COARSE, &time) != 0) return Clock::now();
+  return Clock::time_point(std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec));
+}
 
-void note_activity() { last_activity.store(Clock::now(), std::memory_order_relaxed); }
+void note_activity() { last_activity.store(rough_now(), std::memory_order_relaxed); }
+
+}  // namespace
 
 Activity::Activity() { ++activities; }
 
@@ -96,8 +103,7 @@ Chores::Next Caretaker::step() {
   const std::scoped_lock working(working_);
   if (is_stopped_) return std::nullopt;
   if (mend_some()) return 0ms;
-  if (activities > 0 || Clock::now() < last_activity.load(std::memory_order_relaxed) + kQuietTime)
-    return kQuietTime / 2;
+  if (activities > 0 || rough_now() < last_activity.load(std::memory_order_relaxed) + kQuietTime) return kQuietTime / 2;
   if (shrink_one()) return 0ms;
   if (to_move_.empty()) {
     const std::scoped_lock lock(mutex_);

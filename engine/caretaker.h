@@ -10,10 +10,7 @@
 
 namespace hcompress::engine {
 
-// The program is reading or writing, so the tiers are not to be kept busy.
-void note_activity();
-
-// The same, for as long as this lives.
+// While this lives, the program is reading or writing, so the tiers are not to be kept busy.
 struct Activity {
   Activity();
   Activity(const Activity&) = delete;

@@ -129,8 +129,7 @@ ReplicaBytes read_replicas(const tiers::Deposit& deposit, const tiers::ChunkReco
 
 bool is_intact(ByteView stored) {
   try {
-    const codecs::ChunkReader reader(stored);
-    for (const codecs::SubTask& subtask : reader.subtasks()) reader.verify(subtask);
+    codecs::ChunkReader(stored).verify_all();
     return true;
   } catch (const std::runtime_error&) {
     return false;

@@ -50,6 +50,9 @@ int hcompress_hot_discard(const char* config, const char* file, size_t* bytes);
  * null, also the hot replicas of files that have changed or gone. */
 int hcompress_staged_sweep(const char* config, const char* file);
 
+/* Whether a program has the file open for writing. One without HDF5's lock is seen only in the user's local files. */
+int hcompress_has_writer(const char* file, int* answer);
+
 /* Measures a directory with synced writes, in bytes a second and seconds. */
 int hcompress_measure_directory(const char* path, double* bandwidth, double* latency);
 

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <system_error>
 
@@ -56,10 +55,6 @@ double probe_destination(tiers::Storage& storage, const std::string& directory) 
 
 }  // namespace
 
-struct Hierarchy::Measurement {
-  std::atomic<double> bandwidth = 0;
-};
-
 Hierarchy::Hierarchy(const config::Config& config, std::string destination, int rank, tiers::Storage& storage)
     : destination_(std::move(destination)), stated_bandwidth_(config.destination_bandwidth), storage_(storage) {
   for (const config::Tier& tier : config.tiers) tiers_.push_back(process_wide<OpenTiers>().find(tier, rank, storage));
@@ -70,32 +65,25 @@ std::shared_ptr<tiers::Tier> Hierarchy::spill_tier() const {
 }
 
 // A file system is probed once in a process, however many files are written to it.
-Hierarchy::Measurement& Hierarchy::measurement() {
+double Hierarchy::probe_once() {
   struct FileSystems {
     std::mutex mutex;
-    std::map<dev_t, Measurement> by_device;
+    std::map<dev_t, double> by_device;
   };
-  std::call_once(measured_, [&] {
-    struct stat status{};
-    const dev_t device = stat(destination_.c_str(), &status) == 0 ? status.st_dev : 0;
-    auto& known = process_wide<FileSystems>();
-    const std::scoped_lock lock(known.mutex);
-    measurement_ = &known.by_device[device];
-    if (measurement_->bandwidth == 0) measurement_->bandwidth = probe_destination(storage_, destination_);
-  });
-  return *measurement_;
+  struct stat status{};
+  const dev_t device = stat(destination_.c_str(), &status) == 0 ? status.st_dev : 0;
+  auto& known = process_wide<FileSystems>();
+  const std::scoped_lock lock(known.mutex);
+  double& bandwidth = known.by_device[device];
+  if (bandwidth == 0) bandwidth = probe_destination(storage_, destination_);
+  return bandwidth;
 }
 
 double Hierarchy::destination_bandwidth() {
   if (stated_bandwidth_) return *stated_bandwidth_;
-  return destination_.empty() ? kUnknownDestinationBandwidth : measurement().bandwidth.load();
-}
-
-void Hierarchy::record_drain(uint64_t bytes, double seconds) {
-  // A small drain measures the sync.
-  if (stated_bandwidth_ || bytes < (4 << 20) || seconds <= 0) return;
-  std::atomic<double>& bandwidth = measurement().bandwidth;
-  bandwidth = 2 / (1 / bandwidth + seconds / bytes);
+  if (destination_.empty()) return kUnknownDestinationBandwidth;
+  std::call_once(measured_, [this] { measured_bandwidth_ = probe_once(); });
+  return measured_bandwidth_;
 }
 
 std::vector<Level> Hierarchy::levels(tiers::Owner owner) {

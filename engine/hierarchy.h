@@ -27,20 +27,17 @@ class Hierarchy {
   // One for each tier, then the destination; without prices. A tier that is failing, or is no faster than the
   // destination, has no free bytes.
   std::vector<Level> levels(tiers::Owner owner = tiers::kNobody);
-  void record_drain(uint64_t bytes, double seconds);
 
  private:
-  struct Measurement;
-
   double destination_bandwidth();
-  Measurement& measurement();
+  double probe_once();
 
   std::string destination_;
   std::optional<double> stated_bandwidth_;
   tiers::Storage& storage_;
   std::vector<std::shared_ptr<tiers::Tier>> tiers_;
   std::once_flag measured_;
-  Measurement* measurement_ = nullptr;
+  double measured_bandwidth_ = 0;
 };
 
 }  // namespace hcompress::engine

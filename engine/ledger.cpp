@@ -52,7 +52,7 @@ tiers::JournalText& Ledger::text() {
   if (text_) return *text_;
   return text_.emplace(tiers::JournalHeader{stager_->shelves().owner(), file_, stager_->file(), config::host_name(),
                                             static_cast<uint64_t>(process_), static_cast<uint64_t>(stager_->rank()),
-                                            static_cast<uint64_t>(std::time(nullptr))});
+                                            static_cast<uint64_t>(std::time(nullptr)), ++generation_});
 }
 
 void Ledger::add_copy(const std::shared_ptr<tiers::Tier>& tier) {
@@ -141,8 +141,17 @@ void Ledger::record(const std::vector<const Reservation*>& chunks) {
   std::vector<Staged::Replicas> replicas;
   replicas.reserve(chunks.size());
   for (const Reservation* chunk : chunks) replicas.push_back(chunk->bytes.replicas());
-  sync_data(replicas);
-  add_copy_in_any_tier();
+  // Markers may be about to land on the versions before these, so even a doubtful record is better than none.
+  std::exception_ptr failure;
+  const auto attempt = [&failure](const auto& step) {
+    try {
+      step();
+    } catch (const std::system_error&) {
+      if (!failure) failure = std::current_exception();
+    }
+  };
+  attempt([&] { sync_data(replicas); });
+  attempt([&] { add_copy_in_any_tier(); });
   for (size_t i = 0; i < chunks.size(); ++i) {
     const Reservation& chunk = *chunks[i];
     text().add(chunk.id, {text().index_of(*chunk.dataset), chunk.origin, chunk.address, chunk.bytes.size(),
@@ -150,7 +159,24 @@ void Ledger::record(const std::vector<const Reservation*>& chunks) {
     live_chunks_.insert(chunk.bytes.state()->journal_id = chunk.id);
   }
   has_unacknowledged_ = true;
-  write_copies();
+  attempt([&] { write_copies(); });
+  if (!failure) return;
+  write_to_another_tier();
+  std::rethrow_exception(failure);
+}
+
+void Ledger::write_to_another_tier() noexcept {
+  const auto is_whole = [this](const Copy& copy) { return copy.written == text_.value().bytes().size(); };
+  for (const auto& tier : stager_->shelves().hierarchy().tiers()) {
+    try {
+      if (std::ranges::any_of(copies_, is_whole)) return;
+      if (!tier->status().available) continue;
+      add_copy(tier);
+      write_copies();
+    } catch (const std::exception& error) {
+      config::log_info("the journal of ", stager_->file(), " is behind: ", error.what());
+    }
+  }
 }
 
 void Ledger::acknowledge() {
@@ -189,6 +215,8 @@ void Ledger::apply(std::vector<Change> changes) {
     if (change.bytes.state()->journal_id != 0) recorded.push_back(std::make_shared<std::vector<Replica>>(change.after));
   }
   sync_data(recorded);
+  // Files in a directory that has no journal yet pass for abandoned, so none may be the only home of a chunk.
+  if (!recorded.empty() && !std::ranges::all_of(copies_, &Copy::is_named)) write_copies();
   for (const Change& change : changes) {
     const uint64_t id = change.bytes.state()->journal_id;
     if (id != 0) text().move(id, describe(change.after));

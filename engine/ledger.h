@@ -26,6 +26,7 @@ struct MarkerName {
   codecs::PendingMarker marker() const;
   // Nothing unless `head` starts with a marker.
   static std::optional<MarkerName> in(ByteView head);
+  bool is_of_this_host() const { return tiers::is_of_this_host(owner, id); }
   bool operator==(const MarkerName&) const = default;
 };
 
@@ -74,6 +75,7 @@ class Ledger {
   void sync_data(const std::vector<Staged::Replicas>& all);
   std::vector<tiers::ReplicaRecord> describe(const std::vector<Replica>& replicas);
   void write_copies();
+  void write_to_another_tier() noexcept;
   void remove_if_unused() noexcept;
 
   const std::shared_ptr<Stager> stager_;
@@ -82,6 +84,7 @@ class Ledger {
 
   std::mutex mutex_;
   std::optional<tiers::JournalText> text_;
+  uint64_t generation_ = 0;
   std::vector<Copy> copies_;
   std::set<std::shared_ptr<tiers::Tier>> data_tiers_;
   std::vector<Staged::Replicas> in_doubt_;

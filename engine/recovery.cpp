@@ -244,7 +244,8 @@ class Recovery {
     const std::optional<MarkerName> marker = MarkerName::in(head_at(extent.address));
     if (!marker) return false;
     const auto other = by_marker_.find({marker->owner, marker->id});
-    if (other == by_marker_.end()) return marker->owner != entry.name.owner;
+    // A damaged journal may have lost the record of a newer version.
+    if (other == by_marker_.end()) return marker->owner != entry.name.owner || marker->id > entry.name.id;
     return other->second->key == entry.key && other->second->is_marked;
   }
 
@@ -289,7 +290,7 @@ class Recovery {
     for (const Entry& entry : entries_) {
       if (entry.is_settled || entry.cause.empty() || !(is_ours(entry) || entry.is_marked)) continue;
       // Its journal may be in a shared tier too.
-      if (entry.is_marked && !tiers::is_of_this_host(entry.name.owner) && !entry.deposit->is_in_sight(*entry.chunk)) {
+      if (entry.is_marked && !entry.name.is_of_this_host() && !entry.deposit->is_in_sight(*entry.chunk)) {
         ++report_.chunks_on_other_hosts;
         continue;
       }
@@ -306,7 +307,7 @@ class Recovery {
       if (!extent || MarkerName::in(head_at(extent->address)) != name) continue;
       const bool has_journal = std::ranges::count(deposits_, name.owner, &tiers::Deposit::owner) > 0;
       if (has_journal) still_needed_.insert(name.owner);
-      if (!has_journal && !tiers::is_of_this_host(name.owner)) {
+      if (!has_journal && !name.is_of_this_host()) {
         ++report_.chunks_on_other_hosts;
       } else if (const auto dataset = index_.describe(key.first)) {
         add_missing(key, *dataset, "no journal in the configured tiers has it");

@@ -8,12 +8,6 @@
 #include "engine/worker_pool.h"
 
 namespace hcompress::engine {
-namespace {
-
-// Smaller blocks are better left to be written out together.
-constexpr size_t kLeastEarlySync = size_t{128} << 10;
-
-}  // namespace
 
 Shelves::Shelves(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage)
     : file_(file),
@@ -29,7 +23,7 @@ std::optional<Replica::Part> Shelves::write(tiers::Tier& tier, size_t level, Byt
   const WaitingForStorage waiting(bytes.size() >= kLeastWaitedFor && tier.is_slow());
   std::optional<tiers::Block> block = tier.write(bytes, owner_);
   if (!block) return std::nullopt;
-  if (will_sync_ && bytes.size() >= kLeastEarlySync) block->file()->start_sync(block->offset(), bytes.size());
+  if (will_sync_ && bytes.size() >= tiers::kLeastEarlySync) block->file()->start_sync(block->offset(), bytes.size());
   Replica::Part part{std::make_shared<tiers::Block>(std::move(*block)), nullptr, level};
   const std::scoped_lock lock(mutex_);
   report_.tiers[level].*counter += bytes.size();

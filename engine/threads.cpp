@@ -1,6 +1,7 @@
 #include "engine/threads.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <system_error>
@@ -35,6 +36,14 @@ bool start_detached(std::function<void()> body) {
   } catch (const std::system_error&) {
     return false;
   }
+}
+
+pid_t this_process() {
+  static pid_t process = [] {
+    if (pthread_atfork(nullptr, nullptr, [] { process = getpid(); }) != 0) throw std::bad_alloc();
+    return getpid();
+  }();
+  return process;
 }
 
 std::mutex& fork_safe_mutex() {

@@ -1,6 +1,8 @@
 // Threads in a program that knows nothing of them.
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <mutex>
 
@@ -11,5 +13,8 @@ bool start_detached(std::function<void()> body);
 
 // For state that a forked child inherits: it is held across a fork. Hold it briefly, and never for I/O.
 std::mutex& fork_safe_mutex();
+
+// As getpid, without the system call.
+pid_t this_process();
 
 }  // namespace hcompress::engine

@@ -29,6 +29,8 @@ std::optional<Journal> read_journal(File& file) {
   return parse_journal(bytes);
 }
 
+std::pair<uint64_t, size_t> progress_of(const Journal& journal) { return {journal.header.generation, journal.length}; }
+
 bool is_running_here(const JournalHeader& header) {
   return header.host == config::host_name() && header.process > 0 && kill(static_cast<pid_t>(header.process), 0) == 0;
 }
@@ -64,7 +66,7 @@ void Deposit::reload() {
       std::optional<Journal> copy = read_journal(*storage_.open(path));
       if (!copy || copy->header.owner != owner_) {
         problem_ = "cannot use the journal " + path + ": it is damaged";
-      } else if (!journal_ || copy->length > journal_->length) {
+      } else if (!journal_ || progress_of(*copy) > progress_of(*journal_)) {
         journal_ = std::move(copy);
       }
     } catch (const std::runtime_error& error) {

@@ -22,7 +22,7 @@ std::vector<Place> places_of(const std::vector<config::Tier>& tiers, std::option
 // All that one owner has staged. Any thread may read from it.
 class Deposit {
  public:
-  // Reads the longest of the journal's `copies`.
+  // Reads the most complete of the journal's `copies`.
   Deposit(Owner owner, std::vector<std::string> copies, std::vector<Place> places, Storage& storage);
 
   Owner owner() const { return owner_; }

@@ -81,7 +81,7 @@ JournalHeader read_header(Reader in) {
   if (const uint64_t version = in.number(); version != kJournalVersion) {
     throw std::runtime_error("it has format version " + std::to_string(version) + ", from a newer hcompress");
   }
-  return {in.number(), {in.number(), in.number()}, in.text(), in.text(), in.number(INT32_MAX), in.number(),
+  return {in.number(), {in.number(), in.number()}, in.text(), in.text(), in.number(INT32_MAX), in.number(), in.number(),
           in.number()};
 }
 
@@ -235,6 +235,7 @@ JournalText::JournalText(const JournalHeader& header) {
   Record record(Kind::header);
   record.number(kJournalVersion).number(header.owner).number(header.file.inode).number(header.file.birth);
   record.text(header.path).text(header.host).number(header.process).number(header.rank).number(header.time);
+  record.number(header.generation);
   record.append_to(bytes_);
 }
 

@@ -27,7 +27,8 @@ struct JournalHeader {
   std::string host;
   uint64_t process = 0;
   uint64_t rank = 0;
-  uint64_t time = 0;  // seconds since 1970
+  uint64_t time = 0;        // seconds since 1970
+  uint64_t generation = 0;  // an owner starts its journal anew once it is empty, and an old one may resist removal
 };
 
 // Enough to make the dataset anew, should its file's metadata be lost.

@@ -12,6 +12,7 @@ namespace hcompress::tiers {
 namespace {
 
 constexpr int kHostShift = 48;
+constexpr int kHostShiftInId = 40;
 constexpr size_t kDigits = 16;
 
 std::string hexadecimal(uint64_t number) {
@@ -27,9 +28,9 @@ std::optional<uint64_t> parse_hexadecimal(std::string_view digits) {
   return number;
 }
 
-uint64_t host_bits() {
+uint64_t host_hash() {
   const std::string host = config::host_name();
-  return checksum({reinterpret_cast<const uint8_t*>(host.data()), host.size()}) >> kHostShift;
+  return checksum({reinterpret_cast<const uint8_t*>(host.data()), host.size()});
 }
 
 uint64_t random_number() {
@@ -39,9 +40,13 @@ uint64_t random_number() {
 
 }  // namespace
 
-Owner new_owner() { return host_bits() << kHostShift | random_number() >> (64 - kHostShift) | 1; }
+Owner new_owner() { return host_hash() >> kHostShift << kHostShift | random_number() >> (64 - kHostShift) | 1; }
 
-bool is_of_this_host(Owner owner) { return owner >> kHostShift == host_bits(); }
+uint64_t first_chunk_id() { return host_hash() << kHostShiftInId; }
+
+bool is_of_this_host(Owner owner, uint64_t chunk_id) {
+  return (owner ^ host_hash()) >> kHostShift == 0 && (chunk_id ^ first_chunk_id()) >> kHostShiftInId == 0;
+}
 
 std::string scratch_prefix(std::string_view host) {
   return std::string(kFilePrefix).append("1-scratch-").append(host).append(host.empty() ? "" : "@");

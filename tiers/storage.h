@@ -12,6 +12,9 @@
 
 namespace hcompress::tiers {
 
+// For File::start_sync. Smaller blocks are better left to be written out together.
+inline constexpr size_t kLeastEarlySync = size_t{128} << 10;
+
 // What tells a file from others, under any name and from any node.
 struct Identity {
   uint64_t inode = 0;

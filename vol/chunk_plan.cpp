@@ -54,7 +54,7 @@ void ChunkPlan::unpack_to_chunk(const uint8_t* packed, uint8_t* chunk, size_t el
                 [&](size_t to, size_t, size_t from, size_t length) { std::memcpy(chunk + to, packed + from, length); });
 }
 
-ChunkCutter::ChunkCutter(const Coords& dims, const Coords& chunk) : rank_(dims.size()) {
+ChunkCutter::ChunkCutter(std::span<const uint64_t> dims, const Coords& chunk) : rank_(dims.size()) {
   axes_.reserve(rank_);
   for (size_t axis = 0; axis < rank_; ++axis) {
     axes_.push_back({.size = dims[axis], .chunk = chunk[axis], .chunks = (dims[axis] - 1) / chunk[axis] + 1});
@@ -97,15 +97,15 @@ void ChunkCutter::add(uint64_t offset, uint64_t memory_offset, uint64_t length) 
 
 ChunkPlan& ChunkCutter::plan_at(uint64_t index) {
   if (!plans_.empty() && index == last_index_) return plans_[last_plan_];
-  const auto [found, is_new] = plan_by_index_.try_emplace(index, plans_.size());
-  if (is_new) {
+  if (plans_.size() == 1) plan_by_index_.emplace(last_index_, 0);
+  last_index_ = index;
+  last_plan_ = plans_.empty() ? 0 : plan_by_index_.try_emplace(index, plans_.size()).first->second;
+  if (last_plan_ == plans_.size()) {
     Coords& origin = plans_.emplace_back().origin;
     origin.resize(rank_);
     for (size_t i = 0; i < axes_.size(); ++i)
       origin[i] = (axes_[i].at - axes_[i].at % axes_[i].chunk) / axes_[i].folded;
   }
-  last_index_ = index;
-  last_plan_ = found->second;
   return plans_[last_plan_];
 }
 

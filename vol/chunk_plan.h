@@ -57,7 +57,7 @@ struct ChunkPlan {
 // Cuts spans of an array, counted in row-major order, at the borders of its chunks.
 class ChunkCutter {
  public:
-  ChunkCutter(const Coords& dims, const Coords& chunk);
+  ChunkCutter(std::span<const uint64_t> dims, const Coords& chunk);
 
   void add(uint64_t offset, uint64_t memory_offset, uint64_t length);
   // In the order of their origins.
@@ -77,7 +77,7 @@ class ChunkCutter {
   size_t rank_;
   std::vector<Axis> axes_;
   std::vector<ChunkPlan> plans_;
-  std::unordered_map<uint64_t, size_t> plan_by_index_;
+  std::unordered_map<uint64_t, size_t> plan_by_index_;  // empty until there is a second
   uint64_t last_index_ = 0;
   size_t last_plan_ = 0;
 };

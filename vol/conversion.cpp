@@ -73,14 +73,13 @@ bool is_self_contained(hid_t type) {
   }
 }
 
-Conversion::Conversion(hid_t file_type, hid_t memory_type, hid_t transfer)
-    : file_type_(file_type),
-      memory_type_(memory_type),
-      transfer_(transfer),
-      memory_size_(h5().H5Tget_size(memory_type)) {
+Conversion::Conversion(hid_t file_type, size_t file_size, hid_t memory_type, hid_t transfer)
+    : file_type_(file_type), memory_type_(memory_type), transfer_(transfer), file_size_(file_size) {
+  const bool is_same_type = check(h5().H5Tequal(file_type, memory_type), "use the memory type") > 0;
+  memory_size_ = is_same_type ? file_size : h5().H5Tget_size(memory_type);
   if (memory_size_ == 0) throw_error("use the memory type");
   const std::string expression = data_transform(transfer);
-  is_identity_ = expression.empty() && check(h5().H5Tequal(file_type, memory_type), kInspect) > 0;
+  is_identity_ = expression.empty() && is_same_type;
   writes_in_part_ = !is_identity_ && !has_every_member(memory_type, file_type);
   reads_in_part_ = !is_identity_ && check(h5().H5Tdetect_class(memory_type, H5T_COMPOUND), kInspect) > 0;
   if (expression.empty()) return;
@@ -91,11 +90,11 @@ Conversion::Conversion(hid_t file_type, hid_t memory_type, hid_t transfer)
 
 Buffer Conversion::to_file(Buffer values, Buffer background) {
   return convert(std::move(values), std::move(background), {memory_type_, memory_size_, transforming_transfer_},
-                 {file_type_, h5().H5Tget_size(file_type_), H5P_DEFAULT});
+                 {file_type_, file_size_, H5P_DEFAULT});
 }
 
 Buffer Conversion::to_memory(Buffer values, Buffer background) {
-  return convert(std::move(values), std::move(background), {file_type_, h5().H5Tget_size(file_type_), H5P_DEFAULT},
+  return convert(std::move(values), std::move(background), {file_type_, file_size_, H5P_DEFAULT},
                  {memory_type_, memory_size_, transforming_transfer_});
 }
 

@@ -14,7 +14,7 @@ bool is_self_contained(hid_t type);
 class Conversion {
  public:
   // The identifiers must outlive this.
-  Conversion(hid_t file_type, hid_t memory_type, hid_t transfer);
+  Conversion(hid_t file_type, size_t file_size, hid_t memory_type, hid_t transfer);
 
   bool is_identity() const { return is_identity_; }
   size_t memory_size() const { return memory_size_; }
@@ -39,6 +39,7 @@ class Conversion {
   hid_t file_type_;
   hid_t memory_type_;
   hid_t transfer_;
+  size_t file_size_;
   size_t memory_size_;
   bool is_identity_;
   bool writes_in_part_;

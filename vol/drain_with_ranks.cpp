@@ -71,6 +71,20 @@ std::map<Token, AnnouncedDataset> announce(const File& file) {
   return datasets;
 }
 
+// Pieces are merged into the chunk's last version, which may be in a tier that their owner cannot see.
+bool needs_data_out_of_sight(const File& file, const std::map<Token, AnnouncedDataset>& datasets) {
+  if (!file.ranks->has_backlog || file.ranks->see_all_tiers) return false;
+  bool is_needed_elsewhere = false;
+  const auto is_other = [own = file.ranks->communicator->rank()](const Contribution& one) { return one.rank != own; };
+  for (const auto& [token, dataset] : datasets) {
+    for (const auto& [origin, contributions] : dataset.chunks) {
+      is_needed_elsewhere |= std::ranges::none_of(contributions, &Contribution::has_whole) &&
+                             std::ranges::any_of(contributions, is_other) && file.backlog()->contains({token, origin});
+    }
+  }
+  return file.ranks->communicator->bitwise_or(is_needed_elsewhere ? 1 : 0) != 0;
+}
+
 std::vector<Round> plan_rounds(const AnnouncedDataset& dataset, int rank_count) {
   std::vector<Round> rounds;
   std::vector<uint64_t> load(rank_count);
@@ -203,7 +217,9 @@ class DatasetDrain {
 
 // Each rank keeps what it wrote until all can read it: should landing fail, the next drain starts over.
 void drain_with_ranks(File& file, const std::function<void()>& land) {
-  for (const auto& [token, dataset] : announce(file)) {
+  const std::map<Token, AnnouncedDataset> announced = announce(file);
+  if (needs_data_out_of_sight(file, announced)) fill_all(file);
+  for (const auto& [token, dataset] : announced) {
     Session::current().cache.erase({file.number, token});
     DatasetDrain drain(file, token, dataset.raw_size);
     for (const Round& round : plan_rounds(dataset, file.ranks->communicator->size())) drain.run(round);

@@ -84,9 +84,14 @@ void push_error(const char* message) noexcept {
 
 void Id::close_keeping_errors() {
   if (!valid()) return;
-  const hid_t errors = h5().H5Eget_current_stack();
+  const KeptErrors kept;
   h5().H5Idec_ref(release());
-  if (errors >= 0) h5().H5Eset_current_stack(errors);
+}
+
+KeptErrors::KeptErrors() : errors_(h5().H5Eget_current_stack()) {}
+
+KeptErrors::~KeptErrors() {
+  if (errors_ >= 0) h5().H5Eset_current_stack(errors_);
 }
 
 ExpectedErrors::ExpectedErrors() {

@@ -130,6 +130,18 @@ class Id {
   hid_t id_ = H5I_INVALID_HID;
 };
 
+// Keeps the error stack from the calls that are made meanwhile, which would clear it.
+class KeptErrors {
+ public:
+  KeptErrors();
+  KeptErrors(const KeptErrors&) = delete;
+  KeptErrors& operator=(const KeptErrors&) = delete;
+  ~KeptErrors();
+
+ private:
+  hid_t errors_;
+};
+
 // For a call whose failure is an answer: neither the program's error handler nor its error stack sees it.
 class ExpectedErrors {
  public:

@@ -58,6 +58,11 @@ std::shared_ptr<HotData> HotData::of(const File& file) {
   return hot;
 }
 
+void HotData::confirm(const File& file) {
+  const std::optional<tiers::FileVersion> now = version_ ? tiers::FileVersion::of(file.path) : std::nullopt;
+  if (!now || now->name() != version_.value().name()) version_.reset();
+}
+
 void HotData::read(const File& file, const std::function<void()>& transfer) {
   if (!version_ || file.expects_markers) return transfer();
   auto& of_process = replicas_ ? *replicas_ : replicas_.emplace();

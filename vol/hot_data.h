@@ -10,6 +10,8 @@ class HotData {
  public:
   // Null if the configuration has no hot data. To be called before HDF5 opens the file.
   static std::shared_ptr<HotData> of(const File& file);
+  // Once HDF5 has opened the file: its name may have come to stand for another since.
+  void confirm(const File& file);
 
   // Runs one H5Dread, and runs it again if a replica turns out not to decode.
   void read(const File& file, const std::function<void()>& transfer);

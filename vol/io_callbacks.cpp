@@ -29,8 +29,8 @@ struct Prepared {
   template <typename Memory>
   Prepared(const Access& access, const Call<Memory>& call, size_t index)
       : asked_type(access.dataset->predefined_type < 0 ? dataset_type(access.handle) : Id()),
-        conversion(asked_type.valid() ? hid_t{asked_type} : access.dataset->predefined_type, call.memory_types[index],
-                   call.transfer),
+        conversion(asked_type.valid() ? hid_t{asked_type} : access.dataset->predefined_type,
+                   access.dataset->geometry.element_size, call.memory_types[index], call.transfer),
         selection(select_chunks(access.dataset->geometry, access.dataset->disguise.was_contiguous,
                                 call.memory_spaces[index], call.file_spaces[index])) {
     if (call.buffers[index] == nullptr && !selection.chunks.empty()) throw std::invalid_argument("no buffer was given");

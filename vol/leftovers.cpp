@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/log.h"
+#include "config/paths.h"
 #include "engine/closed_files.h"
 #include "vol/native_index.h"
 
@@ -77,7 +78,7 @@ void Leftovers::before_reading() {
   // A lock may not be seen from another host, so the writer is taken for dead only on its own.
   const auto has_died = [](const std::shared_ptr<tiers::Deposit>& deposit) {
     const bool is_unclosed = deposit->journal() != nullptr && !deposit->journal()->is_closed;
-    return is_unclosed && tiers::is_of_this_host(deposit->owner()) && deposit->try_lock();
+    return is_unclosed && deposit->journal()->header.host == config::host_name() && deposit->try_lock();
   };
   on_each_host([&] {
     try {
@@ -99,11 +100,24 @@ void Leftovers::before_writing() {
 }
 
 void Leftovers::before_replacing() {
-  for_own_drains(identity_, [](engine::Backlog& backlog) { backlog.hand_over(); });
+  for_own_drains(identity_, [this](engine::Backlog& backlog) {
+    backlog.hand_over();
+    has_stopped_drain_ = true;
+  });
   if (!exist_) return;
   on_each_host([&] {
     for (const auto& deposit : deposits()) engine::lock_when_free(*deposit);
   });
+}
+
+void Leftovers::after_refusal() const {
+  if (!has_stopped_drain_ || file_.config.drain == config::Drain::manual) return;
+  const KeptErrors why_it_was_refused;
+  try {
+    recover_and_warn(file_);
+  } catch (const std::runtime_error& error) {
+    config::log_warning(file_.name, " is incomplete until `hcompress drain` has run: ", error.what());
+  }
 }
 
 void Leftovers::after_replacing() {

@@ -20,6 +20,8 @@ class Leftovers {
   // These two stop its drain, and then delete the data, which belongs to the file that is no more.
   void before_replacing();
   void after_replacing();
+  // If HDF5 did not replace the file after all, this completes the drain that was stopped. It is not collective.
+  void after_refusal() const;
 
  private:
   engine::Deposits deposits() const;
@@ -29,6 +31,7 @@ class Leftovers {
   Communicator* ranks_;
   tiers::Identity identity_;
   bool exist_ = false;
+  bool has_stopped_drain_ = false;
 };
 
 // For a call that HDF5 serves from the file alone. Throws unless no chunk is left in the tiers.

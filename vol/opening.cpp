@@ -86,7 +86,10 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
 }
 
 void* Opening::finish(void* handle, hid_t transfer) {
-  if (handle == nullptr) return nullptr;
+  if (handle == nullptr) {
+    if (leftovers_) leftovers_->after_refusal();
+    return nullptr;
+  }
   try {
     adopt(handle);
   } catch (...) {
@@ -122,6 +125,7 @@ void Opening::adopt(void* handle) {
     if (file_.writable) prepare_to_write();
   }
   if (file_.writable || !file_.space.is_one_file()) file_.hot.reset();
+  if (file_.hot) file_.hot->confirm(file_);
   const tiers::Identity identity = file_.backlog() != nullptr ? file_.backlog()->identity()
                                    : leftovers_               ? leftovers_->identity()
                                                               : tiers::Identity();

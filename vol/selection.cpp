@@ -11,15 +11,13 @@ constexpr const char* kAction = "read a selection";
 constexpr const char* kOutOfBounds = "selection + offset not within extent";
 
 // Where a hyperslab starts, if it has no gaps. Making an iterator costs more than all the rest of a small write.
-std::optional<uint64_t> start_of_only_span(hid_t space, uint64_t elements) {
-  std::array<hsize_t, H5S_MAX_RANK> dims;
+std::optional<uint64_t> start_of_only_span(hid_t space, std::span<const hsize_t> dims, uint64_t elements) {
   std::array<hsize_t, H5S_MAX_RANK> first;
   std::array<hsize_t, H5S_MAX_RANK> last;
-  const int rank = check(h5().H5Sget_simple_extent_dims(space, dims.data(), nullptr), kAction);
   check(h5().H5Sget_select_bounds(space, first.data(), last.data()), kAction);
   uint64_t start = 0;
   uint64_t end = 0;
-  for (int axis = 0; axis < rank; ++axis) {
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
     if (last[axis] >= dims[axis]) throw std::invalid_argument(kOutOfBounds);
     start = start * dims[axis] + first[axis];
     end = end * dims[axis] + last[axis];
@@ -31,12 +29,12 @@ std::optional<uint64_t> start_of_only_span(hid_t space, uint64_t elements) {
 class Spans {
  public:
   // Without a dataspace, `whole` elements from the start.
-  Spans(hid_t space, uint64_t whole) : elements_(whole) {
+  Spans(hid_t space, uint64_t whole) : space_(space), elements_(whole) {
     std::optional<uint64_t> first = 0;
     if (space != H5S_ALL && space != H5S_BLOCK) {
       type_ = check(h5().H5Sget_select_type(space), kAction);
       elements_ = check(h5().H5Sget_select_npoints(space), kAction);
-      if (type_ == H5S_SEL_HYPERSLABS && elements_ > 0) first = start_of_only_span(space, elements_);
+      if (type_ == H5S_SEL_HYPERSLABS && elements_ > 0) first = start_of_only_span(space, dims(), elements_);
       if (type_ == H5S_SEL_POINTS || !first) {
         if (check(h5().H5Sselect_valid(space), kAction) == 0) throw std::invalid_argument(kOutOfBounds);
         iterator_ = Id(h5().H5Ssel_iter_create(space, 1, H5S_SEL_ITER_SHARE_WITH_DATASPACE), kAction);
@@ -50,6 +48,11 @@ class Spans {
 
   uint64_t elements() const { return elements_; }
   bool are_points() const { return type_ == H5S_SEL_POINTS; }
+
+  std::span<const hsize_t> dims() {
+    if (rank_ < 0) rank_ = check(h5().H5Sget_simple_extent_dims(space_, dims_.data(), nullptr), kAction);
+    return std::span(dims_).first(rank_);
+  }
 
   // What is left of the current span.
   std::pair<uint64_t, uint64_t> front() {
@@ -73,6 +76,9 @@ class Spans {
  private:
   static constexpr size_t kBatch = 512;
 
+  hid_t space_;
+  int rank_ = -1;
+  std::array<hsize_t, H5S_MAX_RANK> dims_;
   H5S_sel_type type_ = H5S_SEL_ALL;
   uint64_t elements_;
   Id iterator_;
@@ -83,16 +89,14 @@ class Spans {
 };
 
 // A program may select in a dataspace that it took before the dataset was resized.
-Coords shape_of_file_space(const Geometry& geometry, hid_t file_space) {
-  Coords dims = extent_of(file_space).dims;
-  if (dims == geometry.dims) return dims;
+void require_within(const Geometry& geometry, hid_t file_space, std::span<const hsize_t> dims) {
+  if (std::ranges::equal(dims, geometry.dims)) return;
   if (dims.size() != geometry.dims.size())
     throw std::invalid_argument("the file dataspace has another rank than the dataset");
   Coords first(dims.size());
   Coords last(dims.size());
   check(h5().H5Sget_select_bounds(file_space, first.data(), last.data()), kAction);
   if (!std::ranges::equal(last, geometry.dims, std::less{})) throw std::invalid_argument(kOutOfBounds);
-  return dims;
 }
 
 }  // namespace
@@ -118,7 +122,8 @@ Selection select_chunks(const Geometry& geometry, bool as_contiguous, hid_t memo
   if (size == 0) throw std::invalid_argument(kOutOfBounds);
 
   const bool by_position = as_contiguous || file_space == H5S_ALL;
-  ChunkCutter cutter(by_position ? geometry.dims : shape_of_file_space(geometry, file_space), geometry.chunk);
+  if (!by_position) require_within(geometry, file_space, file.dims());
+  ChunkCutter cutter(by_position ? std::span(geometry.dims) : file.dims(), geometry.chunk);
   for (uint64_t left = file.elements(); left > 0;) {
     const auto [offset, file_length] = file.front();
     const auto [memory_offset, memory_length] = memory.front();

@@ -69,7 +69,7 @@ void write_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& datase
   if (file != nullptr && !file->writable) throw std::invalid_argument("no write intent on file");
   if (file != nullptr && !file->passes_through) {
     const Id type = dataset_type(handle);
-    Conversion none(type, type, h5().default_transfer());
+    Conversion none(type, geometry.element_size, type, h5().default_transfer());
     write_selection({handle, dataset, *file}, whole_chunk(origin, geometry), none, elements.data(), false);
   } else if (file != nullptr && file->uses_mpi) {
     throw std::runtime_error("a rank cannot write a compressed chunk alone while its file passes through");

@@ -1,5 +1,4 @@
-#include <unistd.h>
-
+#include "engine/threads.h"
 #include "vol/drain.h"
 #include "vol/pipeline.h"
 #include "vol/transfer.h"
@@ -58,13 +57,13 @@ class Writer {
   }
 
   void write(Stamp stamp) {
-    Pipeline pipeline;
+    std::optional<Pipeline> pipeline;
     for (; next_ < end_; ++next_) {
       const ChunkPlan& plan = selection_.chunks[next_];
       if (selection_.may_repeat || plan.elements < geometry_.usable_elements(plan.origin)) {
         add_piece(plan, stamp);
       } else if (bytes_left_ > in_flight_limit() && conversion_.is_identity() && prepared_.empty()) {
-        stage_in_place(pipeline, plan, stamp);
+        stage_in_place(pipeline ? *pipeline : pipeline.emplace(), plan, stamp);
       } else {
         stage_later(plan.origin, whole_chunk(plan).take(), stamp);
         session_.cache.erase(dataset_.key, plan.origin);
@@ -73,8 +72,9 @@ class Writer {
       relieve(in_step_);
       drain_ahead(file_);
     }
-    pipeline.finish();
     prepared_.clear();
+    if (!pipeline) return;
+    pipeline->finish();
     relieve(in_step_);
     drain_ahead(file_);
   }
@@ -195,7 +195,7 @@ void write_in_step(File& file, Writer& writer) {
 void write_selection(const Access& access, const Selection& selection, Conversion& conversion, const void* memory,
                      bool collective) {
   File& file = access.file;
-  if (std::exchange(file.writer, getpid()) != getpid()) file.staging->inherit_backlog();
+  if (const pid_t own = engine::this_process(); std::exchange(file.writer, own) != own) file.staging->inherit_backlog();
   access.dataset->was_written = true;
   const engine::Activity activity;
   Writer writer(access, selection, conversion, memory, collective);

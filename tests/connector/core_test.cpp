@@ -55,7 +55,9 @@ TEST_CASE("the cutter sends every element to its place in its chunk", "[connecto
 }
 
 TEST_CASE("a strided selection takes one record for each chunk", "[connector]") {
-  ChunkCutter cutter({4000}, {1000});
+  const Coords dims{4000};
+  const Coords chunk{1000};
+  ChunkCutter cutter(dims, chunk);
   for (uint64_t element = 0; element < 2000; ++element) cutter.add(2 * element, element, 1);
   const std::vector<ChunkPlan> plans = cutter.finish();
   REQUIRE(plans.size() == 4);

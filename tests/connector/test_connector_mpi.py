@@ -86,6 +86,25 @@ def test_parallel_h5py_with_tiers_that_no_other_rank_touches(connector, tmp_path
         assert_array_equal(stored(tmp_path / "x.h5", name).ravel(), np.arange(1200 * 999.0))
 
 
+@pytest.mark.skipif(not h5py.get_config().mpi, reason="h5py is not parallel")
+@pytest.mark.parametrize("drain", ["background", "manual"])
+def test_a_part_of_a_chunk_that_another_rank_keeps_in_its_own_tier(connector, tmp_path, drain):
+    connector.configure(drain=drain)
+    script = """
+        import h5py, numpy as np
+        from mpi4py import MPI
+        rank = MPI.COMM_WORLD.rank
+        with h5py.File("x.h5", "w", driver="mpio", comm=MPI.COMM_WORLD) as file:
+            x = file.create_dataset("x", (2, 50000), "f8", chunks=(1, 50000))
+            x[rank] = np.arange(50000.0)
+            file.flush()
+            x[1 - rank, :10] = -1
+        """
+    connector.run("mpirun", "-n", 2, sys.executable, "-m", "mpi4py", "-c", textwrap.dedent(script))
+    connector.run("hcompress", "drain", env={"HDF5_VOL_CONNECTOR": "native"})
+    assert_array_equal(stored(tmp_path / "x.h5"), [[-1] * 10 + list(range(10, 50000))] * 2)
+
+
 @IO_LAYERS
 def test_parallel_netcdf_restarts_with_independent_access(connector, hdf5_2, tmp_path, io):
     connector.run(*hdf5_2.on_ranks(3, "netcdf_restart", "-lnetcdf"), env={"OMPI_MCA_io": io})

@@ -122,6 +122,17 @@ def test_reopening_completes_the_file_and_creating_drops_the_old_data(connector,
     assert_array_equal(stored(path)[1:], VALUES[1:] + 1)
 
 
+def test_a_creation_that_is_refused_leaves_the_file_complete(connector, path):
+    connector.configure(drain="background")
+    values = noise(32 << 20)
+    with connector.open(path, "w") as file:
+        file["x"] = values
+    with connector.open(path), pytest.raises(OSError, match="already open"):
+        connector.open(path, "w")
+    wait_until(lambda: not connector.staged_files())
+    assert_array_equal(stored(path), values)
+
+
 def test_what_the_tiers_have_no_room_for_is_drained(connector, path):
     values = noise(12 << 20)
     stage(connector, path, values, ram="2MiB", disk="3MiB")
@@ -222,6 +233,17 @@ def test_the_next_open_recovers_a_file_whose_writer_died(connector, path, drain)
     connector.open(path).close()
     assert_array_equal(stored(path), VALUES)
     command("drain")
+
+
+def test_a_file_that_another_host_has_not_closed_is_drained_only_by_name(connector, path):
+    connector.configure(drain="manual")
+    script = "import h5py, os; f = h5py.File('file.h5', 'w'); f['x'] = range(99999); f.flush(); os._exit(0)"
+    connector.run(sys.executable, "-c", script)
+    with mock.patch("socket.gethostname", return_value="elsewhere"):
+        assert command("drain")["files"] == []
+        needs_drain(path)
+        command("drain", path)
+    assert_array_equal(stored(path), range(99999))
 
 
 @pytest.mark.parametrize("replication", ["sync", "async"])

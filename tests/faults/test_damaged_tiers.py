@@ -134,6 +134,19 @@ def test_a_head_that_a_power_cut_has_split_is_mended(scene):
     scene.require_complete()
 
 
+def test_a_journal_that_has_lost_its_end_brings_no_older_values_back(scene):
+    scene.configure(drain="manual", codec="none")
+    with scene.start() as program:
+        program.do("create", "write 0 0 8 1", "flush")
+        older = {path: path.read_bytes() for path in scene.staged_files()}
+        program.do("write 0 0 8 2", "close")
+    for path, content in older.items():
+        path.write_bytes(content)
+    assert scene.command("drain", scene.path).status == 1
+    reading = scene.read()
+    assert reading.lost and not reading.wrong
+
+
 def test_the_loss_of_every_tier_is_reported(scene):
     scene.write(WHOLE)
     for tier in tiers_in_use(scene):

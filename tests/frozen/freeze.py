@@ -4,6 +4,7 @@
 """
 
 import hashlib
+import itertools
 import json
 import os
 import shutil
@@ -85,6 +86,18 @@ def datasets():
     yield "shortened", {"significant_bits": 5}
 
 
+def add_grids(expected):
+    """Each kind of grid: values, and what a bound makes of them."""
+    values = walk(200) * np.logspace(-2, 2, 200)
+    arrays = {"f2": values, "f4": values, "f8": values, "c8": values + 1j * values[::-1]}
+    bounds = {"abs": {"abs_error": 0.3}, "bits": {"significant_bits": 4}}
+    bounds["both"] = bounds["abs"] | bounds["bits"]
+    for (dtype, array), (name, options) in itertools.product(arrays.items(), bounds.items()):
+        exact = array.astype(dtype)
+        rounded = hcompress.decompress(hcompress.compress(exact, **options))
+        add(expected, f"grid-v0/{dtype}.{name}.bin", exact.tobytes(), {"options": options, "rounded": digest(rounded)})
+
+
 def digest(array):
     return hashlib.sha256(array.tobytes()).hexdigest()[:32]
 
@@ -158,6 +171,7 @@ def main():
     model = json.loads((ROOT / "config" / "built_in_model.json").read_text())
     model["candidates"] = {name: model["candidates"][name] for name in ("none+lz4", "lorenzo+ans")}
     add(expected, f"model-v{model['version']}/two-candidates.json", json.dumps(model).encode(), None)
+    add_grids(expected)
     add_staged(expected)
     lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))
     listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -77,6 +77,13 @@ def test_a_frozen_file_reads_and_its_values_are_still_on_the_grid(tmp_path, name
         assert digest(file["x"][...]) == EXPECTED[name]
 
 
+@pytest.mark.parametrize("name", samples("grid"))
+def test_a_bound_still_rounds_to_its_frozen_grid(name):
+    exact, facts = np.fromfile(FROZEN / name, Path(name).name[:2]), EXPECTED[name]
+    assert digest(hcompress.decompress(hcompress.compress(exact, **facts["options"]))) == facts["rounded"]
+    assert digest(exact) != facts["rounded"]
+
+
 @pytest.mark.parametrize("target", sorted(path.stem[5:] for path in (TESTS / "fuzz").glob("fuzz_*.cpp")))
 def test_a_fuzz_target_survives_its_seeds(target):
     seeds = [*FROZEN.glob(f"{target}-v*/*"), *(TESTS / "fuzz" / "found" / target).glob("*")]

@@ -73,8 +73,7 @@ TEST_CASE_METHOD(HierarchyFixture, "a tier no faster than the destination is ski
   CHECK(levels[1].free == 0);
 }
 
-TEST_CASE_METHOD(HierarchyFixture, "a destination without a bandwidth is measured, and drains correct it",
-                 "[monitor]") {
+TEST_CASE_METHOD(HierarchyFixture, "a destination without a bandwidth is measured once", "[monitor]") {
   settings.destination_bandwidth.reset();
   const pid_t child = start_child([&] {
     storage.before = [](std::string_view operation, auto&) {
@@ -82,8 +81,8 @@ TEST_CASE_METHOD(HierarchyFixture, "a destination without a bandwidth is measure
     };
     engine::Hierarchy hierarchy = open();
     if (hierarchy.levels().back().bandwidth > 30e6) return 1;
-    hierarchy.record_drain(8 << 20, 1000);
-    return open().levels().back().bandwidth < 20e3 ? 0 : 2;
+    storage.before = [](auto, auto&) {};
+    return open().levels().back().bandwidth == hierarchy.levels().back().bandwidth ? 0 : 2;
   });
   CHECK(exit_status(child) == 0);
   CHECK(scratch.files().empty());

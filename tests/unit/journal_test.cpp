@@ -3,6 +3,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cstring>
 
+#include "scratch.h"
+#include "tiers/catalog.h"
 #include "tiers/checksum.h"
 
 using namespace hcompress::tiers;
@@ -19,7 +21,7 @@ struct JournalFixture {
 
   Journal parsed() const { return parse_journal(text.bytes()).value(); }
 
-  JournalText text{{kOwner, {12, 34}, "/data/file.h5", "node1", 99, 3, 1000}};
+  JournalText text{{kOwner, {12, 34}, "/data/file.h5", "node1", 99, 3, 1000, 2}};
   ChunkRecord chunk{0, {20, 0}, 2048, 300, {}};
 };
 
@@ -36,6 +38,7 @@ TEST_CASE_METHOD(JournalFixture, "a journal reads back as it was written", "[jou
 
   const Journal journal = parsed();
   CHECK(journal.header.file == Identity{12, 34});
+  CHECK(journal.header.generation == 2);
   CHECK(journal.header.path == "/data/file.h5");
   CHECK(journal.datasets.at(0).chunk_shape == Coordinates{10, 50});
   CHECK(journal.chunks.at(1).is_released);
@@ -65,6 +68,23 @@ TEST_CASE_METHOD(JournalFixture, "a journal can point only to its owner's files"
     JournalText other = text;
     other.index_of(SegmentRecord{name, "ram"});
     CHECK(parse_journal(other.bytes()).value().segments.size() == 1);
+  }
+}
+
+TEST_CASE_METHOD(JournalFixture, "a later generation counts before a longer copy", "[journal]") {
+  const hcompress::testing::ScratchDirectory directory;
+  const auto save = [&](const std::string& name, const JournalText& copy) {
+    return directory.write(name, {copy.bytes().begin(), copy.bytes().end()});
+  };
+  JournalHeader header = parsed().header;
+  ++header.generation;
+  text.add(1, chunk);
+  const std::string stale = save("stale", text);
+  const std::string fresh = save("fresh", JournalText(header));
+  for (const auto& copies : {std::vector{stale, fresh}, std::vector{fresh, stale}}) {
+    const Deposit deposit(kOwner, copies, {}, posix_storage());
+    REQUIRE(deposit.journal() != nullptr);
+    CHECK(deposit.journal()->chunks.empty());
   }
 }
 
