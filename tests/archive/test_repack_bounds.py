@@ -1,6 +1,7 @@
 """repack with an error bound."""
 
 import os
+from pathlib import Path
 
 import h5py
 import netCDF4
@@ -64,6 +65,30 @@ def test_a_pattern_that_matches_nothing_is_reported(hc):
     simple_file("in.h5")
     result = hc("repack", "in.h5", "out.h5", "--abs-error", "tempreture=1")
     assert "no dataset matches 'tempreture'" in result.err and "lossless" in result.out
+
+
+def test_excluding_a_group_covers_what_it_holds_and_a_bound_does_not(hc):
+    values = field(100, 200)
+    with h5py.File("in.h5", "w") as file:
+        for name in ("raw/deep/x", "rawer/x", "Latitude"):
+            file[name] = values
+    result = hc("repack", "in.h5", "out.h5", "--abs-error=1", "--exclude=/raw/", "--abs-error=rawer=100")
+    assert result.err.count("no dataset matches") == 1 and "'rawer'" in result.err
+    with h5py.File("out.h5") as file:
+        assert np.array_equal(file["raw/deep/x"], values) and np.array_equal(file["Latitude"], values)
+        assert 0 < np.abs(file["rawer/x"] - values).max() <= 1
+
+
+def test_options_from_a_later_release_may_hold_a_bound_and_are_kept(hc):
+    values = field(100, 200)
+    with h5py.File("in.h5", "w", libver="earliest") as file:
+        dataset = file.create_dataset("x", data=values, chunks=values.shape, **hcompress.Filter(abs_error=0.01))
+        words = np.array(dataset.id.get_create_plist().get_filter(0)[2], "<u4")
+    later = np.concatenate([words[:1] + (1 << 16), words[1:]])
+    Path("in.h5").write_bytes(Path("in.h5").read_bytes().replace(words.tobytes(), later.tobytes()))
+    assert "a later hcompress" in hc("repack", "in.h5", "out.h5", "--always", "--abs-error=5", "-v").out
+    with h5py.File("in.h5") as old, h5py.File("out.h5") as new:
+        assert np.array_equal(old["x"], new["x"])
 
 
 @pytest.mark.parametrize(("option", "value"), [("--abs-error", "0.1"), ("--significant-bits", "12")])

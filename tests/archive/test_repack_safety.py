@@ -1,11 +1,13 @@
 """repack never damages its input or leaves half an output; and it takes many files, also under mpirun."""
 
+import contextlib
 import json
 import os
 import pty
 import resource
 import select
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +18,7 @@ import pytest
 from archive_samples import OURS, filters, overwrite_chunk, pending_marker, simple_file
 
 import hcompress
+from hcompress import cli
 from hcompress._archive import coding, repack
 from hcompress._archive.ranks import Rank
 
@@ -175,6 +178,51 @@ def test_an_input_that_changes_meanwhile_is_not_replaced(hc, monkeypatch):
     assert listing() == ["in.h5"] and not holds("in.h5", values)
 
 
+def test_a_writer_without_a_lock_is_seen_too(hc, monkeypatch):
+    values, isolated = simple_file("in.h5"), cli.repack.isolated
+    with h5py.File("in.h5", "r+", locking=False):
+        assert "open for writing" in hc("repack", "--in-place", "in.h5", status=1).err
+    with contextlib.ExitStack() as latecomer:
+
+        def joined(*arguments):
+            outcome = isolated(*arguments)
+            latecomer.enter_context(Path("in.h5").open("r+b"))
+            return outcome
+
+        monkeypatch.setattr(cli.repack, "isolated", joined)
+        assert "open for writing" in hc("repack", "--in-place", "in.h5", status=1).err
+    assert listing() == ["in.h5"] and not holds("in.h5", values)
+
+
+def test_a_link_out_of_a_folder_is_replaced_only_by_name(hc):
+    os.mkdir("data")
+    for name in ("original.h5", "data/own.h5"):
+        values = simple_file(name)
+    os.symlink("../original.h5", "data/link.h5")
+    assert "lead out of their folder" in hc("repack", "--in-place", "data").err
+    assert holds("data/own.h5", values) and not holds("original.h5", values)
+    hc("repack", "--in-place", "data", "data/link.h5")
+    assert holds("original.h5", values)
+
+
+def test_a_damaged_netcdf_file_in_a_folder_is_reported(hc):
+    os.mkdir("data")
+    simple_file("data/good.nc")
+    Path("data/classic.nc").write_bytes(b"CDF\1" + bytes(28))
+    hc("verify", "data")
+    Path("data/wiped.NC").write_bytes(bytes(9000))
+    assert "wiped.NC" in hc("repack", "data", "out", status=1).err
+    hc("verify", "data", status=1)
+
+
+def test_the_draft_of_another_container_on_this_host_stays(hc):
+    simple_file("in.h5")
+    theirs = f".hcompress-draft.{socket.gethostname()}.1@{os.getpid()}.00000000"
+    Path(theirs).touch()
+    hc("repack", "in.h5", "out.h5")
+    assert listing() == [theirs, "in.h5", "out.h5"]
+
+
 def test_a_disk_that_fills_at_any_point(hc, monkeypatch):
     simple_file("in.h5")
     with h5py.File("in.h5", "r+") as file:
@@ -264,4 +312,6 @@ def test_ranks_come_from_the_launcher(monkeypatch):
     assert Rank.from_environment().count == 1  # a batch script, whose other tasks do not exist
     os.environ |= {"SLURM_PROCID": "2", "SLURM_STEP_NUM_TASKS": "8"}
     assert Rank.from_environment() == Rank(2, 8)
+    os.environ |= {"SLURM_PTY_PORT": "40000"}
+    assert Rank.from_environment().count == 1  # an interactive shell
     assert [Rank(index, 2).share([1, 9, 4, 4]) for index in range(2)] == [[1], [0, 2, 3]]

@@ -54,7 +54,7 @@ def _numbers(item: Any, name: str) -> list[float]:
 def coordinates_of(survey: Survey) -> set[int]:
     """The numbers of the dimension scales, of what other variables name as coordinates, and of the like."""
     found: set[int] = set()
-    named = set(_COORDINATE_NAMES)
+    named: set[str] = set()
     for node in survey.nodes:
         if not node.path:
             continue
@@ -65,7 +65,8 @@ def coordinates_of(survey: Survey) -> set[int]:
             found.add(node.number)
     # In any group: CF also searches a variable's ancestors and their other children.
     links = (link for node in survey.nodes for link in node.links if link.kind == h5py.h5l.TYPE_HARD)
-    return found | {link.target for link in links if link.name.decode(errors="replace") in named}
+    names = ((link.target, link.name.decode(errors="replace")) for link in links)
+    return found | {target for target, name in names if name in named or name.lower() in _COORDINATE_NAMES}
 
 
 def float_type(dataset: Dataset) -> np.dtype[Any] | None:

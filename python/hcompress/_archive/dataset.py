@@ -132,6 +132,16 @@ class Dataset:
         return next((recorded_bound(item.values) for item in self.filters if item.number == hcompress.FILTER_ID), {})
 
     @property
+    def has_unknown_options(self) -> bool:
+        try:
+            for item in self.filters:
+                if item.number == hcompress.FILTER_ID:
+                    hcompress.options_of(item.values)
+        except ValueError:
+            return True
+        return False
+
+    @property
     def needs_plugin(self) -> bool:
         return any(item.number not in BUILT_IN_FILTERS for item in self.filters)
 

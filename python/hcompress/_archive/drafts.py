@@ -1,17 +1,33 @@
 """A file is written under another name, and takes its own in one step."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import functools
 import os
+import secrets
 import shutil
 import socket
 from collections.abc import Iterator
 from pathlib import Path
 
+from hcompress._library import checked
+
 PREFIX = ".hcompress-"
-_DRAFT = f"{PREFIX}draft.{socket.gethostname()}."
+_HAS_WRITER = "another program has it open for writing"
+_has_writer = checked("hcompress_has_writer", ctypes.c_char_p, ctypes.POINTER(ctypes.c_int))
+
+
+def _process_space() -> str:
+    """Where a process ID has its meaning: containers may share a host's name, and not its processes."""
+    try:
+        return f"{socket.gethostname()}.{os.stat('/proc/self/ns/pid').st_ino}"
+    except OSError:
+        return socket.gethostname()
+
+
+_DRAFT = f"{PREFIX}draft.{_process_space()}@"
 
 
 def is_same(one: Path, other: Path) -> bool:
@@ -34,7 +50,7 @@ def sync(path: Path) -> None:
 def _remove_abandoned_drafts(directory: Path) -> None:
     """Those of processes that were killed on this host."""
     for name in os.listdir(directory):
-        process = name.removeprefix(_DRAFT)
+        process = name.removeprefix(_DRAFT).partition(".")[0]
         if name.startswith(_DRAFT) and process.isdigit():
             is_running = int(process) != os.getpid() and Path("/proc", process).exists()
             if not is_running:
@@ -46,7 +62,8 @@ def _remove_abandoned_drafts(directory: Path) -> None:
 def draft_beside(output: Path) -> Iterator[Path]:
     """An empty file that only its owner can read, and that is gone afterwards."""
     _remove_abandoned_drafts(output.parent)
-    draft = output.with_name(f"{_DRAFT}{os.getpid()}")
+    # The random part keeps two machines of one name from publishing each other's drafts.
+    draft = output.with_name(f"{_DRAFT}{os.getpid()}.{secrets.token_hex(4)}")
     try:
         try:
             draft.touch(0o600, exist_ok=False)
@@ -58,6 +75,14 @@ def draft_beside(output: Path) -> Iterator[Path]:
             draft.unlink()
 
 
+def require_no_writer(path: Path) -> None:
+    """Also one that takes no lock, as under MPI or with HDF5_USE_FILE_LOCKING=FALSE, if this host can tell."""
+    answer = ctypes.c_int()
+    _has_writer(os.fsencode(path), answer)
+    if answer.value:
+        raise OSError(_HAS_WRITER)
+
+
 @contextlib.contextmanager
 def writers_kept_out(path: Path) -> Iterator[None]:
     """Holds the lock of HDF5's readers, so that no write falls between the verification and the replacement."""
@@ -65,9 +90,10 @@ def writers_kept_out(path: Path) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise OSError("another program has it open for writing") from None
+            raise OSError(_HAS_WRITER) from None
         except OSError:
             pass  # a file system without locks
+        require_no_writer(path)
         yield
 
 

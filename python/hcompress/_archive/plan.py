@@ -5,6 +5,7 @@ import math
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any, TypeVar
 
 from h5py import h5d, h5z
@@ -60,6 +61,11 @@ def matches(pattern: str, path: str) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for name in (path, path[1:], posixpath.basename(path)))
 
 
+def excludes(pattern: str, path: str) -> bool:
+    """It may also stand for a group that the dataset is in."""
+    return any(matches(pattern.rstrip("/"), str(name)) for name in (path, *PurePosixPath(path).parents[:-1]))
+
+
 def _ruled(rules: Sequence[tuple[str, Value]], paths: Sequence[str]) -> Value | None:
     return next((value for pattern, value in reversed(rules) if any(matches(pattern, path) for path in paths)), None)
 
@@ -95,10 +101,12 @@ def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) ->
         return "it is a scalar"
     if max(dataset.raw_bytes, dataset.stored_bytes) < settings.min_size:
         return "it is tiny"
-    if any(matches(pattern, path) for pattern in settings.exclude for path in paths):
+    if any(excludes(pattern, path) for pattern in settings.exclude for path in paths):
         return "it is excluded"
     if dataset.missing_filters:
         return f"its filter is not installed ({dataset.missing_filters[0]})"
+    if dataset.has_unknown_options:
+        return "a later hcompress wrote it, perhaps with an error bound"
     if dataset.bound:
         return "it was rounded before, and keeps that bound"
     if dataset.chunk_bytes > _MOST_CHUNK_BYTES and (settings.keep_chunks or dataset.is_sparse):

@@ -29,7 +29,8 @@ class Rank:
 
     @classmethod
     def from_environment(cls) -> "Rank":
-        for names in _LAUNCHERS:
+        # The shell of `srun --pty` is task 0 of a step whose other tasks run no command of the user's.
+        for names in _LAUNCHERS[:-1] if "SLURM_PTY_PORT" in os.environ else _LAUNCHERS:
             index, count, local = (os.environ.get(name, "") for name in names)
             if index.isdigit() and count.isdigit() and int(index) < int(count):
                 return cls(int(index), int(count), max(1, int(local)) if local.isdigit() else 1)

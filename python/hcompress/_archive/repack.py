@@ -14,7 +14,7 @@ from hcompress._archive import hdf5
 from hcompress._archive.compare import compare
 from hcompress._archive.dataset import Dataset
 from hcompress._archive.drafts import is_same, sync
-from hcompress._archive.plan import Plan, Settings, matches, paths_of, plans_for
+from hcompress._archive.plan import Plan, Settings, excludes, matches, paths_of, plans_for
 from hcompress._archive.rebuild import rebuild
 from hcompress._archive.survey import Survey
 
@@ -65,9 +65,11 @@ def _other_files(survey: Survey) -> Iterator[bytes]:
 
 
 def _notes(source: Survey, settings: Settings, output: Path) -> Iterator[str]:
-    paths = [path for paths in paths_of(source).values() for path in paths]
-    for pattern in [pattern for pattern, _ in (*settings.abs_errors, *settings.significant_bits)] + [*settings.exclude]:
-        if pattern != "*" and not any(matches(pattern, path) for path in paths):
+    paths_by_number = paths_of(source)
+    paths = [path for node in source.datasets() for path in paths_by_number[node.number]]
+    rules = [(pattern, matches) for pattern, _ in (*settings.abs_errors, *settings.significant_bits)]
+    for pattern, applies in rules + [(pattern, excludes) for pattern in settings.exclude]:
+        if pattern != "*" and not any(applies(pattern, path) for path in paths):
             yield f"no dataset matches '{pattern}'"
     path = Path(source.file.filename)
     others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"."})

@@ -3,6 +3,7 @@
 import argparse
 import json
 import resource
+import socket
 from pathlib import Path
 
 from hcompress import _staging
@@ -63,10 +64,19 @@ def _print(path: Path, report: Json) -> None:
     print(printable(line), flush=True)
 
 
+def _may_be_open(file: Json) -> bool:
+    """Not every file system shows the lock of a writer on another host."""
+    is_elsewhere = all(writer["host"] != socket.gethostname() for writer in file["writers"])
+    return bool(file["state"] == "interrupted" and is_elsewhere)
+
+
 def _staged_files(config: Path | None) -> tuple[list[Path], list[str]]:
     """And the problems. A file that a program still writes is that program's to drain."""
     staged = _staging.status(None, config)["staged"]
-    paths = [Path(file["file"]) for file in by_file(staged) if file["state"] != "open"]
+    files = [file for file in by_file(staged) if file["state"] != "open"]
+    paths = [Path(file["file"]) for file in files if not _may_be_open(file)]
+    for path in sorted({Path(file["file"]) for file in files}.difference(paths)):
+        complain("drain", path, "left alone, since another host wrote it and has not closed it: name it to drain it")
     return list(dict.fromkeys(paths)), [one["problem"] for one in staged if "problem" in one]
 
 

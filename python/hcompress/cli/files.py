@@ -9,13 +9,19 @@ import h5py
 
 from hcompress._archive import drafts
 
+_SUFFIXES = (".h5", ".hdf5", ".he5", ".nc", ".nc4")
+
+
+def _is_classic_netcdf(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"CDF"
+
 
 def require_hdf5(path: Path) -> None:
     """With a plainer error than HDF5's for the usual mistakes."""
     if path.exists() and not (path.is_file() or path.is_dir()):
         raise ValueError(f"{path} is not a regular file")
-    with path.open("rb") as file:
-        is_classic_netcdf = file.read(3) == b"CDF"
+    is_classic_netcdf = _is_classic_netcdf(path)
     if not h5py.is_hdf5(path):
         remedy = ", but classic NetCDF: `nccopy -k nc4` converts it" if is_classic_netcdf else ""
         raise ValueError(f"{path} is not an HDF5 or NetCDF-4 file{remedy}")
@@ -62,7 +68,9 @@ def files_under(folder: Path, others: list[Path], but: Path | None = None) -> It
 def _may_be_hdf5(path: Path) -> bool:
     """A file that cannot be read, or whose head is damaged, is then reported and not passed over."""
     try:
-        return path.suffix in (".h5", ".hdf5") or bool(h5py.is_hdf5(path))
+        if path.suffix.lower() not in _SUFFIXES:
+            return bool(h5py.is_hdf5(path))
+        return not _is_classic_netcdf(path)
     except (OSError, RuntimeError):
         return True
 

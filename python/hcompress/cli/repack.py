@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from hcompress._archive.drafts import draft_beside, is_same, publish, writers_kept_out
+from hcompress._archive.drafts import draft_beside, is_same, publish, require_no_writer, writers_kept_out
 from hcompress._archive.isolation import STOP_SIGNALS, Show, isolated
 from hcompress._archive.plan import PRIORITIES, Settings
 from hcompress._archive.ranks import Company, Rank
@@ -23,6 +23,8 @@ from hcompress.cli.output import bound_text, complain, print_table, printable, p
 _USAGE = """%(prog)s [options] IN OUT
        %(prog)s [options] IN... FOLDER/
        %(prog)s [options] --in-place IN..."""
+_NOT_HDF5 = "not copied, since they are not HDF5 or NetCDF-4 files"
+_LINKS_LEAD_OUT = "left alone, since they are links that lead out of their folder; name them to replace their targets"
 
 
 @dataclass
@@ -63,11 +65,21 @@ def _into_folder(inputs: list[Path], folder: Path, others: list[Path]) -> Iterat
         yield from ((file, root / file.relative_to(path)) for file in files_under(path, others, but=folder))
 
 
+def _within(paths: list[Path], others: list[Path]) -> Iterator[Path]:
+    """The files that these name or hold. A link may lead out of a folder, to an original that was not meant."""
+    named = {path.resolve() for path in paths}
+    for file in files_among(paths):
+        if named.isdisjoint([real := file.resolve(), *real.parents]):
+            others.append(file)
+        else:
+            yield file
+
+
 def _pairs(arguments: argparse.Namespace, others: list[Path]) -> list[tuple[Path, Path]]:
-    """Each input with its output. What a mirrored folder holds besides is added to `others`."""
+    """Each input with its output. What a folder holds besides is added to `others`."""
     paths = list(map(Path, arguments.paths))
     if arguments.in_place:
-        return [(path, path) for path in files_among(paths)]
+        return [(file, file) for file in _within(paths, others)]
     *inputs, last = paths
     if not inputs:
         raise ValueError("name an output after the input, or replace the input with --in-place")
@@ -114,6 +126,7 @@ def _repack_file(source: Path, output: Path, settings: Settings, replace: bool, 
     version = _version_of(source)
     with writers_kept_out(source), draft_beside(output) as draft:
         outcome = isolated(lambda show: repack(open_file(source), draft, output, settings, show), show, draft.unlink)
+        require_no_writer(source)
         if _version_of(source) != version:
             raise OSError("it changed while it was being repacked")
         if not (in_place and outcome.copied):
@@ -208,11 +221,12 @@ def run(arguments: argparse.Namespace) -> int:
     rank.share_cores()
     if others and rank.index == 0:
         more = f" and {len(others) - 1} more" if len(others) > 1 else ""
-        complain("repack", others[0], f"not copied, since they are not HDF5 or NetCDF-4 files: {others[0]}{more}")
+        cause = _LINKS_LEAD_OUT if arguments.in_place else _NOT_HDF5
+        complain("repack", others[0], f"{cause}: {others[0]}{more}")
     # Every rank must see the same sizes, and files that are replaced change theirs.
     in_place = any(is_same(*pair) for pair in pairs)
     mine = [pairs[index] for index in rank.share([1 if in_place else size_of(source) for source, _ in pairs])]
-    if not mine:
+    if pairs and not mine:
         print(f"hcompress repack: no file falls to rank {rank.index} of {rank.count} (see --alone)", file=sys.stderr)
     company = Company(rank, last if (last := Path(arguments.paths[-1])).is_dir() else last.parent)
     with company.working():
@@ -225,9 +239,9 @@ def run(arguments: argparse.Namespace) -> int:
         totals = {"input_bytes": before, "output_bytes": after, "failed": failed}
         whole = {"rank": rank.index, "ranks": rank.count, **totals, "files": list(map(asdict, reports))}
         print(json.dumps(whole, indent=2 if rank.count == 1 else None), flush=True)
-    elif len(reports) > 1:
-        whose = f"Rank {rank.index}: " if rank.count > 1 else ""
-        print(f"{whose}{len(done)} files, {_change_text(before, after)}" + f"; {failed} failed" * bool(failed))
+    elif reports and len(pairs) > 1:
+        count = f"Rank {rank.index} of {rank.count}: {len(done)} of {len(pairs)}" if rank.count > 1 else len(done)
+        print(f"{count} files, {_change_text(before, after)}" + f"; {failed} failed" * bool(failed))
     if failed:
         sys.stdout.flush()
         company.wait_for_the_others()

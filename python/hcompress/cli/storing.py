@@ -45,7 +45,7 @@ def _chunk_size(text: str) -> int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("datasets").add_argument
-    add("--exclude", action="append", default=[], metavar="PATTERN", help="leave these datasets as they are")
+    add("--exclude", action="append", default=[], metavar="PATTERN", help="leave these datasets or groups as they are")
     add("--min-size", type=option_type(parse_size), metavar="SIZE", help="and smaller ones too (default: 8KiB)")
     add("--chunk-size", type=option_type(_chunk_size), metavar="SIZE", help="of new chunks (default: 1MiB)")
     add("--keep-chunks", action="store_true", help="also those that are very small or very large")
