@@ -89,7 +89,8 @@ def test_parallel_h5py_with_tiers_that_no_other_rank_touches(connector, tmp_path
 @pytest.mark.skipif(not h5py.get_config().mpi, reason="h5py is not parallel")
 @pytest.mark.parametrize("drain", ["background", "manual"])
 def test_a_part_of_a_chunk_that_another_rank_keeps_in_its_own_tier(connector, tmp_path, drain):
-    connector.configure(drain=drain)
+    private = {"name": "ram", "path": f"{connector.tiers}/$OMPI_COMM_WORLD_RANK/{{rank}}", "capacity": "8MiB"}
+    connector.configure(drain=drain, tiers=[private | {"bandwidth": "5GB/s"}])
     script = """
         import h5py, numpy as np
         from mpi4py import MPI
@@ -101,7 +102,9 @@ def test_a_part_of_a_chunk_that_another_rank_keeps_in_its_own_tier(connector, tm
             x[1 - rank, :10] = -1
         """
     connector.run("mpirun", "-n", 2, sys.executable, "-m", "mpi4py", "-c", textwrap.dedent(script))
-    connector.run("hcompress", "drain", env={"HDF5_VOL_CONNECTOR": "native"})
+    for rank in "01":  # the first cannot complete the file alone
+        variables = {"HDF5_VOL_CONNECTOR": "native", "OMPI_COMM_WORLD_RANK": rank}
+        connector.run("hcompress", "drain", env=variables, check=rank == "1")
     assert_array_equal(stored(tmp_path / "x.h5"), [[-1] * 10 + list(range(10, 50000))] * 2)
 
 

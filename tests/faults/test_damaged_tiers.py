@@ -141,7 +141,7 @@ def test_a_journal_that_has_lost_its_end_brings_no_older_values_back(scene):
         older = {path: path.read_bytes() for path in scene.staged_files()}
         program.do("write 0 0 8 2", "close")
     for path, content in older.items():
-        path.write_bytes(content)
+        path.write_bytes(content[:-13] if "journal" in path.name else content)  # up to its first acknowledgement
     assert scene.command("drain", scene.path).status == 1
     reading = scene.read()
     assert reading.lost and not reading.wrong
