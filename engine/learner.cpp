@@ -28,6 +28,11 @@ constexpr uint64_t kFirstSearch = 8;
 constexpr double kUntriedSpread = 0.15;
 constexpr double kGoodNews = 2;              // the logarithm of a speed's error
 constexpr uint64_t kFirstTrialPause = 4096;  // slabs
+constexpr double kFirstRunShare = 0.25;
+// A larger error is the model's about one codec, and not the machine's.
+constexpr double kMostPace = 2;
+constexpr double kPaceCaution = 0.25;  // counts as so many candidates that ran as believed
+constexpr double kFade = 0.05;         // of a slower pace, with each interval in which nothing was compressed
 
 // Variances, of logarithms to base 2.
 struct Doubt {
@@ -111,25 +116,39 @@ class SharedLearners {
 }  // namespace
 
 struct Learner::Belief {
-  void learn(const Outcome& outcome, CandidateModel& model) {
+  void learn(const Outcome& outcome, const CandidateModel& start, CandidateModel& model) {
     const auto& [features, measured, kind] = outcome;
     learned = true;
+    timed_decompression |= measured.decompress_speed > 0;
     ratio.learn(model.log_ratio, features, measured.ratio);
-    compress_speed.learn(model.log_compress_speed, features, measured.compress_speed);
     decompress_speed.learn(model.log_decompress_speed, features, measured.decompress_speed);
+    if (measured.compress_speed <= 0) return;
+    // A first run pays for fresh memory and cold caches, and a candidate that is dropped for that never runs again.
+    const double error = error_of(model.log_compress_speed, features, measured.compress_speed);
+    if (!std::exchange(has_run, true) && error < 0) {
+      model.log_compress_speed[feature("one")] += kFirstRunShare * error;
+      return;
+    }
+    compress_speed.learn(model.log_compress_speed, features, measured.compress_speed);
+    const double since_start = error_of(start.log_compress_speed, features, measured.compress_speed);
+    pace = (pace.value_or(since_start) + since_start) / 2;
   }
 
   Regression ratio{kRatioDoubt};
   Regression compress_speed{kSpeedDoubt};
   Regression decompress_speed{kSpeedDoubt};
   bool learned = false;
+  bool has_run = false;
+  bool timed_decompression = false;
   bool heard_good_news = false;
+  std::optional<double> pace;
   uint64_t next_trial = 0;  // a count of slabs
 };
 
 Learner::Learner(Model start, uint32_t interval)
     : interval_(interval),
-      model_(std::make_shared<const Model>(std::move(start))),
+      start_(std::make_shared<const Model>(std::move(start))),
+      model_(start_),
       beliefs_(candidates().size()),
       trial_credit_(kFirstTrialCredit) {}
 
@@ -190,12 +209,44 @@ void Learner::share_good_news(const Outcome& outcome, Model& model) {
   }
 }
 
+// Writing never times decompression, nor the candidates that it passes over. On a slower machine, those would look ever
+// better beside the ones that it does time.
+void Learner::follow_pace(Model& model) {
+  double sum = 0;
+  double witnesses = kPaceCaution;
+  for (size_t c = 0; c < beliefs_.size(); ++c) {
+    const double pace = beliefs_[c].pace.value_or(INFINITY);
+    if (c == kNoCompression || std::abs(pace) > kMostPace) continue;
+    sum += pace;
+    ++witnesses;
+  }
+  const double change = sum / witnesses - std::exchange(pace_, sum / witnesses);
+  for (size_t c = 0; c < beliefs_.size(); ++c) {
+    if (!beliefs_[c].pace) model.by_candidate[c].log_compress_speed[feature("one")] += change;
+    if (!beliefs_[c].timed_decompression) model.by_candidate[c].log_decompress_speed[feature("one")] += change;
+  }
+}
+
+// One slow moment can make every candidate look worse than no compression, and then none is timed again.
+void Learner::fade_bad_news(Model& model) {
+  for (size_t c = 0; c < beliefs_.size(); ++c) {
+    std::optional<double>& pace = beliefs_[c].pace;
+    if (c == kNoCompression || !pace || *pace >= 0) continue;
+    model.by_candidate[c].log_compress_speed[feature("one")] -= kFade * *pace;
+    *pace *= 1 - kFade;
+  }
+}
+
 void Learner::update() {
   auto next = std::make_shared<Model>(*model_);
+  const auto left_raw = [](const Outcome& outcome) { return outcome.measured.candidate == kNoCompression; };
+  if (pending_.size() >= interval_ && std::ranges::all_of(pending_, left_raw)) fade_bad_news(*next);
   for (const Outcome& outcome : pending_) {
     share_good_news(outcome, *next);
-    beliefs_[outcome.measured.candidate].learn(outcome, next->by_candidate[outcome.measured.candidate]);
+    const size_t c = outcome.measured.candidate;
+    beliefs_[c].learn(outcome, start_->by_candidate[c], next->by_candidate[c]);
   }
+  follow_pace(*next);
   pending_.clear();
   model_ = std::move(next);
 }
@@ -204,7 +255,9 @@ bool Learner::merge_into(Model& other) {
   const std::scoped_lock lock(mutex_);
   update();
   for (size_t c = 0; c < beliefs_.size(); ++c) {
-    if (beliefs_[c].learned) other.by_candidate.at(c) = model_->by_candidate[c];
+    // The untimed ones carry the machine's pace, which the next process would otherwise count a second time.
+    const bool untouched = other.by_candidate.at(c) == start_->by_candidate[c];
+    if (beliefs_[c].learned || untouched) other.by_candidate[c] = model_->by_candidate[c];
   }
   return std::ranges::any_of(beliefs_, &Belief::learned);
 }

@@ -44,7 +44,8 @@ class Learner {
   Forecast forecast(const SlabPlan& plan);
   // The model follows after `interval` outcomes, and at once after a speed that it had badly wrong.
   void record(const Outcome& outcome);
-  // Copies the candidates that have had an outcome into `other`. Returns whether there were any.
+  // Copies into `other` the candidates that have had an outcome, and those that nobody else has changed there. Returns
+  // whether any had an outcome.
   bool merge_into(Model& other);
 
   // A candidate that is believed to be slow is never chosen, and so never corrected. To be called after each slab, with
@@ -59,10 +60,14 @@ class Learner {
 
   void update();
   void share_good_news(const Outcome& outcome, Model& model);
+  void follow_pace(Model& model);
+  void fade_bad_news(Model& model);
 
   const uint32_t interval_;
   mutable std::mutex mutex_;
+  const std::shared_ptr<const Model> start_;
   std::shared_ptr<const Model> model_;
+  double pace_ = 0;              // the logarithm of this machine's speed over that of the one that start_ was made on
   std::vector<Belief> beliefs_;  // for each candidate
   DataKinds kinds_;
   std::vector<Outcome> pending_;

@@ -16,6 +16,8 @@ struct CandidateModel {
   Features log_compress_speed{};
   Features log_decompress_speed{};
   Features log_spread{};
+
+  bool operator==(const CandidateModel&) const = default;
 };
 
 // Summed in order and without fused operations, so that every CPU gets the same bits.

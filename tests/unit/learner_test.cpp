@@ -116,6 +116,32 @@ TEST_CASE("a codec that is far faster than believed is believed so after other t
   CHECK(speed(*learner.model(), "delta+zstd1").compress_speed == speed(before, "delta+zstd1").compress_speed);
 }
 
+TEST_CASE("on a slower machine, the speeds that were never timed follow those that were", "[learner]") {
+  const Estimate timed = ladder().predict(kFirst, features_at(-1));
+  const Estimate untimed = ladder().predict(kFirst + 1, features_at(-1));
+  Learner learner(ladder(), 1);
+  for (int i = 0; i < 10; ++i) learner.record({features_at(-1), {kFirst, 0, timed.compress_speed / 2}});
+  Model saved = ladder();
+  REQUIRE(learner.merge_into(saved));
+  for (const Model& model : {*learner.model(), saved}) {
+    CHECK_THAT(model.predict(kFirst, features_at(-1)).decompress_speed, WithinRel(timed.decompress_speed / 2, 0.2));
+    CHECK_THAT(model.predict(kFirst + 1, features_at(-1)).compress_speed, WithinRel(untimed.compress_speed / 2, 0.2));
+  }
+}
+
+TEST_CASE("a slow first run counts for little, and bad news fades while nothing is compressed", "[learner]") {
+  Learner learner(ladder(), 1);
+  const auto speed = [&] { return learner.model()->predict(kFirst, features_at(-1)).compress_speed; };
+  const double believed = speed();
+  const Outcome slow{features_at(-1), {kFirst, 0, believed / 3}};
+  learner.record(slow);
+  CHECK(speed() > believed / 1.5);
+  learner.record(slow);
+  CHECK(speed() < believed / 2.5);
+  for (int i = 0; i < 100; ++i) learner.record({features_at(-1), {kNoCompression, 1}});
+  CHECK_THAT(speed(), WithinRel(believed, 0.05));
+}
+
 TEST_CASE("the model follows every n outcomes", "[learner]") {
   Learner learner(ladder(), 3);
   const auto first = learner.model();
@@ -165,7 +191,7 @@ TEST_CASE("saving keeps what other processes learned about other candidates", "[
   const std::string path = scratch / "new/model.json";
   for (const size_t candidate : {kFirst, kFirst + 1}) {
     Learner learner(Model::built_in(), 16);
-    learner.record({features_at(-1), {candidate, 0, 1e5}});
+    for (int run = 0; run < 2; ++run) learner.record({features_at(-1), {candidate, 0, 1e5}});
     update_model_file(path, [&](Model& saved) { return learner.merge_into(saved); });
   }
   for (const size_t candidate : {kFirst, kFirst + 1}) {
