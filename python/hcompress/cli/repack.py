@@ -69,7 +69,8 @@ def _within(paths: list[Path], others: list[Path]) -> Iterator[Path]:
     """The files that these name or hold. A link may lead out of a folder, to an original that was not meant."""
     named = {path.resolve() for path in paths}
     for file in files_among(paths):
-        if named.isdisjoint([real := file.resolve(), *real.parents]):
+        real = file.resolve()
+        if named.isdisjoint([real, *real.parents]):
             others.append(file)
         else:
             yield file
