@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <utility>
 
 #include "config/log.h"
 #include "engine/candidates.h"
@@ -118,14 +119,14 @@ class SharedLearners {
 struct Learner::Belief {
   void learn(const Outcome& outcome, const CandidateModel& start, CandidateModel& model) {
     const auto& [features, measured, kind] = outcome;
-    learned = true;
+    const bool first_run = !std::exchange(learned, true);
     timed_decompression |= measured.decompress_speed > 0;
     ratio.learn(model.log_ratio, features, measured.ratio);
     decompress_speed.learn(model.log_decompress_speed, features, measured.decompress_speed);
     if (measured.compress_speed <= 0) return;
     // A first run pays for fresh memory and cold caches, and a candidate that is dropped for that never runs again.
     const double error = error_of(model.log_compress_speed, features, measured.compress_speed);
-    if (!std::exchange(has_run, true) && error < 0) {
+    if (first_run && error < 0) {
       model.log_compress_speed[feature("one")] += kFirstRunShare * error;
       return;
     }
@@ -138,11 +139,10 @@ struct Learner::Belief {
   Regression compress_speed{kSpeedDoubt};
   Regression decompress_speed{kSpeedDoubt};
   bool learned = false;
-  bool has_run = false;
   bool timed_decompression = false;
   bool heard_good_news = false;
-  std::optional<double> pace;
-  uint64_t next_trial = 0;  // a count of slabs
+  std::optional<double> pace;  // the logarithm of its recent speed over the starting model's
+  uint64_t next_trial = 0;     // a count of slabs
 };
 
 Learner::Learner(Model start, uint32_t interval)
@@ -215,12 +215,13 @@ void Learner::follow_pace(Model& model) {
   double sum = 0;
   double witnesses = kPaceCaution;
   for (size_t c = 0; c < beliefs_.size(); ++c) {
-    const double pace = beliefs_[c].pace.value_or(INFINITY);
-    if (c == kNoCompression || std::abs(pace) > kMostPace) continue;
-    sum += pace;
+    const std::optional<double>& pace = beliefs_[c].pace;
+    if (c == kNoCompression || !pace || std::abs(*pace) > kMostPace) continue;
+    sum += *pace;
     ++witnesses;
   }
-  const double change = sum / witnesses - std::exchange(pace_, sum / witnesses);
+  const double before = std::exchange(pace_, sum / witnesses);
+  const double change = pace_ - before;
   for (size_t c = 0; c < beliefs_.size(); ++c) {
     if (!beliefs_[c].pace) model.by_candidate[c].log_compress_speed[feature("one")] += change;
     if (!beliefs_[c].timed_decompression) model.by_candidate[c].log_decompress_speed[feature("one")] += change;
