@@ -239,7 +239,8 @@ class PosixStorage final : public Storage {
   bool abandoned(const std::string& path) override {
     try {
       PosixFile file(path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
-      return file.is_our_regular_file() && file.try_lock(Lock::exclusive) == Locking::taken;
+      // Users lock exclusively. Shared, so that two who ask at once do not take each other for one.
+      return file.is_our_regular_file() && file.try_lock(Lock::shared) == Locking::taken;
     } catch (const std::system_error&) {
       return false;
     }

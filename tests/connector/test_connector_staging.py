@@ -261,6 +261,19 @@ def test_either_replica_completes_the_file(connector, path, replication, lost):
     assert_array_equal(stored(path), VALUES)
 
 
+def test_threads_that_read_at_once_repair_every_replica(connector, path):
+    connector.configure(drain="manual", replicas=2)
+    with connector.open(path, "w") as file:
+        file.create_dataset("x", data=VALUES, chunks=(5, 1000))
+    for _ in range(10):
+        spoil(data_files(connector, "ram"))
+        assert [len(chunk["problems"]) for chunk in verify_staged(path)] == [1] * 300
+        with connector.open(path) as file:
+            assert_array_equal(file["x"], VALUES)
+        assert not any(chunk["problems"] for chunk in verify_staged(path))
+    command("drain")
+
+
 @pytest.mark.parametrize("when", ["open", "closed"])
 def test_a_replica_with_its_own_codec_completes_the_file(connector, path, when):
     tiers = [
