@@ -1,5 +1,6 @@
 """Works out from injector.cpp's trace what a power cut leaves of a directory tree, and leaves just that."""
 
+import contextlib
 import enum
 import fcntl
 import os
@@ -84,10 +85,16 @@ class Disk:
         fault = {"FAULTS_KIND": kind, "FAULTS_AT": str(at)} if kind else {}
         return {"LD_PRELOAD": str(LIBRARIES / "libfault_injector.so"), "FAULTS_ROOT": str(self.root), **fault}
 
-    def set_full(self, is_full):
-        """Whether nothing more fits into the root itself, as of the next operation."""
+    @contextlib.contextmanager
+    def between_operations(self):
+        """Holds up all operations. A kill at any other time can part one from its record in the trace."""
         with open(os.open(f"{self.root}.count", os.O_WRONLY | os.O_CREAT), "wb") as shared:
             fcntl.flock(shared, fcntl.LOCK_EX)
+            yield shared
+
+    def set_full(self, is_full):
+        """Whether nothing more fits into the root itself, as of the next operation."""
+        with self.between_operations() as shared:
             shared.write(struct.pack("q4096s", 0, bytes(self.root) * is_full))
 
     def operations(self):

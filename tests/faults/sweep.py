@@ -80,7 +80,9 @@ class Run:
         if story.before:
             with scene.start(*story.options, connector=connector, variables=self.disk.variables()) as program:
                 program.do(*story.before)
-                program.kill() if story.before[-1] != "close" else program.finish()
+                if story.before[-1] != "close":
+                    with self.disk.between_operations():
+                        program.kill()
         earlier = len(self.disk.operations())
         self.history_before = copy.deepcopy(scene.history)
         scene.configure(**settings)
