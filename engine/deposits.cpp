@@ -17,6 +17,8 @@ namespace fs = std::filesystem;
 constexpr auto kPatience = 120s;
 // Each keeps a few descriptors open.
 constexpr size_t kMostRecentDeposits = 32;
+// The least that any device writes whole.
+constexpr size_t kSectorSize = 512;
 
 std::optional<tiers::FileStatus> status_of(const std::string& path) {
   try {
@@ -165,6 +167,25 @@ std::optional<Buffer> DepositReader::read_if_filled(uint64_t address, size_t siz
   file->read(address, bytes);
   return is_intact(bytes) ? std::optional(std::move(bytes)) : std::nullopt;
 } catch (const std::system_error&) {
+  return std::nullopt;
+}
+
+std::optional<MarkerName> DepositReader::split_marker(const ChunkKey& key, uint64_t address, ByteView stored) const {
+  const size_t border = kSectorSize - address % kSectorSize;
+  if (border >= sizeof(Head) || stored.size() < sizeof(Head) || is_intact(stored)) return std::nullopt;
+  const auto has_part_of = [&](const Head& marker) {
+    return std::equal(marker.data(), &marker[border], stored.data()) ||
+           std::equal(&marker[border], marker.data() + marker.size(), &stored[border]);
+  };
+  for (const auto& deposit : deposits_for(catalog_around(stager_->config(), stager_->file()), file_)) {
+    // What a writer left open is for recovery to judge.
+    if (!is_for(*deposit, stager_->file(), file_) || !deposit->journal()->is_closed) continue;
+    for (const auto& [id, chunk] : live_chunks(*deposit->journal())) {
+      if (chunk->address != address || chunk->size != stored.size()) continue;
+      const MarkerName name{deposit->owner(), id};
+      if (key_of(*deposit->journal(), *chunk) == key && has_part_of(name.marker())) return name;
+    }
+  }
   return std::nullopt;
 }
 

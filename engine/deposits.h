@@ -41,6 +41,8 @@ class DepositReader {
 
   // A stored chunk; with `exact`, of `size` bytes. `address` is where the marker is, if that is known.
   Buffer read(const MarkerName& name, const ChunkKey& key, std::optional<uint64_t> address, size_t size, bool exact);
+  // The marker that `stored` still has a part of: a power cut during a drain can split a head across two sectors.
+  std::optional<MarkerName> split_marker(const ChunkKey& key, uint64_t address, ByteView stored) const;
 
  private:
   std::shared_ptr<tiers::Deposit> deposit_with(const MarkerName& name, bool is_stale);

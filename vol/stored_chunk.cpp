@@ -14,8 +14,9 @@ StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& orig
   using Reading = ChunkSpace::Reading;
   ChunkSpace::Found found =
       file->space.read(handle, origin, file->expects_markers ? Reading::unless_marked : Reading::all);
-  const std::optional<engine::MarkerName> marker =
-      found.chunk.filtered ? engine::MarkerName::in(found.chunk.bytes) : std::nullopt;
+  if (!found.chunk.filtered) return std::move(found.chunk);
+  std::optional<engine::MarkerName> marker = engine::MarkerName::in(found.chunk.bytes);
+  if (!marker && found.address) marker = file->deposits->split_marker(key, *found.address, found.chunk.bytes);
   if (!marker) return std::move(found.chunk);
   if (!std::exchange(file->expects_markers, true)) return fetch_chunk(dataset, handle, origin, exact);
   return {.staged = [reader = file->deposits, name = *marker, key = std::move(key), address = found.address,
