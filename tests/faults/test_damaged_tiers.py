@@ -1,5 +1,6 @@
 """Tiers and destinations that are lost, damaged, full, unusable, shared or tampered with."""
 
+import contextlib
 import os
 import random
 import shutil
@@ -10,6 +11,9 @@ import pytest
 from disk import Disk
 from scene import REGION_SIZE, TIERS, Scene
 from sweep import FIRST, MODES, SECOND, THIRD, WHOLE
+
+HEAD_SIZE = 23
+SECTOR_SIZE = 512
 
 
 def delete(files):
@@ -117,19 +121,44 @@ def test_the_loss_of_a_tier_with_the_only_replica_is_reported_and_the_rest_is_sa
     assert {dataset for dataset in range(8) if f"/d{dataset}" in said} == {dataset for dataset, _ in reading.lost}
 
 
-def test_a_head_that_a_power_cut_has_split_is_mended(scene):
-    scene.write(WHOLE)
+@contextlib.contextmanager
+def drain_cut_short(scene):
+    """Gives the drained file, and a list for the slices of it that are to stay unwritten. The tiers keep everything."""
     marked = scene.path.read_bytes()
     tiers = {path: path.read_bytes() for path in scene.staged_files()}
     scene.drain()
-    torn = bytearray(scene.path.read_bytes())
+    torn, unwritten = bytearray(scene.path.read_bytes()), []
     with h5py.File(scene.path) as file:
-        for split, index in (2, 0), (3, 1), (12, 2):
-            start = file["d0"].id.get_chunk_info(index).byte_offset
-            torn[start + split : start + 23] = marked[start + split : start + 23]
+        yield file, unwritten
+    for part in unwritten:
+        torn[part] = marked[part]
     for path, content in (tiers | {scene.path: torn}).items():
         path.write_bytes(content)
+
+
+def test_a_head_that_a_power_cut_has_split_is_mended(scene):
+    scene.write(WHOLE)
+    with drain_cut_short(scene) as (file, unwritten):
+        for split, index in (2, 0), (3, 1), (12, 2):
+            start = file["d0"].id.get_chunk_info(index).byte_offset
+            unwritten.append(slice(start + split, start + HEAD_SIZE))
     assert scene.read().lost == {(0, region) for region in range(6)}
+    scene.drain()
+    scene.require_complete()
+
+
+@pytest.mark.parametrize("half", ["first", "second"])
+@pytest.mark.parametrize("ranks", [0, 2])
+def test_heads_that_a_power_cut_has_split_are_read_from_the_tiers(scene, half, ranks):
+    datasets = range(100)
+    scene.write(["create", *(f"write {dataset} 0 8 {1 + dataset % 7}" for dataset in datasets), "close"], ranks=ranks)
+    with drain_cut_short(scene) as (file, unwritten):
+        for start in (file[f"d{d}"].id.get_chunk_info(index).byte_offset for d in datasets for index in range(4)):
+            if (border := start - start % SECTOR_SIZE + SECTOR_SIZE) < start + HEAD_SIZE:
+                unwritten.append(slice(start, border) if half == "first" else slice(border, start + HEAD_SIZE))
+    alone = scene.read()
+    assert alone.lost and not alone.wrong
+    scene.read(connector=True, ranks=ranks).require_whole()
     scene.drain()
     scene.require_complete()
 

@@ -6,7 +6,6 @@ import signal
 import time
 from pathlib import Path
 
-import h5py
 import pytest
 from hierarchy import Throttle
 from sweep import FIRST, WHOLE
@@ -98,33 +97,6 @@ def test_an_interrupted_drain_is_run_again(scene, draining, how):
     draining.signal(how)
     draining.wait()
     assert not scene.read().wrong
-    scene.drain()
-    scene.require_complete()
-
-
-@pytest.mark.parametrize("unwritten", ["first", "second"])
-@pytest.mark.parametrize("ranks", [0, 2])
-def test_heads_that_a_power_cut_split_during_a_drain_are_read_from_the_tiers(scene, unwritten, ranks):
-    sector, head_size, datasets = 512, 23, range(100)
-    scene.write(["create", *(f"write {dataset} 0 8 {1 + dataset % 7}" for dataset in datasets), "close"], ranks=ranks)
-    staged = {path: path.read_bytes() for path in scene.staged_files()}
-    marked = scene.path.read_bytes()
-    scene.drain()
-    with h5py.File(scene.path) as file:
-        heads = [file[f"d{d}"].id.get_chunk_info(chunk).byte_offset for d in datasets for chunk in range(4)]
-
-    content = bytearray(scene.path.read_bytes())
-    for head in heads:
-        if (border := head - head % sector + sector) < head + head_size:
-            part = slice(head, border) if unwritten == "first" else slice(border, head + head_size)
-            content[part] = marked[part]
-    scene.path.write_bytes(content)
-    for path, data in staged.items():
-        path.write_bytes(data)
-
-    alone = scene.read()
-    assert alone.lost and not alone.wrong
-    scene.read(connector=True, ranks=ranks).require_whole()
     scene.drain()
     scene.require_complete()
 
