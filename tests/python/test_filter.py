@@ -193,6 +193,15 @@ def test_hdf5_2_writes_the_same_chunks_with_the_plugin_path_alone(tmp_path):
         assert subtasks(file["tiny"]) and file["tiny"][...].tolist() == [[1, 2, 3]]
 
 
+def test_the_plugin_loads_in_a_process_without_hdf5():
+    plugin = Path(os.environ["HDF5_PLUGIN_PATH"].split(":")[0]) / "libhcompress_filter.so"
+    script = """if True:
+        import ctypes, sys
+        print(ctypes.CDLL(sys.argv[1]).H5PLget_plugin_type(), "libhdf5" in open("/proc/self/maps").read())
+    """
+    assert subprocess.check_output([sys.executable, "-c", script, plugin], text=True) == "0 False\n"
+
+
 def test_importing_is_enough_to_read(tmp_path):
     round_trip(tmp_path / "a.h5", FIELD, **hcompress.Filter())
     script = "import h5py, hcompress; print(h5py.File('a.h5')['x'][5, 5])"

@@ -152,3 +152,17 @@ for read in (netCDF4.Dataset, h5py.File, xarray.open_dataset):
     variables = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
     result = subprocess.run([sys.executable, "-c", script, path], env=variables, capture_output=True, text=True)
     assert result.stdout.split() == [str(float(FIELD[3, 59, 79] + 1))] * 3, result.stderr
+
+
+def test_nccopy_and_netcdf4_write_with_the_plugin_path_alone(path, tmp_path):
+    plain = tmp_path / "plain.nc"
+    with new_file(plain) as file:
+        file.createVariable("t", "f4", AXES)[:] = FIELD
+    subprocess.run(["nccopy", "-F", f"t,{hcompress.FILTER_ID},0", plain, path], check=True)
+    append = "import sys, netCDF4\nwith netCDF4.Dataset(sys.argv[1], 'a') as file: file['t'][4:8] = file['t'][:4] + 1"
+    subprocess.run([sys.executable, "-c", append, path], check=True)
+    with h5py.File(path) as file:
+        assert np.array_equal(file["t"], np.concatenate([FIELD, FIELD + 1]))
+        for step in range(8):
+            skipped, chunk = file["t"].id.read_direct_chunk((step, 0, 0))
+            assert skipped == 0 and hcompress.describe(chunk)["subtasks"]
