@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import h5py
@@ -28,6 +29,14 @@ signal.pthread_sigmask(signal.SIG_BLOCK, [int(sys.argv[1])])
 print("ready", flush=True)
 signal.sigtimedwait([int(sys.argv[1])], 60) or sys.exit(1)
 sys.exit(41 if signal.sigtimedwait([int(sys.argv[1])], 0.3) else 40)
+"""
+LIST_SIGNALS = """
+import signal, sys
+numbers = list(map(int, sys.argv[1:]))
+signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+print("ready", flush=True)
+while arrived := signal.sigtimedwait(numbers, 2):
+    print(arrived.si_signo)
 """
 
 
@@ -122,6 +131,35 @@ def test_a_signal_reaches_the_command_once(number):
         process.stdout.readline()
         process.send_signal(number)
         assert process.wait() == 40
+
+
+def everyone_below(pid):
+    children = map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    return [pid, *(descendant for child in children for descendant in everyone_below(child))]
+
+
+def kill_one_by_one(pid, number):
+    """As Slurm signals a step."""
+    for process in everyone_below(pid):
+        os.kill(process, number)
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize("wrapper", [[], ["setsid"]], ids=["in the group", "left the group"])
+@pytest.mark.parametrize("send", [os.kill, os.killpg, kill_one_by_one])
+def test_each_signal_arrives_once_however_it_is_sent(send, wrapper):
+    numbers = [signal.SIGTERM, signal.SIGUSR1, signal.SIGALRM, signal.SIGXCPU, signal.SIGURG, signal.SIGRTMIN + 3]
+    words = ["hcompress", "run", "-q", *wrapper, sys.executable, "-c", LIST_SIGNALS, *(str(int(n)) for n in numbers)]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, start_new_session=True) as process:
+        process.stdout.readline()
+        started = everyone_below(process.pid)
+        for number in numbers:
+            send(process.pid, number)
+        time.sleep(0.7)
+        process.terminate()  # one for the group must not hide a later one for the launcher
+        assert sorted(map(int, process.stdout)) == sorted([*numbers, signal.SIGTERM])
+        assert process.wait() == 0
+    assert not any(Path(f"/proc/{pid}").exists() for pid in started)
 
 
 def test_ctrl_c_is_not_doubled():
