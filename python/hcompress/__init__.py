@@ -1,17 +1,20 @@
 """Compression for HDF5 that picks the transform and the codec for each chunk.
 
-Importing this registers the filter with h5py and netCDF4, and so with xarray:
+Importing this registers the filter with every HDF5 library of the process, and of the workers that it starts:
 
     with h5py.File("out.h5", "w") as f:
         f.create_dataset("x", data=array, **hcompress.Filter())
 """
 
 from hcompress import _plugin_path  # noqa: F401  (it must come before h5py)
+
+# isort: split
+from hcompress import _h5py_report, _hosts, _workers, _xarray_save
 from hcompress._buffers import compress, decompress, describe
-from hcompress._filter import FILTER_ID, Filter, options_of, register
+from hcompress._filter import FILTER_ID, Filter, options_of
+from hcompress._hosts import register
 from hcompress._library import PLUGIN_PATH, DamagedError, codecs, transforms
 from hcompress._netcdf import filter_variable, filter_xarray
-from hcompress._netcdf_import import register_with_netcdf
 from hcompress._tiers import analyze, get, put, remove, set_weights
 
 __all__ = [
@@ -36,4 +39,7 @@ __all__ = [
 ]
 
 register()
-register_with_netcdf()
+_hosts.register_with_later_libraries()
+_workers.hand_down()
+_h5py_report.install()
+_xarray_save.install()

@@ -28,7 +28,7 @@ class _Export:
         kind = h5py.h5t.decode(bytes(chunk["type"]))
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         properties.set_chunk(tuple(chunk["chunk_shape"]))
-        properties.set_filter(FILTER_ID, h5py.h5z.FLAG_MANDATORY, ())
+        properties.set_filter(FILTER_ID, h5py.h5z.FLAG_OPTIONAL, ())
         if chunk["fill"] and kind.dtype.kind in "iuf" and kind.dtype.itemsize == len(chunk["fill"]):
             properties.set_fill_value(np.frombuffer(bytes(chunk["fill"]), kind.dtype))
         space = h5py.h5s.create_simple(tuple(chunk["shape"]), (h5py.h5s.UNLIMITED,) * len(chunk["shape"]))

@@ -12,17 +12,13 @@ from hcompress._library import PLUGIN_PATH, checked, declare, free
 from hcompress._options import c_options
 
 FILTER_ID = 51267
+BOUNDS = ("abs_error", "significant_bits")
 _MOST_CD_VALUES = 20
 
 _plugin = ctypes.CDLL(str(Path(PLUGIN_PATH) / "libhcompress_filter.so"))
 _plugin_info = declare("H5PLget_plugin_info", ctypes.c_void_p, source=_plugin)
 _cd_values = checked("hcompress_cd_values", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, source=_plugin)
 _describe = checked("hcompress_describe_cd_values", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p, source=_plugin)
-
-
-def register() -> None:
-    """Gives the filter to h5py's HDF5, so that it needs no HDF5_PLUGIN_PATH. Importing the package does this."""
-    h5py.h5z.register_filter(_plugin_info())
 
 
 class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
@@ -69,6 +65,10 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
         with c_options(options) as handle:
             _cd_values(handle, values, ctypes.byref(count))
         self.filter_options = tuple(values[: count.value])
+
+
+def lossless(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if key not in (*BOUNDS, "fill_value")}
 
 
 def options_of(source: h5py.Dataset | Sequence[int]) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ from archive_samples import OURS, add_opaque_references, dump, field, filters, s
 
 import hcompress
 from hcompress._archive import hdf5
-from hcompress._archive.geometry import balanced, cell_count, divided
+from hcompress._archive.geometry import cell_count, consecutive, divided
 
 
 def by_path(report):
@@ -193,7 +193,7 @@ def test_very_small_and_very_large_chunks_are_replaced(hc, chunks, kept, compres
 @pytest.mark.parametrize("length", [4000, 4_000_000])
 def test_a_short_dataset_that_may_grow_keeps_roomy_chunks(hc, length):
     values = simple_file("in.h5", 5, chunks=(length,), maxshape=(None,))
-    hc("repack", "in.h5", "out.h5")
+    hc("repack", "in.h5", "out.h5", "--chunk-size", "1MiB")
     with h5py.File("out.h5") as file:
         assert filters(file["x"]) == [OURS] and np.array_equal(file["x"], values)
         assert 4000 <= file["x"].chunks[0] <= 1 << 18
@@ -275,15 +275,13 @@ def test_a_huge_sparse_dataset_costs_only_its_chunks(hc):
 
 
 @pytest.mark.parametrize("shape", [(10**9,), (10**8, 3), (20000, 20000), (3650, 721, 1440), (120, 50, 180, 360)])
-def test_new_chunks_keep_maps_and_time_series_quick(shape):
+def test_new_chunks_are_runs_of_elements(shape):
     most = 1 << 18
-    chunk = balanced(shape, most)
+    chunk = consecutive(shape, most)
     assert most / 2 < math.prod(chunk) <= most
-    count = cell_count(shape, chunk)
-    assert count * math.prod(chunk) < 1.1 * math.prod(shape)
-    assert cell_count(shape[1:], chunk[1:]) <= 2 * math.sqrt(count)
-    if math.prod(shape[1:]) > most / 16:
-        assert cell_count(shape[:1], chunk[:1]) <= 8 * math.sqrt(count)
+    assert cell_count(shape, chunk) * math.prod(chunk) < 1.1 * math.prod(shape)
+    cut = next(axis for axis, side in enumerate(chunk) if side > 1)
+    assert chunk[cut + 1 :] == shape[cut + 1 :]
 
 
 def test_divided_chunks_do_not_straddle():

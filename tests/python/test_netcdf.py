@@ -1,5 +1,6 @@
 """netCDF4 and xarray."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -121,8 +122,60 @@ def test_xarray_opens_a_compressed_file_and_saves_it_again(dataset, path, engine
         assert file["packed"].dtype == "i2"
 
 
-def test_xarray_bounds_leave_coordinates_exact(dataset, path):
+def run_fresh(script, *arguments):
+    variables = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    subprocess.run([sys.executable, "-c", script, *arguments], env=variables, check=True)
+
+
+@pytest.mark.parametrize("imports", ["hcompress, xarray", "xarray, hcompress"])
+def test_xarray_saves_what_it_opened_and_rounds_nothing(dataset, path, imports):
     hcompress.filter_xarray(dataset, abs_error=0.5).to_netcdf(path, engine="h5netcdf")
+    script = f"""
+import itertools, sys, {imports}
+for reader, writer in itertools.product(["netcdf4", "h5netcdf"], repeat=2):
+    with xarray.open_dataset(sys.argv[1], engine=reader) as opened:
+        opened["t"].values += 0.123
+        opened.to_netcdf(f"{{sys.argv[1]}}.{{reader}}.{{writer}}", engine=writer)
+        opened.isel(time=0, y=0, n=slice(0)).to_netcdf(f"{{sys.argv[1]}}.part", engine=writer)
+"""
+    run_fresh(script, path)
+    expected = xr.load_dataset(path)
+    expected["t"].values += 0.123
+    for reader, writer in itertools.product(["netcdf4", "h5netcdf"], repeat=2):
+        xr.testing.assert_identical(xr.load_dataset(f"{path}.{reader}.{writer}", engine="netcdf4"), expected)
+        if reader == "h5netcdf":
+            assert stored_options(f"{path}.{reader}.{writer}", "t") == stored_options(path, "lat")
+
+
+@pytest.mark.parametrize("writer", ["netcdf4", "h5netcdf"])
+def test_compression_that_a_program_asks_for_replaces_the_filter(dataset, path, writer):
+    hcompress.filter_xarray(dataset).to_netcdf(path, engine=writer)
+    assert stored_options(path, "t")["priority"] == "balanced"
+    with xr.open_dataset(path, engine="h5netcdf") as opened:
+        opened["t"].encoding.update(zlib=True, complevel=2)
+        opened.to_netcdf(path.with_name("b.nc"), engine=writer)
+    xr.testing.assert_identical(xr.load_dataset(path.with_name("b.nc")), dataset)
+    with h5py.File(path.with_name("b.nc")) as file:
+        assert (file["t"].compression, file["t"].compression_opts, hcompress.options_of(file["t"])) == ("gzip", 2, None)
+
+
+def test_h5py_makes_a_dataset_like_a_rounded_one_but_exact(path):
+    with h5py.File(path, "w") as file:
+        rounded = file.create_dataset("rounded", data=FIELD, **hcompress.Filter("fast", abs_error=0.5))
+        file.create_dataset_like("like", rounded)[...] = FIELD
+    assert stored_options(path, "like")["priority"] == "fast"
+    with h5py.File(path) as file:
+        np.testing.assert_array_equal(file["like"], FIELD)
+
+
+def test_xarray_gets_chunks_of_whole_frames():
+    frames = xr.DataArray(np.zeros((60, 256, 256), "f4"), dims=AXES)
+    assert hcompress.filter_xarray(frames).encoding["chunksizes"] == (1, 256, 256)
+
+
+@pytest.mark.parametrize("engine", ["netcdf4", "h5netcdf"])
+def test_xarray_bounds_leave_coordinates_exact(dataset, path, engine):
+    hcompress.filter_xarray(dataset, abs_error=0.5).to_netcdf(path, engine=engine)
     read = xr.load_dataset(path)
     xr.testing.assert_identical(read.drop_vars("t"), dataset.drop_vars("t"))
     xr.testing.assert_equal(read["t"].isnull(), dataset["t"].isnull())

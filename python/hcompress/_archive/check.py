@@ -110,7 +110,7 @@ def _dataset_jobs(
         try:
             if threaded or hcompress.FILTER_ID in numbers:
                 skipped, stored = dataset.id.read_direct_chunk(box.start)
-                if is_pending_marker(stored):
+                if not skipped and is_pending_marker(stored):
                     findings.staged_chunks += 1
                     findings.problems += [
                         _problem(dataset, box, fault) for fault in staged.faults_of(dataset, box.start)

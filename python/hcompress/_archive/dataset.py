@@ -243,7 +243,8 @@ class Dataset:
         if not self.has_values or all(item.number != hcompress.FILTER_ID for item in self.filters):
             return 0
         addresses = array.array("Q")
-        self.id.chunk_iter(lambda chunk: addresses.append(chunk.byte_offset))
+        # A chunk that skipped the filter holds raw values, which may look like anything.
+        self.id.chunk_iter(lambda chunk: None if chunk.filter_mask else addresses.append(chunk.byte_offset))
         # Only some versions of HDF5 count the user block in a chunk's address.
         bases = {0, self._file.get_create_plist().get_userblock()}
         descriptor = self._file.get_vfd_handle()

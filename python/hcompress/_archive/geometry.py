@@ -7,9 +7,6 @@ from typing import NamedTuple
 
 Shape = tuple[int, ...]
 
-# An axis this short gains little from a cut, and the predictors lose their neighbours.
-_SHORT_AXIS = 64
-
 
 class Box(NamedTuple):
     start: Shape
@@ -59,30 +56,22 @@ def grown(cell: Shape, shape: Shape, most: int) -> Shape:
     return tuple(result)
 
 
-def balanced(shape: Shape, most: int, unit: Shape | None = None) -> Shape:
-    """A chunk of whole units and at most `most` elements, in nearly equal parts of the shape.
+def consecutive(shape: Shape, most: int, unit: Shape | None = None) -> Shape:
+    """A chunk of whole units in a run and at most `most` elements, in nearly equal parts of the shape.
 
-    One index of the first axis (a map at one time) and a line along it (a time series at one place) touch about the
-    same number of chunks, so neither has to read the whole dataset.
+    Reading in the order of the elements, by rows or by frames, then needs one chunk at a time and decodes none twice.
     """
     unit = unit or (1,) * len(shape)
-    units = list(map(ceiling, shape, unit))
-    sides = units.copy()
-    while math.prod(sides) * math.prod(unit) > most and max(sides) > 1:
-        pieces = list(map(ceiling, units, sides))
-        others = [axis for axis in range(1, len(shape)) if sides[axis] > 1]
-        longest = max(others, key=lambda axis: sides[axis] * unit[axis], default=0)
-        first = pieces[0] <= math.prod(pieces[1:]) or sides[longest] * unit[longest] < 2 * _SHORT_AXIS
-        axis = 0 if first and sides[0] > 1 else longest
-        # In small steps, so that the chunk ends near the limit.
-        sides[axis] = min(sides[axis] - 1, ceiling(units[axis], pieces[axis] + 1 + pieces[axis] // 16))
-        sides[axis] = ceiling(units[axis], ceiling(units[axis], sides[axis]))
-    return tuple(min(side * step, length) for side, step, length in zip(sides, unit, shape, strict=True))
+    sides = []
+    for length, step, longest in zip(shape, unit, grown(unit, shape, most), strict=True):
+        parts = ceiling(length, longest)
+        sides.append(min(length, step * ceiling(ceiling(length, step), parts)))
+    return tuple(sides)
 
 
 def divided(chunk: Shape, shape: Shape, most: int) -> Shape:
     """A smaller chunk, of which none straddles two of the present ones."""
-    wanted = balanced(tuple(map(min, chunk, shape)), most)
+    wanted = consecutive(tuple(map(min, chunk, shape)), most)
     return tuple(
         side if old >= length else _divisor_near(old, side)
         for old, side, length in zip(chunk, wanted, shape, strict=True)

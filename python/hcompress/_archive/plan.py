@@ -13,16 +13,15 @@ from h5py import h5d, h5z
 import hcompress
 from hcompress._archive import hdf5
 from hcompress._archive.accuracy import MOST_FILL_VALUES, Bound, coordinates_of, float_type
+from hcompress._archive.chunking import allowed_chunk, chunk_for
 from hcompress._archive.coding import GZIP_LEVEL
 from hcompress._archive.dataset import Dataset
-from hcompress._archive.geometry import Shape, balanced, ceiling, divided
+from hcompress._archive.geometry import Shape, ceiling
 from hcompress._archive.survey import Node, Survey
 from hcompress._archive.workers import naming
 
 PRIORITIES = ("fast", "balanced", "archive")
 _MOST_CHUNK_BYTES = 2**32 - 2**20
-# A writer's chunks are kept from this share of the wanted size up to this multiple.
-_SMALLEST_SHARE, _LARGEST_MULTIPLE = 1 / 16, 4
 
 Value = TypeVar("Value")
 
@@ -31,7 +30,7 @@ Value = TypeVar("Value")
 class Settings:
     gzip: bool = False
     priority: str = "balanced"
-    chunk_size: int = 1 << 20
+    chunk_size: int | None = None  # given, it also applies to chunks that exist
     keep_chunks: bool = False
     min_size: int = 8 << 10
     always: bool = False  # also where that saves nothing
@@ -70,26 +69,6 @@ def _ruled(rules: Sequence[tuple[str, Value]], paths: Sequence[str]) -> Value | 
     return next((value for pattern, value in reversed(rules) if any(matches(pattern, path) for path in paths)), None)
 
 
-def _chunk_for(dataset: Dataset, settings: Settings) -> Shape:
-    shape, most = dataset.whole.shape, max(1, settings.chunk_size // dataset.element.size)
-    if dataset.chunk is None:
-        return balanced(shape, most)
-    own, least = _allowed_chunk(dataset), _SMALLEST_SHARE * most
-    # Other chunks would have to store the gaps of a sparse dataset.
-    if settings.keep_chunks or dataset.is_sparse or not dataset.has_values:
-        return own
-    # A dataset that may still grow must not get chunks as small as it is now.
-    if math.prod(own) > _LARGEST_MULTIPLE * most:
-        return divided(dataset.chunk, shape if dataset.whole.size > least else own, most)
-    return tuple(map(max, own, balanced(shape, most, own))) if math.prod(own) < least else own
-
-
-def _allowed_chunk(dataset: Dataset) -> Shape:
-    """Its own, but for sides beyond the largest extent, which only early versions of HDF5 accepted."""
-    limits = dataset.space.get_simple_extent_dims(True)
-    return tuple(min(side, limit or side) for side, limit in zip(dataset.chunk or (), limits, strict=True))
-
-
 def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) -> str | None:
     if dataset.is_elsewhere:
         return "its values are in other datasets or files"
@@ -109,8 +88,6 @@ def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) ->
         return "a later hcompress wrote it, perhaps with an error bound"
     if dataset.bound:
         return "it was rounded before, and keeps that bound"
-    if dataset.chunk_bytes > _MOST_CHUNK_BYTES and (settings.keep_chunks or dataset.is_sparse):
-        return "its chunks are too large"
     return None
 
 
@@ -126,7 +103,9 @@ def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings:
     reason = _why_it_stays(dataset, paths, settings)
     if reason and not (required and dataset.element.is_plain):
         return Plan(reason=reason, required=required)
-    chunk = _chunk_for(dataset, settings)
+    chunk = chunk_for(dataset, paths, settings.chunk_size, keep=settings.keep_chunks)
+    if math.prod(chunk) * dataset.element.size > _MOST_CHUNK_BYTES and not required:
+        return Plan(reason="its chunks are too large")
     abs_error, bits = _ruled(settings.abs_errors, paths), _ruled(settings.significant_bits, paths)
     if abs_error is None and bits is None:
         return Plan(chunk, required=required)
@@ -165,14 +144,15 @@ def properties_for(dataset: Dataset, plan: Plan, settings: Settings) -> Any:
     properties = dataset.properties.copy()
     properties.set_obj_track_times(False)
     if plan.chunk or dataset.chunk:
-        properties.set_chunk(plan.chunk or _allowed_chunk(dataset))  # which also resets the kind of index
+        properties.set_chunk(plan.chunk or allowed_chunk(dataset))  # which also resets the kind of index
     if not (plan.chunk or plan.required):
         return properties
     properties.set_alloc_time(h5d.ALLOC_TIME_INCR)
     hdf5.call("H5Premove_filter", properties, h5z.FILTER_ALL)
     if not settings.gzip:
         options = hcompress.Filter(settings.priority, **(plan.bound.options() if plan.bound else {})).filter_options
-        properties.set_filter(hcompress.FILTER_ID, h5z.FLAG_MANDATORY, options)
+        # HDF5 loads no plugin in order to write. A program that has not loaded ours may then store chunks raw.
+        properties.set_filter(hcompress.FILTER_ID, h5z.FLAG_OPTIONAL, options)
         return properties
     if plan.chunk:
         properties.set_shuffle()

@@ -89,7 +89,9 @@ class _Rebuilder:
         self._datatypes: dict[int, Any] = {}
         self._made = {0}
         self._postponed: list[Node] = []
-        self.references = Translator(source, file, self._datatypes)
+        self._waiting_room: Any = None  # a group without a link, for objects that are needed before their own link
+        self._waiting: set[int] = set()
+        self.references = Translator(source, self._place_of)
 
     def make_objects(self) -> None:
         """Links are made in their order, which NetCDF takes for that of its variables."""
@@ -110,6 +112,22 @@ class _Rebuilder:
         for node in self._postponed:
             with naming(node.name):
                 self._annotate(node)
+        if self._waiting_room:
+            self._waiting_room.close()
+
+    def _place_of(self, number: int) -> tuple[Any, bytes]:
+        """A fill value cannot wait for the object that it refers to, which is then made ahead of its turn."""
+        node = self._source.nodes[number]
+        if node.kind == DATATYPE:
+            return self._datatypes[number], b"."
+        if number in self._made:
+            return self._file, node.path
+        self._waiting_room = self._waiting_room or h5g.create(self._file, None)
+        name = b"%d" % number
+        if number not in self._waiting:
+            self._waiting.add(number)
+            self._make_object(node, self._waiting_room, name, None)
+        return self._waiting_room, name
 
     def _open(self, node: Node) -> Any:
         return self._datatypes[node.number] if node.kind == DATATYPE else h5o.open(self._file, node.path)
@@ -130,13 +148,19 @@ class _Rebuilder:
         elif (node := self._source.nodes[link.target]).kind == DATATYPE or node.number in self._made:
             h5o.link(self._open(node), group, link.name, lcpl=properties)
         else:
-            if node.kind == GROUP:
-                settings = _with_group_settings(h5p.create(h5p.GROUP_CREATE), self._source.open(node))
-                h5g.create(group, link.name, lcpl=properties, gcpl=settings)
+            if node.number in self._waiting:
+                h5o.link(h5o.open(*self._place_of(node.number)), group, link.name, lcpl=properties)
             else:
-                self._make_dataset(node, group, link.name, properties)
+                self._make_object(node, group, link.name, properties)
             self._made.add(node.number)
             self._annotate_if_possible(node)
+
+    def _make_object(self, node: Node, group: Any, name: bytes, link_properties: Any) -> None:
+        if node.kind == GROUP:
+            settings = _with_group_settings(h5p.create(h5p.GROUP_CREATE), self._source.open(node))
+            h5g.create(group, name, lcpl=link_properties, gcpl=settings)
+        else:
+            self._make_dataset(node, group, name, link_properties)
 
     def _make_dataset(self, node: Node, group: Any, name: bytes, link_properties: Any) -> None:
         dataset, plan = Dataset(self._source.file.id, node.path), self._plans[node.number]
@@ -146,6 +170,10 @@ class _Rebuilder:
             h5o.copy(self._source.file.id, node.path, group, name, options, link_properties)
         else:
             properties = properties_for(dataset, plan, self._settings)
+            if dataset.element.has_references and properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
+                with dataset.fill_value() as fill:
+                    self.references.translate(dataset.element, fill)
+                    hdf5.call("H5Pset_fill_value", properties, dataset.type, fill)
             h5d.create(group, name, self._type_for(dataset.type), dataset.space, properties, link_properties)
 
     def _annotate_if_possible(self, node: Node) -> None:

@@ -1,5 +1,6 @@
 """References hold addresses, so each must be made anew for another file."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,13 +72,12 @@ class Cleared:
 
 
 class Translator:
-    """Redirects references from the surveyed file to a copy that has all its objects already."""
+    """Redirects references from the surveyed file to a copy. `place_of` gives an object's location and name there."""
 
-    def __init__(self, source: Survey, copy: Any, datatypes: dict[int, Any]) -> None:
+    def __init__(self, source: Survey, place_of: Callable[[int], tuple[Any, bytes]]) -> None:
         self.cleared = Cleared()
         self._source = source
-        self._copy = copy
-        self._datatypes = datatypes
+        self._place_of = place_of
         self._addresses: dict[int, bytes] = {}
 
     def translate(self, element: Element, values: Bytes) -> None:
@@ -99,8 +99,7 @@ class Translator:
             self.cleared.count += 1
             self.cleared.could_be_followed |= target is not None
             return
-        path = self._source.nodes[target.number].path
-        place = (self._copy, path) if path else (self._datatypes[target.number], b".")
+        place = self._place_of(target.number)
         if kind is Kind.OBJECT_REFERENCE:
             if target.number not in self._addresses:
                 self._addresses[target.number] = h5o.get_info(*place).addr.to_bytes(reference.size, "little")

@@ -47,8 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("datasets").add_argument
     add("--exclude", action="append", default=[], metavar="PATTERN", help="leave these datasets or groups as they are")
     add("--min-size", type=option_type(parse_size), metavar="SIZE", help="and smaller ones too (default: 8KiB)")
-    add("--chunk-size", type=option_type(_chunk_size), metavar="SIZE", help="of new chunks (default: 1MiB)")
-    add("--keep-chunks", action="store_true", help="also those that are very small or very large")
+    add("--chunk-size", type=option_type(_chunk_size), metavar="SIZE", help="also reshape chunks that are far from it")
+    add("--keep-chunks", action="store_true", help="keep every chunk shape that exists")
     add = parser.add_argument_group(
         "lossy compression",
         "Of floats, never of coordinates. Repeat an option for each pattern; the last match counts.",

@@ -5,8 +5,6 @@ import ctypes
 import os
 from pathlib import Path
 
-import h5py
-
 from hcompress._library import PLUGIN_PATH
 from hcompress._plugin_path import plugin_path, selected_connector
 from hcompress._quantities import thread_count
@@ -53,8 +51,7 @@ def _load_connector() -> None:
 def checked(arguments: argparse.Namespace) -> dict[str, str]:
     """The variables to set. They are set in this process too, where the library tries them."""
     given = {name: value for name in _OPTIONS if (value := getattr(arguments, name)) is not None}
-    searched = (os.fsdecode(h5py.h5pl.get(index)) for index in range(h5py.h5pl.size()))
-    wanted = {"HDF5_PLUGIN_PATH": plugin_path(searched)}
+    wanted = {"HDF5_PLUGIN_PATH": plugin_path()}
     if arguments.filter_only:
         if unused := sorted(given.keys() - {"threads", "log"}):
             raise ValueError(f"--{unused[0]} is for the connector, which --filter-only leaves out")
