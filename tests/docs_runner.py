@@ -8,6 +8,7 @@ names. Comments on the lines before a block change what happens to it:
     <!-- setup: COMMAND -->     this shell command runs first
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -18,12 +19,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-import hcompress
-
 BLOCK = re.compile(
     r"^(?P<markers>(?: *<!--.*-->\n\n?)*) *```(?P<language>\S*)\n(?P<code>(?s:.*?))^ *```$", re.MULTILINE
 )
 SHELLS = ("sh", "bash", "shell")
+# From before `import hcompress`, which would give the shell blocks a plugin path that their reader does not have.
+SHELL_VARIABLES = dict(os.environ)
 
 
 @dataclass
@@ -43,7 +44,8 @@ def blocks_of(page):
 
 
 def shell(code, *options):
-    subprocess.run(["bash", "-e", "-o", "pipefail", *options, "-c", code], stdin=subprocess.DEVNULL, check=True)
+    command = ["bash", "-e", "-o", "pipefail", *options, "-c", code]
+    subprocess.run(command, env=SHELL_VARIABLES, stdin=subprocess.DEVNULL, check=True)
 
 
 def run(block, names):
@@ -65,6 +67,8 @@ def run(block, names):
 
 
 if __name__ == "__main__":
+    import hcompress
+
     names = {"h5py": h5py, "np": np, "hcompress": hcompress, "array": np.arange(1e5).reshape(100, -1)}
     for block in blocks_of(Path(sys.argv[1])):
         run(block, names)

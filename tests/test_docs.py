@@ -52,13 +52,22 @@ def readers_directory(tmp_path):
     return tmp_path
 
 
+def with_real_programs():
+    """The variables of someone who has installed hcompress beside NCO, CDO, pandas and dask, and set nothing."""
+    prefix = os.environ.get("HCOMPRESS_PROGRAMS")
+    if not prefix:
+        pytest.skip("`./run test` installs the programs and sets HCOMPRESS_PROGRAMS")
+    variables = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    return variables | {"PATH": f"{prefix}/bin:{os.environ['PATH']}", "CONDA_PREFIX": prefix}
+
+
 def run_page(page, directory):
     variables = dict.fromkeys(("HOME", "TMPDIR", "SCRATCH"), str(directory))
     variables["HCOMPRESS_CONFIG"] = str(directory / "tiers.yaml")
     return subprocess.run(
         [sys.executable, docs_runner.__file__, page],
         cwd=directory,
-        env=os.environ | variables,
+        env=(with_real_programs() if page.name == "tools.md" else os.environ) | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
