@@ -27,13 +27,13 @@ def ncks(file, variable):
     return f"ncks -O -h -C -v {variable} -b extracted.bin {file} extracted.nc"
 
 
-def pandas_table(rows):
-    program = f"python $SOURCES/station_table.py {rows}"
+def pandas_table(rows, gauges, *later):
+    program = f"python $SOURCES/station_table.py {rows} {gauges}"
     return Life(
         "stations.h5",
         "/readings/table",
         write=f"{program} write",
-        later=stages(program, "append", "overwrite", "query"),
+        later=stages(program, *later),
         elsewhere=(h5dump("stations.h5", "/readings/table"),),
     )
 
@@ -95,9 +95,9 @@ LIVES = {
         later=stages("python $SOURCES/ocean_records.py", "append", "overwrite", "read"),
         elsewhere=(ncks("ocean.nc", "temperature"), "nccopy ocean.nc copy.nc"),
     ),
-    "pandas": pandas_table(40_000),
-    # PyTables keeps the first 262,144 rows or so in the last row of an index, and only then fills its arrays.
-    "pandas_long": pandas_table(300_000),
+    "pandas": pandas_table(40_000, 8, "query", "append", "overwrite", "query"),
+    # Only a long table fills the sorted arrays of its index.
+    "pandas_long": pandas_table(300_000, 1, "append", "query"),
     "xarray_dask": Life(
         "analysis.nc",
         "/tas",

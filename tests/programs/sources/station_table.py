@@ -1,4 +1,4 @@
-"""python station_table.py ROWS STAGE: an indexed table and a fixed frame, through pandas and PyTables."""
+"""python station_table.py ROWS GAUGES STAGE: an indexed table and a fixed frame, through pandas and PyTables."""
 
 import sys
 
@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 PATH = "stations.h5"
-ROWS = int(sys.argv[1])
-QUERIES = ("station == 7", "station >= 490", f"index >= {ROWS - 50} & index < {ROWS + 50}", "index == 9000")
+ROWS, GAUGES = map(int, sys.argv[1:3])
+QUERIES = ("station == 7", "station == 3000", f"index >= {ROWS - 50} & index < {ROWS + 50}", "index == 9000")
 
 
 def readings(first, count):
-    random = np.random.default_rng(first)
-    columns = {"station": random.integers(0, 500, count), "rain": random.poisson(3, count) / 2}
-    return pd.DataFrame(columns, index=np.arange(first, first + count))
+    """A station's rows are together, so that its index points to few of the table's chunks."""
+    rows = np.arange(first, first + count)
+    rain = np.random.default_rng(first).poisson(3, (count, GAUGES)) / 2
+    return pd.DataFrame(rain, index=rows).add_prefix("gauge").assign(station=rows // 10)
 
 
 def calibration(seed):
@@ -50,4 +51,4 @@ def query():
 
 
 if __name__ == "__main__":
-    {"write": write, "append": append, "overwrite": overwrite, "query": query}[sys.argv[2]]()
+    {"write": write, "append": append, "overwrite": overwrite, "query": query}[sys.argv[3]]()
