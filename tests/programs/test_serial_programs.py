@@ -7,8 +7,9 @@ from program_runner import CONNECTOR, FILTER, PLAIN, run_hcompress
 
 # An MPI library can bring UCX, which on loading takes SIGHUP and spends half a second on patching libc.
 READ_THEN_HANG_UP = """
-import pathlib, signal, netCDF4
+import pathlib, signal
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
+import netCDF4
 netCDF4.Dataset("small.nc")["tas"][0]
 print("MPI is loaded:", "/libmpi." in pathlib.Path("/proc/self/maps").read_text(), flush=True)
 signal.raise_signal(signal.SIGHUP)
