@@ -25,6 +25,16 @@ include(cmake/dependencies.cmake)
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
 find_package(Threads REQUIRED)
 
+# A process keeps the first libstdc++ that it loads, and two would corrupt each other. So what the oldest one lacks
+# comes from the compiler's archive.
+set(HCOMPRESS_OLDEST_RUNTIME "" CACHE FILEPATH "The oldest libstdc++.so.6 that the libraries must load beside")
+add_library(hcompress_runtime INTERFACE)
+if(HCOMPRESS_OLDEST_RUNTIME)
+  # As a flag, which keeps its directory out of the search path.
+  target_link_libraries(hcompress_runtime INTERFACE
+    "-Xlinker \"${HCOMPRESS_OLDEST_RUNTIME}\"" -static-libstdc++ -Wl,--exclude-libs,libstdc++.a)
+endif()
+
 # Every layer that knows nothing of HDF5 adds its sources to this one library.
 add_library(hcompress SHARED)
 target_include_directories(hcompress PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
@@ -52,6 +62,12 @@ include(cmake/package.cmake)
 
 foreach(layer config codecs tiers engine filter vol)
   add_subdirectory(${layer})
+endforeach()
+
+foreach(library hcompress hcompress_filter hcompress_connector)
+  if(TARGET ${library})
+    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:hcompress_runtime>)
+  endif()
 endforeach()
 
 # The rest is not installed.

@@ -1,4 +1,4 @@
-# The oldest C++ runtime that the wheel must run on, to link against. `./run wheel` installs it beside the main one.
+# The oldest C++ runtime that the libraries must load beside, to link against. `./run` installs it beside the main one.
 name: hcompress-wheel
 channels:
   - conda-forge

@@ -34,14 +34,11 @@ def only(paths: Iterator[Path]) -> Path:
 
 
 def build(old_runtime: Path, scratch: Path) -> Path:
-    # The machine's own libstdc++ serves, since two in one process share some symbols and corrupt each other. What
-    # an old one lacks comes from the compiler's archive.
-    runtime = f'"{old_runtime}" -static-libstdc++ -Wl,--exclude-libs,libstdc++.a'
     settings = {
         "build-dir": CHECKOUT / "build-wheel",
         # A bundled MPI would never be the program's.
         "cmake.define.HCOMPRESS_MPI": "OFF",
-        "cmake.define.CMAKE_CXX_STANDARD_LIBRARIES": runtime,
+        "cmake.define.HCOMPRESS_OLDEST_RUNTIME": old_runtime,
     }
     options = [f"--config-settings={key}={value}" for key, value in settings.items()]
     module("pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", *options, "-w", scratch / "plain", CHECKOUT)
