@@ -62,4 +62,7 @@ inline constexpr size_t kLargestCodecInput = size_t{1} << 30;
 
 const Codec& codec_of(CodecId id);
 
+// Blosc calls getenv as it compresses, which may crash unless the program is waiting for us and so cannot call setenv.
+constexpr bool reads_environment(CodecId codec) { return codec == CodecId::blosc; }
+
 }  // namespace hcompress::codecs

@@ -1,7 +1,7 @@
 find_package(yaml-cpp REQUIRED)
 
 target_sources(hcompress PRIVATE
-  config.cpp default_tiers.cpp log.cpp paths.cpp requirements.cpp schema.cpp units.cpp words.cpp)
+  config.cpp default_tiers.cpp environment.cpp log.cpp paths.cpp requirements.cpp schema.cpp units.cpp words.cpp)
 # The target gained its namespace in yaml-cpp 0.8.
 if(TARGET yaml-cpp::yaml-cpp)
   target_link_libraries(hcompress PRIVATE yaml-cpp::yaml-cpp)

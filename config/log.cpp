@@ -7,27 +7,25 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
+
+#include "config/environment.h"
 
 namespace hcompress::config {
 namespace {
 
 constexpr std::array kLevelNames{"off", "warning", "info", "debug"};
 
-// The variable is read each time, so that a program can turn the log on after loading us.
-const char* setting() {
-  const char* value = std::getenv("HCOMPRESS_LOG");
-  return value == nullptr ? "" : value;
-}
+const char* setting() { return environment().log.c_str(); }
 
 LogLevel wanted_level() {
   const char* value = setting();
+  if (*value == '\0') return LogLevel::off;
   const size_t length = std::strcspn(value, ":");
   const auto is = [&](const char* name) {
     return length == std::strlen(name) && strncasecmp(value, name, length) == 0;
   };
-  if (*value == '\0' || is("0") || is("off") || is("no") || is("false") || is("none")) return LogLevel::off;
+  if (is("0") || is("off") || is("no") || is("false") || is("none")) return LogLevel::off;
   if (is("warning") || is("warn") || is("error")) return LogLevel::warning;
   return is("debug") ? LogLevel::debug : LogLevel::info;
 }

@@ -27,6 +27,11 @@ size_t Backlog::size() const {
   return items_.size();
 }
 
+uint64_t Backlog::owed_bytes() const {
+  const Lock lock(fork_safe_mutex());
+  return owed_bytes_;
+}
+
 bool Backlog::contains(const ChunkKey& key) const {
   const Lock lock(fork_safe_mutex());
   return items_.contains(key);
@@ -139,7 +144,7 @@ void Backlog::mark() {
   unmarked_.clear();
 }
 
-void Backlog::acknowledge() {
+void Backlog::acknowledge(uint64_t owed_by_all) {
   sync();
   try {
     if (!has_unrecorded_) ledger_->acknowledge();
@@ -148,7 +153,7 @@ void Backlog::acknowledge() {
     has_unrecorded_ = true;
   }
   // Reserving takes no room on the disk, so this is the program's only chance to hear that there is none.
-  if (has_unrecorded_ || (owed_bytes_ > 0 && owed_bytes_ > room_at_destination())) finish();
+  if (has_unrecorded_ || (owed_bytes_ > 0 && owed_by_all > room_at_destination())) finish();
   has_unrecorded_ = false;
   ledger_->release(chunks_of(superseded_));
   superseded_.clear();

@@ -34,6 +34,7 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   void watch(const Staged& chunk) { caretaker_->watch(chunk); }
 
   size_t size() const;
+  uint64_t owed_bytes() const;
   bool contains(const ChunkKey& key) const;
   bool has_chunks_of(const tiers::DatasetToken& dataset) const;
   // Null if it is not here. Any thread may call the result, which gives a stored chunk: with `exact`, the file's.
@@ -54,7 +55,8 @@ class Backlog : public std::enable_shared_from_this<Backlog> {
   // The steps of a commit, while paused. Without `may_fill`, unsafe chunks are recorded too, and not filled at once.
   void record(bool may_fill);
   void mark();
-  void acknowledge();
+  // `owed_by_all` counts what every process of the file still has to write.
+  void acknowledge(uint64_t owed_by_all);
   void sync();
   void hold_open() { ledger_->hold_open(); }
 

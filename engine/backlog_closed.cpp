@@ -15,9 +15,9 @@ void Backlog::close(bool fills) noexcept {
     fills_when_closed_ = fills;
     const bool is_empty = items_.empty();
     lock.unlock();
-    // The lock keeps programs without the connector from writing to the file meanwhile.
-    // Where it is busy, a forked child has HDF5's descriptor.
-    if (fills && !is_empty) file_->try_lock(tiers::Lock::shared);
+    // HDF5's own lock becomes one that lets programs without the connector read the file meanwhile, but not write.
+    if (!is_empty) file_->try_lock(tiers::Lock::shared);
+    if (!fills) file_->unlock();
     if (is_empty || !(fills || caretaker_->has_replicas_to_make()) || !ClosedFiles::add(shared_from_this())) {
       return conclude();
     }
@@ -51,7 +51,7 @@ void Backlog::hand_over() noexcept {
   if (std::exchange(is_concluded_, true)) return;
   pause();
   caretaker_->stop();
-  file_->unlock();
+  file_->close();
   ledger_->hand_over();
   Lock lock(fork_safe_mutex());
   auto dropped = std::tuple(std::exchange(items_, {}), std::exchange(queue_, {}), std::exchange(filled_, {}),

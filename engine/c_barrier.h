@@ -6,6 +6,7 @@
 
 #include "codecs/bytes.h"
 #include "codecs/layout.h"
+#include "config/environment.h"
 #include "engine/hcompress.h"
 #include "engine/options.h"
 
@@ -21,6 +22,7 @@ int report_exception() noexcept;
 template <typename Work>
 int c_barrier(const Work& work) noexcept {
   try {
+    config::read_environment();
     work();
     return 0;
   } catch (...) {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "config/log.h"
+#include "engine/threads.h"
 
 namespace hcompress::engine {
 namespace {
@@ -48,7 +49,7 @@ Caretaker::Caretaker(std::shared_ptr<Stager> stager, std::shared_ptr<Ledger> led
 void Caretaker::watch(const Staged& chunk) {
   note_activity();
   const bool may_shrink = chunk.may_shrink();
-  if (process_ != getpid() || (stager_->config().tiers.size() < 2 && !may_shrink)) return;
+  if (process_ != this_process() || (stager_->config().tiers.size() < 2 && !may_shrink)) return;
   const Watched watched = chunk.state();
   const Redundancy& redundancy = chunk.state()->redundancy;
   if (redundancy.wanted > 1) {
@@ -71,7 +72,7 @@ void Caretaker::watch(const Staged& chunk) {
 }
 
 void Caretaker::mend_later(const Watched& chunk) {
-  if (process_ != getpid()) return;
+  if (process_ != this_process()) return;
   {
     const std::scoped_lock lock(mutex_);
     to_mend_.push_back(chunk);

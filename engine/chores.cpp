@@ -20,6 +20,11 @@ Chores& Chores::filling() { return process_wide<ChoresOn<2>>(); }
 
 Chores& Chores::tending() { return process_wide<ChoresOn<1>>(); }
 
+Chores& Chores::answering() {
+  struct Answering : ChoresOn<1> {};
+  return process_wide<Answering>();
+}
+
 void Chores::post(const void* key, Step step) {
   const std::scoped_lock lock(mutex_);
   if (const auto known = std::ranges::find(chores_, key, &Chore::key); known != chores_.end()) {

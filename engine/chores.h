@@ -20,6 +20,8 @@ class Chores {
   // Two threads, so that reading a tier overlaps writing the destination.
   static Chores& filling();
   static Chores& tending();
+  // For what another process is waiting for.
+  static Chores& answering();
 
   explicit Chores(size_t most_threads) : most_threads_(most_threads) {}
 

@@ -5,6 +5,7 @@
 
 #include "engine/backlog.h"
 #include "engine/per_process.h"
+#include "engine/threads.h"
 
 namespace hcompress::engine {
 namespace {
@@ -15,7 +16,8 @@ constexpr size_t kMostClosedFiles = 32;
 struct Registry {
   std::mutex mutex;
   std::vector<std::shared_ptr<Backlog>> backlogs;
-  bool is_exiting = false;
+  // A forked child usually ends with _exit, as multiprocessing's do, which waits for nothing.
+  bool may_end_at_once = is_forked_child();
 };
 
 void conclude_down_to(size_t count, Registry& registry, std::unique_lock<std::mutex>& lock) {
@@ -30,7 +32,7 @@ void conclude_down_to(size_t count, Registry& registry, std::unique_lock<std::mu
 void conclude_all() {
   auto& registry = process_wide<Registry>();
   std::unique_lock lock(registry.mutex);
-  registry.is_exiting = true;
+  registry.may_end_at_once = true;
   conclude_down_to(0, registry, lock);
 }
 
@@ -41,7 +43,7 @@ bool ClosedFiles::add(std::shared_ptr<Backlog> backlog) {
   auto& registry = process_wide<Registry>();
   std::unique_lock lock(registry.mutex);
   conclude_down_to(kMostClosedFiles - 1, registry, lock);
-  if (!kWaitsAtExit || registry.is_exiting) return false;
+  if (!kWaitsAtExit || registry.may_end_at_once) return false;
   registry.backlogs.push_back(std::move(backlog));
   return true;
 }

@@ -10,7 +10,7 @@ class Backlog;
 
 class ClosedFiles {
  public:
-  // False once the process is exiting. Waits for the oldest if there are many.
+  // False in a forked child, and once the process is exiting. Waits for the oldest if there are many.
   static bool add(std::shared_ptr<Backlog> backlog);
   static void remove(const Backlog* backlog) noexcept;
   // Oldest first.

@@ -17,6 +17,14 @@ void decode(const codecs::ChunkReader& reader, MutableBytes out) {
   });
 }
 
+// HDF5 keeps a chunk's filter mask when it is overwritten by one of the same size, and a program that has not loaded
+// the filter stores chunks raw. So a stored chunk must never have the raw size, and this gives it a larger one.
+Options without_codec(Options options) {
+  options.codec = "none";
+  options.transform.clear();
+  return options;
+}
+
 }  // namespace
 
 void compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label,
@@ -32,6 +40,7 @@ void compress(ByteView chunk, const codecs::Layout& layout, const Options& optio
     codecs::Scratch stored;
     stored.buffer().append(writer.preamble());
     encode(slabs.front(), stored.buffer());
+    if (stored.bytes().size() == chunk.size()) return compress(chunk, layout, without_codec(options), label, room_for);
     std::ranges::copy(stored.bytes(), room_for(stored.bytes().size()));
     return;
   }
@@ -46,7 +55,9 @@ void compress(ByteView chunk, const codecs::Layout& layout, const Options& optio
     uint8_t* const place = packed.data() + used.fetch_add(piece.bytes().size());
     pieces[i] = {place, std::ranges::copy(piece.bytes(), place).out};
   });
-  uint8_t* stored = std::ranges::copy(writer.preamble(), room_for(writer.preamble().size() + used)).out;
+  const size_t size = writer.preamble().size() + used;
+  if (size == chunk.size()) return compress(chunk, layout, without_codec(options), label, room_for);
+  uint8_t* stored = std::ranges::copy(writer.preamble(), room_for(size)).out;
   for (const ByteView piece : pieces) stored = std::ranges::copy(piece, stored).out;
 }
 

@@ -9,7 +9,8 @@
 
 namespace hcompress::engine {
 
-// All spread a large chunk over the worker pool, and may be called from a worker.
+// The result never has the size of the chunk. All spread a large chunk over the worker pool, and may be called from a
+// worker.
 Buffer compress(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label = {});
 // Puts the result where room_for(its size) says, which may be over the chunk: nothing fails, and the chunk is not read,
 // after that call.

@@ -27,9 +27,9 @@ class Hierarchy {
   // One for each tier, then the destination; without prices. A tier that is failing, or is no faster than the
   // destination, has no free bytes.
   std::vector<Level> levels(tiers::Owner owner = tiers::kNobody);
+  double destination_bandwidth();
 
  private:
-  double destination_bandwidth();
   double probe_once();
 
   std::string destination_;

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <atomic>
 #include <memory>
 #include <utility>
+
+#include "engine/threads.h"
 
 namespace hcompress::engine {
 
@@ -22,13 +22,13 @@ class PerProcess {
 
   T* existing() const {
     Slot* slot = slot_.load();
-    return slot != nullptr && slot->owner == getpid() ? &slot->value : nullptr;
+    return slot != nullptr && slot->owner == this_process() ? &slot->value : nullptr;
   }
 
   template <typename... Arguments>
   T& get(const Arguments&... arguments) {
     Slot* seen = slot_.load();
-    if (seen != nullptr && seen->owner == getpid()) return seen->value;
+    if (seen != nullptr && seen->owner == this_process()) return seen->value;
     auto made = std::make_unique<Slot>(arguments...);
     return slot_.compare_exchange_strong(seen, made.get()) ? made.release()->value : seen->value;
   }
@@ -37,7 +37,7 @@ class PerProcess {
   struct Slot {
     template <typename... Arguments>
     explicit Slot(const Arguments&... arguments) : value(arguments...) {}
-    pid_t owner = getpid();
+    pid_t owner = this_process();
     T value;
   };
 

@@ -158,6 +158,7 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout,
 
 bool SlabPlan::considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const {
   if (candidate.transform == Transform::context && transform_ == Transform::context) return true;
+  if (!codec_ && codecs::reads_environment(candidate.coder.codec)) return false;
   if (!candidate.relative.empty() && !analysis.is_on_grid()) return false;
   // A pinned codec is asked to do the compressing, which `context` does by itself.
   if (codec_ && candidate.transform == Transform::context) return false;

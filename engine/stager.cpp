@@ -163,9 +163,12 @@ Stager::Stager(const config::Config& config, const std::string& file, int rank, 
   validate(config);
 }
 
-void Stager::publish_report() noexcept {
+void Stager::publish_report(const FileOutcome& outcome) noexcept {
   try {
-    if (shelves_.existing() != nullptr) report().publish(file_, rank_);
+    if (shelves_.existing() == nullptr && outcome.saved_bytes == 0) return;
+    StagingReport totals = report();
+    totals.outcome = outcome;
+    totals.publish(file_, rank_);
   } catch (const std::exception& error) {
     config::log_warning("no report for ", file_, ": ", error.what());
   }
@@ -175,6 +178,8 @@ Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options
   const TieredEncoder encoder(chunk, layout, options, Learner::shared(config_.learning), config_.learning.enabled);
   ChunkJob job(shelves(), encoder, chunk.size(), redundancy);
   std::vector<Replica> replicas = job.run();
+  // See compress().
+  if (replicas.front().size() == chunk.size()) return stage_as_filter(chunk, layout, options, redundancy);
   Staged::Recode recode;
   if (!std::ranges::all_of(replicas, &Replica::is_exact)) {
     recode = [layout, used = encoder.options(), codings = job.codings()](ByteView other) {
@@ -192,6 +197,15 @@ Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options
         [layout, later](ByteView stored) { return compress(decompress(stored), layout, later); });
   }
   return staged;
+}
+
+bool Stager::gains_by_adapting(const Options& options, double ratio) {
+  const Options asked = with_overridden_weights(options);
+  const Goal goal = asked.goal();
+  if (asked.priority == config::Priority::fast || !goal.relative || !asked.codec.empty()) return true;
+  // The filter prices a stored byte as if its bandwidth were that many times lower.
+  const double as_if = goal.bandwidth / std::max(ratio, 1.0);
+  return ratio > 0 && shelves().hierarchy().destination_bandwidth() <= as_if;
 }
 
 void Stager::compress_harder(const Staged& staged, bool may_overflow) {

@@ -35,6 +35,10 @@ class Stager {
   // The result reads back as a stored chunk, for engine::decompress or the native file. A tier that is full or failing
   // is passed over, so neither is an error: see Staged::overflow. A large chunk is spread over the worker pool.
   Staged stage(ByteView chunk, const codecs::Layout& layout, const Options& options, Redundancy redundancy = {});
+  // Whether to stage() rather than stage_as_filter(), for data whose last ratio was this (0: none yet). A file outlives
+  // its writing, so a priority other than `fast` adapts only to a destination that calls for at least the filter's
+  // effort.
+  bool gains_by_adapting(const Options& options, double ratio);
   // The result reads back as engine::compress gives it, whatever the tiers and the learned model.
   Staged stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options,
                          Redundancy redundancy = {});
@@ -47,7 +51,7 @@ class Stager {
   void spill(const Staged& staged);
 
   StagingReport report() { return shelves().report(); }
-  void publish_report() noexcept;
+  void publish_report(const FileOutcome& outcome) noexcept;
 
  private:
   const config::Config config_;

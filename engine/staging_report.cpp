@@ -1,16 +1,16 @@
 #include "engine/staging_report.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "config/environment.h"
 #include "config/log.h"
 
 namespace hcompress::engine {
 namespace {
 
-void append_line(const char* path, const std::string& line) {
+void append_line(const std::string& path, const std::string& line) {
   // Unbuffered, so that the line is one write and stays whole among other processes'.
   std::ofstream file;
   file.rdbuf()->pubsetbuf(nullptr, 0);
@@ -28,6 +28,9 @@ std::string StagingReport::to_json(const std::string& file, int rank) const {
                               {"raw_bytes", raw_bytes},
                               {"stored_bytes", stored_bytes},
                               {"saved_later_bytes", saved_later_bytes},
+                              {"file_bytes", outcome.file_bytes},
+                              {"file_saved_bytes", outcome.saved_bytes},
+                              {"file_is_new", outcome.is_new},
                               {"analysis_seconds", seconds.analysis},
                               {"placement_seconds", seconds.placement},
                               {"encoding_seconds", seconds.encoding},
@@ -45,10 +48,11 @@ std::string StagingReport::to_json(const std::string& file, int rank) const {
 }
 
 void StagingReport::publish(const std::string& file, int rank) const {
-  const char* path = std::getenv("HCOMPRESS_REPORT");
-  const bool to_file = path != nullptr && *path != '\0';
+  const std::string& path = config::environment().report;
+  const bool to_file = !path.empty();
   if (!to_file && !config::log_enabled(config::LogLevel::info)) return;
-  if (std::ranges::none_of(tiers, &TierUse::stored_bytes)) return;
+  // The first rank speaks for the whole file, even if it has staged nothing itself.
+  if (std::ranges::none_of(tiers, &TierUse::stored_bytes) && (rank != 0 || outcome.saved_bytes == 0)) return;
 
   const std::string line = to_json(file, rank);
   config::log_info("staged: ", line);

@@ -20,6 +20,13 @@ struct TierUse {
   uint64_t early_bytes = 0;                                // written while the rest of their slab was compressed
 };
 
+// The whole file, as it was closed.
+struct FileOutcome {
+  uint64_t file_bytes = 0;
+  int64_t saved_bytes = 0;  // by our filter since it was opened, on all ranks together
+  bool is_new = false;
+};
+
 // Totals; releasing does not lower them.
 struct StagingReport {
   uint64_t chunks = 0;
@@ -28,6 +35,7 @@ struct StagingReport {
   uint64_t saved_later_bytes = 0;  // by compressing harder on the way to the destination
   EngineSeconds seconds;
   std::vector<TierUse> tiers;  // the configured ones in order, then "destination" and "spill"
+  FileOutcome outcome{};
 
   // One line.
   std::string to_json(const std::string& file, int rank) const;

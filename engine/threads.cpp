@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
+#include <sstream>
 #include <system_error>
 #include <thread>
 
@@ -44,6 +46,18 @@ pid_t this_process() {
     return getpid();
   }();
   return process;
+}
+
+bool is_forked_child() {
+  constexpr unsigned long kForkedWithoutExec = 0x40;  // Linux's PF_FORKNOEXEC
+  std::ifstream file("/proc/self/stat");
+  const std::string status(std::istreambuf_iterator<char>(file), {});
+  // The flags are the seventh field after the program's name, which may have any character in it.
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 0; field < 6; ++field) fields >> skipped;
+  unsigned long flags = 0;
+  return fields >> flags && (flags & kForkedWithoutExec) != 0;
 }
 
 std::mutex& fork_safe_mutex() {

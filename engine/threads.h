@@ -16,5 +16,7 @@ std::mutex& fork_safe_mutex();
 
 // As getpid, without the system call.
 pid_t this_process();
+// Whether this process came from a fork without an exec, even one before we were loaded.
+bool is_forked_child();
 
 }  // namespace hcompress::engine

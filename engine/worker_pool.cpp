@@ -1,7 +1,6 @@
 #include "engine/worker_pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 
 #include <atomic>
 #include <charconv>
@@ -10,22 +9,16 @@
 #include <deque>
 #include <mutex>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "codecs/workspace.h"
+#include "config/environment.h"
 #include "engine/threads.h"
 
 namespace hcompress::engine {
 namespace {
 
 constexpr size_t kMostThreads = 1024;
-
-size_t usable_cores() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1U, std::thread::hardware_concurrency());
-}
 
 // Each holds a chunk while it waits.
 constexpr size_t kStandInsPerThread = 1;
@@ -178,9 +171,9 @@ class Loop {
 }  // namespace
 
 size_t thread_count() {
-  const char* const setting = std::getenv("HCOMPRESS_THREADS");
-  if (setting == nullptr || *setting == '\0') return usable_cores();
-  const std::string_view text = setting;
+  const config::Environment& environment = config::environment();
+  const std::string_view text = environment.threads;
+  if (text.empty()) return environment.cores;
   size_t count = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
   if (error != std::errc() || end != text.end() || count < 1 || count > kMostThreads) {

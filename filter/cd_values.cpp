@@ -82,61 +82,28 @@ std::vector<Field> joined(const std::vector<Field>& fields) {
   return runs;
 }
 
-}  // namespace
-
-std::vector<unsigned> pack_options(const engine::Options& options, uint8_t connector_flags) {
-  options.validate();
-  std::vector<unsigned> values{static_cast<unsigned>(options.priority) | kVersion << 16 |
-                               unsigned{connector_flags} << 24};
-  const auto add = [&values](unsigned flag, std::initializer_list<unsigned> words) {
-    values[0] |= flag << 8;
-    values.insert(values.end(), words);
-  };
-  if (!options.codec.empty() || !options.transform.empty()) {
-    add(kHasPins, {pin_of(options.pinned_codec()) | pin_of(options.pinned_transform()) << 8});
-  }
-  if (options.weights) {
-    // Scaled to fit a float; the largest becomes 1, so that packing them again changes nothing.
-    const auto [compress, decompress, ratio] = *options.weights;
-    const double largest = std::max({compress, decompress, ratio});
-    add(kHasWeights, {word_of(compress / largest), word_of(decompress / largest), word_of(ratio / largest)});
-  }
-  if (options.bandwidth) add(kHasBandwidth, {word_of(*options.bandwidth)});
-  const engine::Accuracy& accuracy = options.accuracy;
-  if (accuracy.abs_error) {
-    add(kHasAbsError, {});
-    append_double(values, *accuracy.abs_error);
-  }
-  if (accuracy.significant_bits) add(kHasSignificantBits, {static_cast<unsigned>(*accuracy.significant_bits)});
-  if (const size_t counts = accuracy.fill_values.size() | accuracy.dataset_fills.size() << 8; counts > 0) {
-    add(kHasFills, {static_cast<unsigned>(counts)});
-    for (const double fill : accuracy.fill_values) append_double(values, fill);
-    for (const double fill : accuracy.dataset_fills) append_double(values, fill);
-  }
-  return values;
-}
-
-std::vector<unsigned> pack_parameters(const Parameters& parameters) {
-  std::vector<unsigned> values = pack_options(parameters.options, parameters.connector_flags);
-  values[0] |= kHasLayout << 8;
-  const size_t room = (kMaxCdValues - values.size()) * sizeof(unsigned);
-  codecs::Layout layout{joined(parameters.layout.fields), parameters.layout.shape};
-  std::vector<uint8_t> bytes;
-  // The fields that do not fit become one run of bytes, which is still split into columns.
-  while (layout.fields.size() > room || (bytes = pack_layout(layout)).size() > room) {
-    if (layout.fields.size() == 1)
-      throw std::invalid_argument("the chunk's shape does not fit the filter's parameters");
+// The fields that do not fit become one run of bytes, which is still split into columns. The slowest axes go last.
+void simplify(codecs::Layout& layout) {
+  if (layout.fields.size() > 1) {
     const size_t size = layout.fields.back().size();
     layout.fields.pop_back();
     layout.fields.back() = codecs::field_of(codecs::Kind::bytes, size + layout.fields.back().size(), false, 1);
+  } else if (layout.shape.size() > 1) {
+    layout.shape[1] *= layout.shape[0];
+    layout.shape.erase(layout.shape.begin());
+  } else {
+    throw std::invalid_argument("the chunk's shape does not fit the filter's parameters");
   }
-  const size_t first = values.size();
-  values.resize(first + (bytes.size() + 3) / 4);
-  std::memcpy(&values[first], bytes.data(), bytes.size());
-  return values;
 }
 
-Parameters unpack_parameters(std::span<const unsigned> values) {
+// What NCO passes on from a file whose parameters end with their layout: its last field, after any bytes before that.
+bool is_end_of_layout(unsigned word) {
+  if (word > 0xFF) return (word >> (std::bit_width(word) - 1) / 8 * 8) < 0x80;
+  const std::optional<Field> field = codecs::unpack_field(word);
+  return field && field->width > 1;
+}
+
+Parameters unpack_sections(std::span<const unsigned> values) {
   Parameters parameters;
   if (values.empty()) return parameters;
   const auto take = [&values] {
@@ -179,6 +146,64 @@ Parameters unpack_parameters(std::span<const unsigned> values) {
         "or 2 (archive)");
   }
   return parameters;
+}
+
+}  // namespace
+
+std::vector<unsigned> pack_options(const engine::Options& options, uint8_t connector_flags) {
+  options.validate();
+  std::vector<unsigned> values{static_cast<unsigned>(options.priority) | kVersion << 16 |
+                               unsigned{connector_flags} << 24};
+  const auto add = [&values](unsigned flag, std::initializer_list<unsigned> words) {
+    values[0] |= flag << 8;
+    values.insert(values.end(), words);
+  };
+  if (!options.codec.empty() || !options.transform.empty()) {
+    add(kHasPins, {pin_of(options.pinned_codec()) | pin_of(options.pinned_transform()) << 8});
+  }
+  if (options.weights) {
+    // Scaled to fit a float; the largest becomes 1, so that packing them again changes nothing.
+    const auto [compress, decompress, ratio] = *options.weights;
+    const double largest = std::max({compress, decompress, ratio});
+    add(kHasWeights, {word_of(compress / largest), word_of(decompress / largest), word_of(ratio / largest)});
+  }
+  if (options.bandwidth) add(kHasBandwidth, {word_of(*options.bandwidth)});
+  const engine::Accuracy& accuracy = options.accuracy;
+  if (accuracy.abs_error) {
+    add(kHasAbsError, {});
+    append_double(values, *accuracy.abs_error);
+  }
+  if (accuracy.significant_bits) add(kHasSignificantBits, {static_cast<unsigned>(*accuracy.significant_bits)});
+  if (const size_t counts = accuracy.fill_values.size() | accuracy.dataset_fills.size() << 8; counts > 0) {
+    add(kHasFills, {static_cast<unsigned>(counts)});
+    for (const double fill : accuracy.fill_values) append_double(values, fill);
+    for (const double fill : accuracy.dataset_fills) append_double(values, fill);
+  }
+  return values;
+}
+
+std::vector<unsigned> pack_parameters(const Parameters& parameters) {
+  std::vector<unsigned> values = pack_options(parameters.options, parameters.connector_flags);
+  values[0] |= kHasLayout << 8;
+  const size_t room = (kMaxCdValues - 1 - values.size()) * sizeof(unsigned);
+  codecs::Layout layout{joined(parameters.layout.fields), parameters.layout.shape};
+  std::vector<uint8_t> bytes;
+  while (layout.fields.size() > room || (bytes = pack_layout(layout)).size() > room) simplify(layout);
+  const size_t first = values.size();
+  values.resize(first + (bytes.size() + 3) / 4);
+  std::memcpy(&values[first], bytes.data(), bytes.size());
+  // NCO gives the variables that it copies this value alone, so it must be valid, and lossless.
+  values.push_back(static_cast<unsigned>(parameters.options.priority));
+  return values;
+}
+
+Parameters unpack_parameters(std::span<const unsigned> values) {
+  try {
+    return unpack_sections(values);
+  } catch (const std::invalid_argument&) {
+    if (values.size() == 1 && is_end_of_layout(values.front())) return {};
+    throw;
+  }
 }
 
 }  // namespace hcompress::filter

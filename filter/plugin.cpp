@@ -62,6 +62,7 @@ void describe_dataset(const Host& host, hid_t dcpl, hid_t type) {
         "read the filter's parameters");
   if (count > values.size()) throw std::invalid_argument("the filter takes at most 20 parameters");
   Parameters parameters = unpack_parameters({values.data(), count});
+  config::read_environment();
   // Refused here, since HDF5 answers a failure of an optional filter by storing the chunk raw, in silence.
   engine::thread_count();
 
@@ -88,6 +89,8 @@ void describe_dataset(const Host& host, hid_t dcpl, hid_t type) {
     protect_dataset_fill(host, dcpl, type, parameters);
   }
 
+  // HDF5 loads a plugin to read but not to write, so a later program could not append under a mandatory filter.
+  flags |= H5Z_FLAG_OPTIONAL;
   const std::vector<unsigned> packed = pack_parameters(parameters);
   check(HCOMPRESS_HOST_FUNCTION(host, H5Pmodify_filter)(dcpl, kFilterId, flags, packed.size(), packed.data()),
         "store the filter's parameters");
@@ -134,12 +137,7 @@ void require_fitting(ByteView stored, std::span<const unsigned> values) {
                              " than the dataset's chunks");
 }
 
-bool repeats_one_element(ByteView chunk, size_t element_size) {
-  return element_size > 0 && chunk.size() > element_size &&
-         std::ranges::equal(chunk.subspan(element_size), chunk.first(chunk.size() - element_size));
-}
-
-// On failure the input is untouched: HDF5 then stores it as it is, if the filter is optional.
+// On failure the input is untouched: HDF5 then stores it as it is.
 size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, size_t* capacity, void** buffer) {
   try {
     const ByteView in(static_cast<const uint8_t*>(*buffer), size);
@@ -157,11 +155,6 @@ size_t apply(unsigned flags, size_t count, const unsigned* values, size_t size, 
     engine::Accuracy& accuracy = parameters.options.accuracy;
     if (accuracy.is_lossy() && (size != size_of_chunk(parameters.layout) || could_be_heap_references(in)))
       accuracy = {};
-    // Under MPI, HDF5 writes a chunk of fill values wherever the connector will put one: keep it tiny at `codec: none`.
-    if (parameters.connector_flags != 0 && repeats_one_element(in, parameters.layout.element_size())) {
-      parameters.options.codec.clear();
-      parameters.options.transform.clear();
-    }
     const ByteView label = fits(parameters.layout, size) ? ByteView() : ByteView(kUndescribed);
     engine::compress(in, parameters.layout, parameters.options, label, [&](size_t stored_size) {
       if (stored_size > *capacity) replace_buffer(Buffer(stored_size));

@@ -7,6 +7,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
@@ -49,11 +50,26 @@ class PosixFile final : public File {
         descriptor_(uninterrupted([&] { return open(path_.c_str(), flags | O_CLOEXEC, 0600); })) {
     if (descriptor_ < 0) fail((flags & O_CREAT) != 0 ? "create" : "open", path_);
   }
+  // Closes the descriptor only after keep_open().
+  PosixFile(int borrowed, std::string path) : path_(std::move(path)), descriptor_(borrowed), is_borrowed_(true) {}
   PosixFile(const PosixFile&) = delete;
   PosixFile& operator=(const PosixFile&) = delete;
-  ~PosixFile() override {
-    unlock();
-    if (close(descriptor_) != 0) config::log_warning("cannot close ", path_, ": error ", errno);
+  ~PosixFile() override { PosixFile::close(); }
+
+  void keep_open() override {
+    if (!is_borrowed_) return;
+    const int own = fcntl(descriptor_, F_DUPFD_CLOEXEC, 0);
+    if (own < 0) fail("keep open", path_);
+    descriptor_ = own;
+    is_borrowed_ = false;
+    leave_access_time();
+  }
+
+  void close() noexcept override {
+    PosixFile::unlock();
+    const int descriptor = descriptor_.exchange(-1);
+    if (descriptor >= 0 && !is_borrowed_ && ::close(descriptor) != 0)
+      config::log_warning("cannot close ", path_, ": error ", errno);
   }
 
   void write(uint64_t offset, std::span<const uint8_t> bytes) override {
@@ -106,12 +122,14 @@ class PosixFile final : public File {
   }
 
   void unlock() noexcept override {
-    if (locker_ == getpid() && flock(descriptor_, LOCK_UN) != 0) config::log_debug("cannot unlock ", path_);
+    if (locker_ != 0 && locker_ == getpid() && flock(descriptor_, LOCK_UN) != 0)
+      config::log_debug("cannot unlock ", path_);
     locker_ = 0;
   }
 
   void leave_access_time() const {
-    if (fcntl(descriptor_, F_SETFL, O_NOATIME) != 0) config::log_debug("reading ", path_, " changes its access time");
+    if (fcntl(descriptor_, F_SETFL, fcntl(descriptor_, F_GETFL) | O_NOATIME) != 0)
+      config::log_debug("reading ", path_, " changes its access time");
   }
 
   bool is_our_regular_file() const {
@@ -127,9 +145,20 @@ class PosixFile final : public File {
   }
 
   std::string path_;
-  int descriptor_;
+  std::atomic<int> descriptor_;
+  bool is_borrowed_ = false;
   pid_t locker_ = 0;
 };
+
+// Some file systems cannot sync a directory. Their names are as durable as they are ever going to be.
+void sync_names_in(const std::string& directory) {
+  try {
+    PosixFile(directory, O_RDONLY | O_DIRECTORY).sync();
+  } catch (const std::system_error& error) {
+    const int cause = error.code().value();
+    if (cause != EINVAL && cause != EOPNOTSUPP && cause != ENOSYS && cause != EBADF) throw;
+  }
+}
 
 // Gives the error, or 0. Each new name is synced, or a power cut could take all that is synced below it.
 int make_with_parents(const std::filesystem::path& path, mode_t mode) {
@@ -140,7 +169,7 @@ int make_with_parents(const std::filesystem::path& path, mode_t mode) {
     if (mkdir(path.c_str(), mode) != 0) return errno;
   }
   try {
-    PosixFile(parent / ".", O_RDONLY | O_DIRECTORY).sync();
+    sync_names_in(parent / ".");
   } catch (const std::system_error& error) {
     // A directory that everyone may write to is often closed to reading.
     if (error.code() != std::errc::permission_denied) throw;
@@ -160,7 +189,7 @@ class PosixStorage final : public Storage {
     }
   }
 
-  void sync_directory(const std::string& path) override { PosixFile(path, O_RDONLY | O_DIRECTORY).sync(); }
+  void sync_directory(const std::string& path) override { sync_names_in(path); }
 
   std::vector<Entry> list(const std::string& directory, std::string_view prefix) override {
     const std::unique_ptr<DIR, int (*)(DIR*)> stream(opendir(directory.c_str()), closedir);
@@ -248,6 +277,10 @@ class PosixStorage final : public Storage {
 };
 
 }  // namespace
+
+std::unique_ptr<File> borrow_file(int descriptor, const std::string& path) {
+  return std::make_unique<PosixFile>(descriptor, path);
+}
 
 Storage& posix_storage() {
   // Never destroyed: the host may drain from an exit handler.

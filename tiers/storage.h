@@ -49,6 +49,10 @@ class File {
   // Never waits. The lock ends with this object, also where a forked child has the descriptor.
   virtual Locking try_lock(Lock lock) = 0;
   virtual void unlock() noexcept = 0;
+  // For a borrowed file, before its owner closes the descriptor. This then holds the owner's lock too.
+  virtual void keep_open() = 0;
+  // Lets go of the descriptor and its lock before this object goes. Whatever is called afterwards fails.
+  virtual void close() noexcept = 0;
 };
 
 struct Entry {
@@ -86,5 +90,8 @@ class Storage {
 };
 
 Storage& posix_storage();
+// Works through another's descriptor: the name may stand for a different file by now, and SMB denies a second open of
+// a locked one. `path` is for messages.
+std::unique_ptr<File> borrow_file(int descriptor, const std::string& path);
 
 }  // namespace hcompress::tiers

@@ -19,6 +19,7 @@ add_library(hcompress_connector MODULE
   commit.cpp hot_data.cpp leftovers.cpp native_index.cpp opening.cpp stored_chunk.cpp superblock.cpp
   chunk_space.cpp communicator.cpp conversion.cpp creation.cpp dataset.cpp dataset_callbacks.cpp drain.cpp
   drain_with_ranks.cpp file_callbacks.cpp hdf5.cpp io_callbacks.cpp native.cpp object_callbacks.cpp plugin.cpp read.cpp
+  destination.cpp filter_removal.cpp filter_use.cpp peer_reads.cpp shared_log.cpp
   selection.cpp session.cpp settings.cpp storage_callbacks.cpp write.cpp write_log.cpp)
 target_link_libraries(hcompress_connector PRIVATE
   hcompress_connector_core hcompress_filter_support hcompress_hdf5_headers)
@@ -34,7 +35,6 @@ if(HCOMPRESS_MPI)
   find_package(MPI REQUIRED COMPONENTS C)
   target_sources(hcompress_connector PRIVATE communicator_mpi.cpp)
   set_source_files_properties(communicator.cpp PROPERTIES COMPILE_DEFINITIONS HCOMPRESS_MPI)
-  target_link_libraries(hcompress_connector PRIVATE ${MPI_C_LIBRARIES})
 
   # For the examples and the tests, which link HDF5 as any program does.
   add_library(hcompress_parallel_program INTERFACE)

@@ -7,21 +7,21 @@ constexpr size_t kEntryOverhead = 256;
 
 }  // namespace
 
-Buffer* ChunkCache::find(const ObjectKey& owner, const Coords& origin) {
+Buffer* ChunkCache::find(const ObjectKey& owner, const Coords& origin, uint64_t version) {
   const auto chunks = index_.find(owner);
   if (chunks == index_.end()) return nullptr;
   const auto found = chunks->second.find(origin);
-  if (found == chunks->second.end()) return nullptr;
+  if (found == chunks->second.end() || found->second->version < version) return nullptr;
   entries_.splice(entries_.begin(), entries_, found->second);
   return &found->second->elements;
 }
 
-void ChunkCache::insert(const ObjectKey& owner, const Coords& origin, Buffer elements, size_t limit) {
+void ChunkCache::insert(const ObjectKey& owner, const Coords& origin, Buffer elements, size_t limit, uint64_t version) {
   erase(owner, origin);
   const size_t bytes = elements.size() + kEntryOverhead;
   while (!entries_.empty() && bytes_ + bytes > limit) remove(std::prev(entries_.end()));
   std::list<Entry> added;
-  added.push_back({owner, origin, std::move(elements)});
+  added.push_back({owner, origin, std::move(elements), version});
   index_[owner].emplace(origin, added.begin());
   entries_.splice(entries_.begin(), added);
   bytes_ += bytes;

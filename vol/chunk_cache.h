@@ -11,10 +11,10 @@ namespace hcompress::vol {
 
 class ChunkCache {
  public:
-  // Null if absent.
-  Buffer* find(const ObjectKey& owner, const Coords& origin);
+  // An entry follows this process's writes, and has those of other ranks up to its version. Null if absent, or older.
+  Buffer* find(const ObjectKey& owner, const Coords& origin, uint64_t version = 0);
   // Drops the chunks used longest ago until all fit in `limit` bytes, but always keeps this one.
-  void insert(const ObjectKey& owner, const Coords& origin, Buffer elements, size_t limit);
+  void insert(const ObjectKey& owner, const Coords& origin, Buffer elements, size_t limit, uint64_t version = 0);
   void erase(const ObjectKey& owner, const Coords& origin);
   void erase(const ObjectKey& owner);
   void clear();
@@ -24,6 +24,7 @@ class ChunkCache {
     ObjectKey owner;
     Coords origin;
     Buffer elements;
+    uint64_t version;
   };
   using Position = std::list<Entry>::iterator;
 

@@ -6,17 +6,26 @@ namespace hcompress::vol {
 namespace {
 
 // Stands in for a file's driver. It holds back the one write that carries `bytes`, and cuts short the read into them.
+// Meanwhile nothing is aligned: a program aligns its large arrays, and not each of the small parts that they become.
 class Trap {
  public:
   Trap(H5FD_t* file, ByteView bytes, ChunkSpace::Reading reading = ChunkSpace::Reading::head)
-      : class_(*file->cls), original_(file->cls), file_(file), bytes_(bytes), reading_(reading) {
+      : class_(*file->cls),
+        original_(file->cls),
+        file_(file),
+        alignment_(std::exchange(file->alignment, 1)),
+        bytes_(bytes),
+        reading_(reading) {
     class_.write = write;
     class_.read = read;
     file_->cls = &class_;
   }
   Trap(const Trap&) = delete;
   Trap& operator=(const Trap&) = delete;
-  ~Trap() { file_->cls = original_; }
+  ~Trap() {
+    file_->cls = original_;
+    file_->alignment = alignment_;
+  }
 
   std::optional<haddr_t> address() const { return address_; }
 
@@ -47,6 +56,7 @@ class Trap {
   H5FD_class_t class_;  // first, so that the callbacks can find the rest
   const H5FD_class_t* original_;
   H5FD_t* file_;
+  hsize_t alignment_;
   ByteView bytes_;
   ChunkSpace::Reading reading_;
   mutable std::optional<haddr_t> address_;
@@ -58,6 +68,20 @@ unsigned long driver_features(hid_t access_properties) {
   unsigned long features = 0;
   check(h5().H5FDdriver_query(h5().H5Pget_driver(access_properties), &features), "identify the file driver");
   return features;
+}
+
+bool asks_for_alignment(hid_t access_properties) {
+  hsize_t threshold = 0;
+  hsize_t alignment = 0;
+  check(h5().H5Pget_alignment(access_properties, &threshold, &alignment), "read the file's properties");
+  return alignment > 1;
+}
+
+// HDF5's pool for small data aligns by a setting that is out of reach. Without it, the driver's setting decides.
+Id with_packed_chunks(hid_t access_properties) {
+  Id packed(h5().H5Pcopy(access_properties), "change the file's properties");
+  check(h5().H5Pset_small_data_block_size(packed, 0), "change the file's properties");
+  return packed;
 }
 
 ChunkSpace::ChunkSpace(void* file, hid_t access_properties) {

@@ -18,6 +18,10 @@ class ChunkSpace {
   // A page buffer keeps small chunks from the driver.
   bool can_reserve() const { return driver_ != nullptr && !has_page_buffer_; }
   uint64_t user_block() const { return driver_->base_addr; }
+  // Of the file as HDF5 has it in memory, and so the same on every rank. 0 where the driver is unknown.
+  uint64_t size() const { return driver_ != nullptr ? driver_->cls->get_eoa(driver_, H5FD_MEM_DEFAULT) : 0; }
+  // The default driver's own.
+  int descriptor() const { return load<int>(driver_ + 1); }
 
   enum class Reading : uint8_t { all, unless_marked, head, nothing };
   struct Found {
@@ -42,5 +46,8 @@ class ChunkSpace {
 };
 
 unsigned long driver_features(hid_t access_properties);
+bool asks_for_alignment(hid_t access_properties);
+// Under these, a ChunkSpace packs its chunks, and all else is aligned as asked.
+Id with_packed_chunks(hid_t access_properties);
 
 }  // namespace hcompress::vol

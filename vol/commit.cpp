@@ -55,10 +55,8 @@ bool has_backlog(const File& file) { return file.ranks ? file.ranks->has_backlog
 
 }  // namespace
 
-bool is_on_disk(const File& file, void* handle, const Token& token, const Coords& origin) {
-  if (!file.on_disk.matters || file.on_disk.lacks.contains(token)) return false;
-  // Ranks allocate all their chunks at the start.
-  return file.ranks || stored_size(handle, origin) > 0;
+bool is_on_disk(const File& file, const Token& token) {
+  return file.on_disk.matters && !file.on_disk.lacks.contains(token);
 }
 
 void reserve(File& file, void* handle, const Token& token, const Coords& origin, size_t size, size_t raw_size,
@@ -66,13 +64,16 @@ void reserve(File& file, void* handle, const Token& token, const Coords& origin,
   engine::Backlog& backlog = *file.backlog();
   file.has_staged = true;
   if (file.ranks) file.ranks->has_backlog = true;
-  if (!file.on_disk.has_freed_room && is_on_disk(file, handle, token, origin)) note_freeing(file);
+  const size_t old_size = stored_size(handle, origin);
+  if (old_size > 0 && is_on_disk(file, token)) note_freeing(file);
   backlog.withdraw({token, origin});
 
   const Buffer never_read(size);
   const std::optional<haddr_t> address = file.space.reserve(handle, origin, never_read, raw_size);
   if (!address) throw std::runtime_error("this HDF5 does not let the connector reserve room for a chunk");
   if (bytes != nullptr) backlog.add({record_of(handle, *dataset), origin, *address, *bytes});
+  file.filter_use.note_chunk(token, raw_size, old_size, size);
+  if (old_size == raw_size && !file.ranks) forget_written_chunk(handle, dataset->geometry, origin);
 }
 
 void checkpoint(File& file) {
@@ -85,7 +86,8 @@ void checkpoint(File& file) {
   });
   file.together([&] { backlog.mark(); });
   file.together([&] { flush_metadata(file); });
-  file.together([&] { backlog.acknowledge(); });
+  const uint64_t owed = file.ranks ? file.ranks->communicator->sum(backlog.owed_bytes()) : backlog.owed_bytes();
+  file.together([&] { backlog.acknowledge(owed); });
   file.expects_markers |= file.ranks && file.ranks->has_backlog;
   file.on_disk = {.matters = true, .is_protected = file.on_disk.is_protected};
 }
@@ -120,14 +122,14 @@ void expect_native_change(const Dataset& dataset) {
 }
 
 void commit_deletions(File& file) {
-  if (!file.on_disk.is_protected || !file.on_disk.has_freed_room || !file.may_have_unlinked || file.writer != getpid())
+  if (!file.on_disk.is_protected || !file.on_disk.has_freed_room || !file.may_have_unlinked || !file.is_ours_to_write())
     return;
   checkpoint(file);
   resume_filling(file);
 }
 
 void make_room_for_metadata(File& file) {
-  if (!file.on_disk.is_protected || file.writer != getpid() || ++file.on_disk.datasets_behind < kMostUnflushedDatasets)
+  if (!file.on_disk.is_protected || !file.is_ours_to_write() || ++file.on_disk.datasets_behind < kMostUnflushedDatasets)
     return;
   checkpoint(file);
   resume_filling(file);

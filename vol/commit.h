@@ -9,8 +9,8 @@ namespace hcompress::vol {
 // Under MPI, `bytes` is null on every rank but the owner.
 void reserve(File& file, void* handle, const Token& token, const Coords& origin, size_t size, size_t raw_size,
              Dataset* dataset, const engine::Staged* bytes);
-// Whether the file as it is on disk may have this chunk, whose room a new version would free.
-bool is_on_disk(const File& file, void* handle, const Token& token, const Coords& origin);
+// Whether the file as it is on disk may have this dataset, where a new version of a chunk frees room that it points to.
+bool is_on_disk(const File& file, const Token& token);
 
 // Makes the file on disk what it is in memory, with markers for the backlog.
 void checkpoint(File& file);

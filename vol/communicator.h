@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "codecs/bytes.h"
@@ -24,7 +25,12 @@ class Communicator {
   virtual int rank() const = 0;
   virtual int size() const = 0;
 
+  // Nor are these two. The second opens a file on this rank alone, and calls `meanwhile` if it could.
+  virtual bool has_same_ranks(const Communicator& other) const = 0;
+  virtual void try_to_open(const std::string& name, const std::function<void()>& meanwhile) const = 0;
+
   virtual unsigned bitwise_or(unsigned flags) = 0;
+  virtual uint64_t sum(uint64_t number) = 0;
   virtual Buffer from_first(ByteView message) = 0;
   // The messages joined in the order of the ranks; empty on every rank but the first.
   virtual Buffer join_at_first(ByteView message) = 0;

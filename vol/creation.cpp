@@ -34,30 +34,33 @@ bool leaves_edges_unfiltered(hid_t properties) {
   return (options & H5D_CHUNK_DONT_FILTER_PARTIAL_CHUNKS) != 0;
 }
 
-uint64_t bytes_in(Coords dims, size_t element_size) {
-  dims.push_back(element_size);
-  return product(dims);
+uint64_t bytes_in(const Coords& dims, size_t element_size) {
+  uint64_t bytes = 0;
+  return __builtin_mul_overflow(product(dims), element_size, &bytes) ? UINT64_MAX : bytes;
 }
 
-Id with_filter(hid_t properties, unsigned filter_flags, const engine::Options& options, const Disguise& disguise) {
+Id with_filter(hid_t properties, const engine::Options& options, const Disguise& disguise) {
   Id stored(h5().H5Pcopy(properties), kChange);
   const std::vector<unsigned> values = filter::pack_options(options, disguise.flags());
   check(h5().H5Premove_filter(stored, H5Z_FILTER_ALL), kChange);
-  check(h5().H5Pset_filter(stored, filter::kFilterId, filter_flags, values.size(), values.data()), kChange);
+  check(h5().H5Pset_filter(stored, filter::kFilterId, H5Z_FLAG_OPTIONAL, values.size(), values.data()), kChange);
   return stored;
 }
 
-// Opening a dataset that has no storage yet is collective, and the connector must be able to open it on any rank.
-void allocate_early(hid_t properties) { check(h5().H5Pset_alloc_time(properties, H5D_ALLOC_TIME_EARLY), kChange); }
-
-Id properties_with_own_filter(const NewDataset& dataset, Writers writers) {
+// The program may have copied the properties of a dataset that the connector had given the filter.
+Id properties_with_own_filter(const NewDataset& dataset) {
   const OwnFilter own = find_own_filter(dataset.properties, dataset.type);
-  if (!own.parameters || (writers == Writers::one && own.parameters->connector_flags == 0)) return {};
-  Disguise disguise;
-  if (writers != Writers::one) disguise.allocation = allocation_of(dataset.properties);
-  Id stored = with_filter(dataset.properties, own.flags, own.parameters->options, disguise);
-  if (writers != Writers::one) allocate_early(stored);
-  return stored;
+  if (!own.parameters || own.parameters->connector_flags == 0) return {};
+  return with_filter(dataset.properties, own.parameters->options, {});
+}
+
+// One that can grow is taken for a few chunks at least: enough for a field's records, and not for a time axis.
+uint64_t likely_bytes(const NewDataset& dataset, const Extent& extent) {
+  constexpr uint64_t kFewChunks = 8;
+  const size_t element_size = h5().H5Tget_size(dataset.type);
+  const uint64_t present = bytes_in(extent.dims, element_size);
+  if (extent.dims == extent.max_dims) return present;
+  return std::max(present, kFewChunks * bytes_in(chunk_of(dataset.properties), element_size));
 }
 
 // Why a dataset without filters cannot have ours, whatever the configuration says.
@@ -83,6 +86,7 @@ const char* obstacle_to_filter(const NewDataset& dataset, const Extent& extent, 
       return "it is compact or virtual";
   }
   if (!is_self_contained(dataset.type)) return "its type has variable-length data or references";
+  if (dataset.slab_bytes == 0) return "its chunks would each be padded to the file's alignment";
   if (writers == Writers::several_atomically) return "the file is in MPI's atomic mode";
   if (writers == Writers::one && allocation_of(dataset.properties) == H5D_ALLOC_TIME_EARLY) {
     return "the program asked for its space to be allocated early";
@@ -107,6 +111,10 @@ Id properties_with_added_filter(const NewDataset& dataset, const config::Config&
   }
   if (!reason && (extent.dims.empty() || size == 0)) reason = "it is a scalar or has no elements";
   if (const char* obstacle = reason ? nullptr : obstacle_to_filter(dataset, extent, config, writers)) reason = obstacle;
+  engine::Options options = reason ? engine::Options() : engine::options_for(config, path);
+  if (!reason && !options.accuracy.is_lossy() && !dataset.is_worth_the_plugin(likely_bytes(dataset, extent))) {
+    reason = "the file would need the plugin for next to no gain";
+  }
   if (reason) {
     config::log_info(path, " passes through: ", *reason);
     return {};
@@ -114,20 +122,16 @@ Id properties_with_added_filter(const NewDataset& dataset, const config::Config&
 
   Disguise disguise{.added_filter = true, .was_contiguous = h5().H5Pget_layout(dataset.properties) == H5D_CONTIGUOUS};
   // Under MPI, HDF5 itself turns an unfiltered dataset's allocation to early.
-  if (writers == Writers::one) disguise.allocation = allocation_of(dataset.properties);
-  engine::Options options = engine::options_for(config, path);
+  disguise.allocation = writers == Writers::one ? allocation_of(dataset.properties) : H5D_ALLOC_TIME_EARLY;
   // The name that it gets later may be one that an earlier rule keeps exact.
   if (!dataset.has_name && options.accuracy.is_lossy() && wanted.rules.front().match != "*") options.accuracy = {};
-  Id stored = with_filter(dataset.properties, H5Z_FLAG_MANDATORY, options, disguise);
+  Id stored = with_filter(dataset.properties, options, disguise);
   if (disguise.was_contiguous) {
-    const Coords chunk = slab_chunk(extent.dims, element_size);
+    const Coords chunk = slab_chunk(extent.dims, element_size, dataset.slab_bytes);
     check(h5().H5Pset_chunk(stored, static_cast<int>(chunk.size()), chunk.data()), kChange);
   }
-  if (writers == Writers::one) {
-    check(h5().H5Pset_alloc_time(stored, H5D_ALLOC_TIME_INCR), kChange);
-  } else {
-    allocate_early(stored);
-  }
+  // Under MPI too: ranks that have not all loaded the filter would disagree on the size of a chunk of fill values.
+  check(h5().H5Pset_alloc_time(stored, H5D_ALLOC_TIME_INCR), kChange);
   config::log_debug(path, " is compressed by the connector");
   return stored;
 }
@@ -159,7 +163,7 @@ OwnFilter find_own_filter(hid_t properties, hid_t type) {
   std::array<unsigned, filter::kMaxCdValues> values{};
   size_t count = values.size();
   if (check(h5().H5Pget_nfilters(properties), kRead) != 1 ||
-      check(h5().H5Pget_filter2(properties, 0, &own.flags, &count, values.data(), 0, nullptr, nullptr), kRead) !=
+      check(h5().H5Pget_filter2(properties, 0, nullptr, &count, values.data(), 0, nullptr, nullptr), kRead) !=
           filter::kFilterId) {
     own.obstacle = "it has a filter other than hcompress";
   } else if (h5().H5Pget_layout(properties) != H5D_CHUNKED || leaves_edges_unfiltered(properties)) {
@@ -190,7 +194,7 @@ bool fits_in_chunk(const Coords& chunk, size_t element_size) {
 }
 
 Id properties_to_store(const NewDataset& dataset, const config::Config& config, Writers writers) {
-  if (check(h5().H5Pget_nfilters(dataset.properties), kRead) > 0) return properties_with_own_filter(dataset, writers);
+  if (check(h5().H5Pget_nfilters(dataset.properties), kRead) > 0) return properties_with_own_filter(dataset);
   return properties_with_added_filter(dataset, config, writers);
 }
 

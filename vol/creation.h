@@ -26,8 +26,7 @@ struct Disguise {
 
 struct OwnFilter {
   std::optional<filter::Parameters> parameters;  // if hcompress is the only filter, and sees every byte of the data
-  unsigned flags = 0;
-  std::string obstacle;  // otherwise, why not
+  std::string obstacle;                          // otherwise, why not
 };
 
 OwnFilter find_own_filter(hid_t properties, hid_t type);
@@ -40,6 +39,8 @@ struct NewDataset {
   hid_t properties;
   bool has_name;
   std::function<std::string()> path;
+  size_t slab_bytes;
+  std::function<bool(uint64_t likely_bytes)> is_worth_the_plugin;
 };
 
 enum class Writers : uint8_t { one, several, several_atomically };

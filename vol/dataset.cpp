@@ -5,6 +5,7 @@
 #include "codecs/errors.h"
 #include "config/log.h"
 #include "engine/compress.h"
+#include "vol/message.h"
 #include "vol/selection.h"
 #include "vol/stored_chunk.h"
 
@@ -47,6 +48,18 @@ void PendingChunk::replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp) {
   *this = {};
   whole = std::move(chunk);
   whole_stamp = newest_stamp = stamp;
+}
+
+void PendingChunk::put_pieces(Buffer& message) const {
+  put<uint64_t>(message, piece_bytes());
+  for (const engine::Staged& log : parked) log.read({message.extend(log.size()), log.size()});
+  message.append(pieces.bytes());
+}
+
+void PendingChunk::put_all(Buffer& message) const {
+  put(message, whole_stamp);
+  put_bytes(message, whole ? whole->get().read_any() : Buffer());
+  put_pieces(message);
 }
 
 PendingChunk* Dataset::find_pending(const Coords& origin) {
@@ -101,8 +114,20 @@ ChunkSource::ChunkSource(const Geometry& geometry, PendingChunk* pending) : geom
   if (!pending->pieces.bytes().empty()) logs_.push_back(pending->pieces.bytes());
 }
 
+void ChunkSource::add_from_peer(Buffer message) {
+  MessageReader reader(held_.emplace_back(std::move(message)));
+  const auto stamp = reader.get<Stamp>();
+  const ByteView whole = reader.get_bytes();
+  add_log(reader.get_bytes());
+  if (whole.empty() || stamp < staged_stamp_) return;
+  staged_ = nullptr;
+  staged_stamp_ = stamp;
+  stored_ = {};
+  stored_.bytes.append(whole);
+}
+
 void ChunkSource::add_file(const Dataset& dataset, void* handle, const Coords& origin) {
-  if (staged_ == nullptr) stored_ = fetch_chunk(dataset, handle, origin);
+  if (staged_ == nullptr && !stored_.exists()) stored_ = fetch_chunk(dataset, handle, origin);
 }
 
 const engine::Staged* ChunkSource::finished() const { return has_pieces() ? nullptr : staged_; }
@@ -111,7 +136,7 @@ void ChunkSource::parse_logs() {
   const auto parse = [&](ByteView log) {
     parse_pieces(log, geometry_->element_size, geometry_->chunk_elements(), pieces_);
   };
-  for (const engine::Staged& log : std::exchange(parked_, {})) parse(unparked_.emplace_back(log.read()));
+  for (const engine::Staged& log : std::exchange(parked_, {})) parse(held_.emplace_back(log.read()));
   for (const ByteView log : std::exchange(logs_, {})) parse(log);
 }
 

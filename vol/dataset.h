@@ -9,6 +9,7 @@
 #include "vol/native.h"
 #include "vol/pieces.h"
 #include "vol/staged_chunk.h"
+#include "vol/swmr_budget.h"
 
 namespace hcompress::vol {
 
@@ -24,6 +25,9 @@ struct PendingChunk {
 
   size_t piece_bytes() const { return parked_bytes + pieces.bytes().size(); }
   void replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp);
+  // Both append to a message for another rank: the pieces alone, or all for ChunkSource::add_from_peer.
+  void put_pieces(Buffer& message) const;
+  void put_all(Buffer& message) const;
 };
 
 struct Dataset {
@@ -36,6 +40,7 @@ struct Dataset {
   std::vector<void*> handles;  // the program's
   std::map<Coords, PendingChunk> pending;
   std::shared_ptr<tiers::DatasetRecord> record = std::make_shared<tiers::DatasetRecord>();  // for the journal
+  SwmrBudget swmr_budget;
   bool was_written = false;
   bool is_plain = false;            // it has no filter after all, and is only read: see hot_data.h
   std::optional<uint64_t> address;  // if it is plain and contiguous
@@ -54,7 +59,8 @@ class ChunkSource {
  public:
   ChunkSource(const Geometry& geometry, PendingChunk* pending);
 
-  // Reads the file's version too, unless a staged one replaces it.
+  void add_from_peer(Buffer message);
+  // Last. Reads the file's version too, unless a staged one replaces it.
   void add_file(const Dataset& dataset, void* handle, const Coords& origin);
   void add_log(ByteView log) { logs_.push_back(log); }
   void add_pieces(const std::vector<Piece>& pieces) { pieces_.insert(pieces_.end(), pieces.begin(), pieces.end()); }
@@ -76,7 +82,7 @@ class ChunkSource {
   StoredChunk stored_;
   std::span<const engine::Staged> parked_;
   std::vector<ByteView> logs_;
-  std::vector<Buffer> unparked_;
+  std::vector<Buffer> held_;  // what the views and pieces point into
   std::vector<Piece> pieces_;
 };
 

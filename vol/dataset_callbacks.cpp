@@ -25,6 +25,27 @@ bool is_plain(hid_t properties) {
   return h5().H5Pget_nfilters(properties) == 0 && h5().H5Pget_layout(properties) != H5D_VIRTUAL;
 }
 
+bool has_dataset_with_filter(const File& file) {
+  bool is_found = false;
+  for_each_dataset(file.handles.front(), by_name(H5I_FILE, "/"), [&](const ObjectKey& key) {
+    if (key.file != file.number) return true;
+    OpenedDataset dataset(file.handles.front(), key.token);
+    is_found = find_own_filter(dataset_properties(dataset.get()), dataset_type(dataset.get())).parameters.has_value();
+    dataset.close();
+    return !is_found;
+  });
+  return is_found;
+}
+
+void note_new(File& file, const Dataset& dataset) {
+  const Geometry& geometry = dataset.geometry;
+  if (file.on_disk.matters) file.on_disk.lacks.insert(dataset.key.token);
+  file.kept_unfiltered.erase(dataset.key.token);
+  file.filter_use.note_dataset(dataset.key.token,
+                               std::max(geometry.chunk_bytes(), product(geometry.dims) * geometry.element_size),
+                               dataset.disguise.added_filter && !dataset.coding.options.accuracy.is_lossy());
+}
+
 herr_t resize(void* handle, const std::shared_ptr<Dataset>& dataset, H5VL_dataset_specific_args_t* arguments,
               hid_t transfer, void** request) {
   if (dataset->disguise.was_contiguous) throw std::invalid_argument("dataset has contiguous storage");
@@ -51,12 +72,14 @@ herr_t resize(void* handle, const std::shared_ptr<Dataset>& dataset, H5VL_datase
 void discard(Dataset& dataset) {
   Session& session = Session::current();
   session.cache.erase(dataset.key);
+  if (File* file = session.find_file(dataset.key.file)) file->filter_use.forget_dataset(dataset.key.token);
   File* file = session.staging_file(dataset);
   if (file == nullptr) return;
+  // For ranks, so that their list of writes forgets it too.
+  if (file->ranks) drain(*file);
   dataset.pending.clear();
   file->dirty.erase(dataset.key.token);
-  // For ranks, so that their list of writes forgets it too.
-  file->ranks ? drain(*file) : settle(dataset);
+  if (!file->ranks) finish_filling(*file, dataset.key.token);
   if (!file->on_disk.lacks.contains(dataset.key.token)) note_freeing(*file);
 }
 
@@ -85,12 +108,17 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
   if (name == nullptr) expect_unlinked(object, location->obj_type);
   File* file = session.find_file(file_number(object, location->obj_type));
   Id changed;
-  const bool is_staging = file != nullptr && file->writable && !file->passes_through;
+  const bool is_staging = file != nullptr && file->writable && !file->passes_through && !file->is_swmr_writer;
   if (is_staging) {
     make_room_for_metadata(*file);
     const auto path = [&] { return path_of_new(object, location->obj_type, name); };
-    changed =
-        properties_to_store({type, space, creation, name != nullptr, std::ref(path)}, file->config, writers_of(*file));
+    const auto is_worth = [&](uint64_t bytes) {
+      return file->filter_use.is_worth_adding(bytes, file->space.size(),
+                                              [&] { return has_dataset_with_filter(*file); });
+    };
+    changed = properties_to_store(
+        {type, space, creation, name != nullptr, std::ref(path), file->slab_bytes, std::ref(is_worth)}, file->config,
+        writers_of(*file));
     if (changed.valid() || h5().H5Pget_nfilters(creation) > 0) commit_deletions(*file);
   }
 
@@ -103,7 +131,7 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
   } else {
     adopt_dataset(handle, transfer);
     const Dataset* dataset = session.handle(handle).dataset.get();
-    if (is_staging && dataset != nullptr && file->on_disk.matters) file->on_disk.lacks.insert(dataset->key.token);
+    if (is_staging && dataset != nullptr) note_new(*file, *dataset);
   }
   return handle;
 }
@@ -132,7 +160,7 @@ herr_t dataset_specific(void* handle, H5VL_dataset_specific_args_t* arguments, h
     }
     if (arguments->op_type == H5VL_DATASET_REFRESH) session.cache.erase(known.dataset->key);
   }
-  return h5().native().dataset_cls.specific(handle, arguments, transfer, request);
+  return calling_back([&] { return h5().native().dataset_cls.specific(handle, arguments, transfer, request); });
 }
 
 herr_t dataset_close(void* handle, hid_t transfer, void** request) {
@@ -144,6 +172,7 @@ herr_t dataset_close(void* handle, hid_t transfer, void** request) {
     discard(*last);
   } else if (const File* file = last != nullptr && last->was_written ? session.staging_file(*last) : nullptr) {
     if (!file->ranks) note_path(handle, *last);
+    if (file->is_swmr_writer) settle(*last);
   }
   if (session.has_had_hot_data && known != nullptr) save_reads_if_file_is_closed(*known);
   session.remove_handle(handle);

@@ -1,10 +1,9 @@
 #include "vol/drain.h"
 
-#include <unistd.h>
-
 #include "config/log.h"
 #include "vol/commit.h"
 #include "vol/pipeline.h"
+#include "vol/stored_chunk.h"
 
 namespace hcompress::vol {
 namespace {
@@ -34,6 +33,10 @@ class Reserver {
       if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
       const auto source = std::make_shared<ChunkSource>(dataset_.geometry, &pending);
       const engine::Staged* finished = source->finished();
+      if (file_.is_swmr_writer || file_.kept_unfiltered.contains(dataset_.key.token)) {
+        store_sparingly(chunk, *source);
+        continue;
+      }
       if (finished != nullptr && finished->may_shrink() && !file_.is_in_a_hurry) {
         pipeline.add(
             dataset_.geometry.chunk_bytes(),
@@ -60,7 +63,10 @@ class Reserver {
     const auto chunk = dataset_.pending.find(origin);
     if (chunk == dataset_.pending.end() || !chunk->second.whole || chunk->second.piece_bytes() > 0) return;
     const Token& token = dataset_.key.token;
-    if (file_.backlog()->contains({token, origin}) || is_on_disk(file_, handle_, token, origin)) return;
+    if (file_.backlog()->contains({token, origin}) || file_.kept_unfiltered.contains(token) ||
+        (is_on_disk(file_, token) && stored_size(handle_, origin) > 0)) {
+      return;
+    }
     if (chunk->second.whole->get().overflow() == 0) take(chunk, chunk->second.whole->get());
   }
 
@@ -69,14 +75,43 @@ class Reserver {
   }
 
  private:
+  // Unfiltered, unless a SWMR file can afford otherwise.
+  void store_sparingly(std::map<Coords, PendingChunk>::iterator chunk, ChunkSource& source) {
+    const auto& [origin, pending] = *chunk;
+    const Geometry& geometry = dataset_.geometry;
+    const size_t raw_size = geometry.chunk_bytes();
+    const size_t old_size = stored_size(handle_, origin);
+    SwmrBudget& budget = dataset_.swmr_budget;
+    budget.earn(origin, old_size == 0, pending.whole ? raw_size : pending.piece_elements * geometry.element_size,
+                raw_size);
+    source.add_file(dataset_, handle_, origin);
+    Buffer elements;
+    if (old_size != raw_size && !file_.kept_unfiltered.contains(dataset_.key.token)) {
+      const engine::Staged* finished = source.finished();
+      const engine::Staged bytes =
+          finished ? *finished : file_.staging->stage(elements = source.assemble(), dataset_.coding);
+      if (const size_t size = bytes.freeze(); budget.affords(size) || (finished && old_size == 0)) {
+        budget.spend(size);
+        return take(chunk, bytes);
+      }
+    }
+    store_unfiltered(dataset_, handle_, origin, elements.empty() ? source.assemble() : std::move(elements));
+    if (old_size != raw_size) budget.spend(raw_size);
+    file_.filter_use.note_chunk(dataset_.key.token, raw_size, old_size, raw_size);
+    dataset_.pending.erase(chunk);
+  }
+
   void take(std::map<Coords, PendingChunk>::iterator chunk, const engine::Staged& bytes) {
     const size_t raw_size = dataset_.geometry.chunk_bytes();
     if (file_.can_reserve()) {
       reserve(file_, handle_, dataset_.key.token, chunk->first, bytes.freeze(), raw_size, &dataset_, &bytes);
       overflow_ += bytes.overflow();
     } else {
+      const size_t old_size = stored_size(handle_, chunk->first);
       file_.space.write(handle_, chunk->first, bytes.read(), raw_size);
-      file_.has_staged = true;
+      file_.filter_use.note_chunk(dataset_.key.token, raw_size, old_size, bytes.size());
+      if (old_size == raw_size) forget_written_chunk(handle_, dataset_.geometry, chunk->first);
+      file_.has_staged = !file_.is_swmr_writer;
     }
     dataset_.pending.erase(chunk);
     if (overflow_ < in_flight_limit()) return;
@@ -137,6 +172,8 @@ void park(PendingChunk& pending, engine::Stager& stager) {
 template <typename Visit>
 void for_each_pending(Session& session, Visit visit) {
   for (auto& [number, file] : session.files) {
+    if (!file.is_ours_to_write()) continue;
+    const PeerReads::Hold held = file.ranks ? file.ranks->peers->hold() : PeerReads::Hold();
     for (auto& [token, dataset] : file.dirty) {
       for (auto& [origin, pending] : dataset->pending) visit(file, pending);
     }
@@ -161,13 +198,13 @@ void limit_held_memory(Session& session) {
 }  // namespace
 
 void drain(File& file, Need need) {
-  if (!file.writable || file.writer != getpid()) return;
+  if (!file.is_ours_to_write()) return;
   file.is_in_a_hurry = false;
   reserve_all(file, [&] { file.ranks ? fill_all(file) : land_alone(file, need); });
 }
 
 void commit(File& file, bool defers) {
-  if (!file.writable || file.writer != getpid()) return;
+  if (!file.is_ours_to_write()) return;
   file.is_in_a_hurry = defers;
   reserve_all(file, [&] {
     file.is_in_a_hurry = false;
@@ -184,7 +221,7 @@ void commit(File& file, bool defers) {
 
 void flush(File& file) {
   commit(file, file.defers());
-  if (!file.has_staged || file.backlog() == nullptr || file.writer != getpid()) return;
+  if (!file.has_staged || file.backlog() == nullptr || !file.is_ours_to_write()) return;
   protect_metadata(file);
   resume_filling(file);
 }
@@ -195,28 +232,33 @@ void drain_unshared_files() {
   }
 }
 
-void settle(const Dataset& dataset, Need need) {
-  File* file = Session::current().staging_file(dataset);
-  if (file == nullptr || file->writer != getpid()) return;
+void settle(const ObjectKey& key, Need need) {
+  File* file = Session::current().find_file(key.file);
+  if (file == nullptr || !file->is_ours_to_write()) return;
   if (file->ranks) {
     file->ranks->log.catch_up();
-    if (dataset.pending.empty() && !file->ranks->log.mentions(dataset.key.token)) return;
+    if (!file->dirty.contains(key.token) && !file->ranks->log.mentions(key.token)) return;
     throw std::runtime_error(
         "the dataset has staged data, which only all the ranks together can store: call H5Fflush first");
   }
-  if (const auto dirty = file->dirty.find(dataset.key.token); dirty != file->dirty.end()) {
+  if (const auto dirty = file->dirty.find(key.token); dirty != file->dirty.end()) {
     reserve_dataset(*file, dirty, Scope::everything);
-  } else if (need == Need::index || file->backlog() == nullptr || !file->backlog()->has_chunks_of(dataset.key.token)) {
-    return;
+    land_alone(*file, need);
+  } else if (need == Need::bytes) {
+    finish_filling(*file, key.token);
   }
-  land_alone(*file, need);
+}
+
+void finish_filling(File& file, const Token& dataset) {
+  if (file.is_ours_to_write() && file.backlog() != nullptr && file.backlog()->has_chunks_of(dataset))
+    land_alone(file, Need::bytes);
 }
 
 void relieve(const File* in_step) {
   Session& session = Session::current();
   if (session.held_bytes > kPieceMemoryLimit) limit_held_memory(session);
   for (auto& [number, file] : session.files) {
-    if (&file == in_step || !(file.wants_drain || file.staging->is_overflowing()) || file.writer != getpid()) continue;
+    if (&file == in_step || !(file.wants_drain || file.staging->is_overflowing()) || !file.is_ours_to_write()) continue;
     if (file.ranks) {
       file.wants_drain = true;
       file.staging->spill_overflow();
@@ -239,7 +281,7 @@ void note_whole_chunk(File& file, const Dataset& dataset, const Coords& origin) 
 }
 
 void drain_ahead(File& file) {
-  if (file.ahead_bytes < kLeastAheadBytes || file.writer != getpid()) return;
+  if (file.ahead_bytes < kLeastAheadBytes || !file.is_ours_to_write()) return;
   // Room that was freed may be the very room that a new chunk gets.
   if (file.on_disk.has_freed_room) checkpoint(file);
   const size_t before = file.ahead.size();

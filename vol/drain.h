@@ -18,7 +18,10 @@ void flush(File& file);
 // Every file that this process can drain alone.
 void drain_unshared_files();
 // Before a look at a dataset's storage. Throws if it has staged data that only all the ranks together could drain.
-void settle(const Dataset& dataset, Need need = Need::bytes);
+void settle(const ObjectKey& key, Need need = Need::bytes);
+inline void settle(const Dataset& dataset, Need need = Need::bytes) { settle(dataset.key, need); }
+// Before HDF5 frees the chunks of a serial file's dataset. What has no room in the file yet stays as it is.
+void finish_filling(File& file, const Token& dataset);
 // Keeps memory within its bounds, after a write. `in_step` is a file whose ranks are about to decide on a drain
 // together.
 void relieve(const File* in_step);

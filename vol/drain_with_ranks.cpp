@@ -158,11 +158,7 @@ class DatasetDrain {
     ranks_.agree([&] {
       for (const Assignment& chunk : round) {
         if (std::ranges::count(chunk.senders, ranks_.rank()) == 0) continue;
-        const PendingChunk& own = pending(chunk);
-        Buffer& message = messages[chunk.owner];
-        put<uint64_t>(message, own.piece_bytes());
-        for (const engine::Staged& log : own.parked) log.read({message.extend(log.size()), log.size()});
-        message.append(own.pieces.bytes());
+        pending(chunk).put_pieces(messages[chunk.owner]);
       }
     });
     return ranks_.exchange(messages);
@@ -218,6 +214,8 @@ class DatasetDrain {
 // Each rank keeps what it wrote until all can read it: should landing fail, the next drain starts over.
 void drain_with_ranks(File& file, const std::function<void()>& land) {
   const std::map<Token, AnnouncedDataset> announced = announce(file);
+  // All the ranks are here now, so none is reading.
+  const PeerReads::Hold held = file.ranks->peers->hold();
   if (needs_data_out_of_sight(file, announced)) fill_all(file);
   for (const auto& [token, dataset] : announced) {
     Session::current().cache.erase({file.number, token});
@@ -227,7 +225,10 @@ void drain_with_ranks(File& file, const std::function<void()>& land) {
   }
   land();
   for (const auto& [token, dataset] : std::exchange(file.dirty, {})) dataset->pending.clear();
-  file.ranks->log.clear();
+  file.together([&] {
+    file.ranks->log.clear();
+    file.ranks->peers->clear();
+  });
 }
 
 // HDF5 would have every rank rewrite each chunk that the new border cuts, while others still read it. So those chunks
@@ -245,6 +246,7 @@ void shrink_with_ranks(const Access& access, const Coords& extent) {
     for (size_t index = ranks.rank(); index < cut.size(); index += ranks.size()) {
       ChunkSource source(geometry, nullptr);
       source.add_file(dataset, access.handle, cut[index]);
+      if (!source.exists()) continue;
       Buffer elements = source.assemble();
       geometry.fill_outside(cut[index], extent, elements);
       engine::Staged staged = file.staging->stage(elements, dataset.coding);

@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <algorithm>
 
 #include "config/log.h"
@@ -29,37 +30,49 @@ bool may_close_undrained(const File& file) {
   return false;
 }
 
+// An open object, or a link from another file, keeps HDF5 from closing it.
+bool is_closed(int descriptor) { return descriptor >= 0 && fcntl(descriptor, F_GETFD) < 0; }
+
 // HDF5 has let go of the handle, so failing is no longer an option. All that matters was synced before.
-void close_backlog(const File& file) noexcept {
-  if (file.backlog() == nullptr || file.writer != getpid()) return;
+void close_backlog(File& file, int hdf5s_descriptor) noexcept {
+  engine::Backlog& backlog = *file.backlog();
   try {
-    if (file.has_staged) file.together([&] { file.backlog()->sync(); });
+    if (file.has_staged) file.together([&] { backlog.sync(); });
+    if (backlog.size() == 0 && is_closed(hdf5s_descriptor)) file.filter_use.remove_if_idle(backlog.file());
+    file.final_size = backlog.file().status().size;
   } catch (const std::exception& error) {
     config::log_warning(error.what());
     // The write flag may still be on the disk: an unclosed journal has the next open clear it.
-    if (file.backlog()->size() == 0) return file.backlog()->hand_over();
+    if (backlog.size() == 0) return backlog.hand_over();
   }
-  file.backlog()->close(file.config.drain != config::Drain::manual);
+  backlog.close(file.config.drain != config::Drain::manual);
 }
 
 }  // namespace
 
 void* file_create(const char* name, unsigned flags, hid_t creation, hid_t access, hid_t transfer, void** request) {
   Opening opening(name, access, (flags & kTruncate) != 0 ? Opening::Purpose::replace : Opening::Purpose::create);
-  return opening.finish(h5().native().file_cls.create(name, flags, creation, access, transfer, request), transfer);
+  return opening.finish(h5().native().file_cls.create(name, flags, creation, opening.access(), transfer, request),
+                        transfer);
 }
 
 void* file_open(const char* name, unsigned flags, hid_t access, hid_t transfer, void** request) {
   Opening opening(name, access, (flags & kReadWrite) != 0 ? Opening::Purpose::write : Opening::Purpose::read);
-  return opening.finish(h5().native().file_cls.open(name, flags, access, transfer, request), transfer);
+  return opening.finish(h5().native().file_cls.open(name, flags, opening.access(), transfer, request), transfer);
 }
 
 herr_t file_specific(void* object, H5VL_file_specific_args_t* arguments, hid_t transfer, void** request) {
+  // After a failed open, with its errors still on the stack, HDF5 offers the file to every connector on its path.
+  if (arguments->op_type == H5VL_FILE_IS_ACCESSIBLE && h5().H5Eget_num(H5E_DEFAULT) > 0) {
+    *arguments->args.is_accessible.accessible = false;
+    return 0;
+  }
   Session& session = Session::current();
   if (arguments->op_type == H5VL_FILE_FLUSH) {
     if (File* file = session.find_file(file_number(object, arguments->args.flush.obj_type))) flush(*file);
   }
-  const herr_t result = h5().native().file_cls.specific(object, arguments, transfer, request);
+  const herr_t result =
+      calling_back([&] { return h5().native().file_cls.specific(object, arguments, transfer, request); });
   if (result >= 0 && arguments->op_type == H5VL_FILE_REOPEN) {
     if (File* file = file_of_handle(object)) file->handles.push_back(*arguments->args.reopen.file);
   }
@@ -81,7 +94,13 @@ herr_t file_optional(void* object, H5VL_optional_args_t* arguments, hid_t transf
 
   const herr_t result = h5().native().file_cls.optional(object, arguments, transfer, request);
   if (result < 0 || file == nullptr) return result;
-  if (operation == H5VL_NATIVE_FILE_START_SWMR_WRITE) file->pass_through("it is open for SWMR");
+  if (operation == H5VL_NATIVE_FILE_START_SWMR_WRITE) {
+    // All is in the file and flushed, and from here on the order of its writes is HDF5's.
+    config::log_info(file->name, " is open for SWMR: it is no longer synced, and new datasets pass through");
+    file->is_swmr_writer = true;
+    file->has_staged = false;
+    file->on_disk = {};
+  }
   if (operation == kSetMpiAtomicity && file->ranks) file->ranks->atomic = load<bool>(arguments->args);
   return result;
 }
@@ -97,11 +116,18 @@ herr_t file_close(void* handle, hid_t transfer, void** request) {
   }
   const bool lingers =
       is_last && !file->writable && !file->uses_mpi && (file->expects_markers || file->hot) && has_open_objects(handle);
+  const bool has_backlog = is_last && file->backlog() != nullptr && file->is_ours_to_write();
+  const int descriptor = has_backlog && !file->uses_mpi ? file->space.descriptor() : -1;
+  if (is_last) file->final_size = file->space.size();
+  if (has_backlog) {
+    file->backlog()->pause();
+    file->backlog()->file().keep_open();
+  }
   const herr_t result = h5().native().file_cls.close(handle, transfer, request);
   if (file == nullptr || result < 0) return result;
   std::erase(file->handles, handle);
   if (!is_last) return result;
-  close_backlog(*file);
+  if (has_backlog) close_backlog(*file, descriptor);
   lingers ? Session::current().limit_lingering_files() : Session::current().remove_file(file->number);
   return result;
 }

@@ -7,8 +7,6 @@
 namespace hcompress::vol {
 namespace {
 
-constexpr size_t kSlabBytes = size_t{1} << 20;
-
 uint64_t divide_up(uint64_t total, uint64_t part) { return total / part + (total % part != 0 ? 1 : 0); }
 
 // Steps through the first `axes` axes of a box in row-major order. False once it has wrapped around.
@@ -92,9 +90,9 @@ std::vector<Coords> Geometry::chunks_cut_by(const Coords& extent) const {
   return {cut.begin(), cut.end()};
 }
 
-Coords slab_chunk(const Coords& dims, size_t element_size) {
+Coords slab_chunk(const Coords& dims, size_t element_size, size_t most_bytes) {
   Coords chunk(dims.size(), 1);
-  uint64_t room = std::max<uint64_t>(kSlabBytes / element_size, 1);
+  uint64_t room = std::max<uint64_t>(most_bytes / element_size, 1);
   for (size_t axis = dims.size(); axis-- > 0;) {
     // Equal parts, so that the last chunk is not mostly padding.
     chunk[axis] = divide_up(dims[axis], divide_up(dims[axis], room));

@@ -33,8 +33,10 @@ struct Geometry {
   std::vector<Coords> chunks_cut_by(const Coords& extent) const;
 };
 
+inline constexpr size_t kSlabBytes = size_t{1} << 20;
+
 // The chunk for a dataset that was asked for as contiguous: a run of whole rows, so that access in the order of the
 // elements stays sequential.
-Coords slab_chunk(const Coords& dims, size_t element_size);
+Coords slab_chunk(const Coords& dims, size_t element_size, size_t most_bytes = kSlabBytes);
 
 }  // namespace hcompress::vol

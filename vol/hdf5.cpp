@@ -22,14 +22,19 @@ const Hdf5& Hdf5::containing(const void* code_address) {
 }
 
 Hdf5::Hdf5(const filter::Host& host) : host_(host) {
+  const auto bind = [&host]<typename Pointer>(Pointer& pointer, const char* name) {
+    pointer = reinterpret_cast<Pointer>(host.require(name));
+  };
+  // HDF5 may be trying its plugins after a failed open, whose cause the program is yet to read.
+  bind(H5Eget_current_stack, "H5Eget_current_stack");
+  bind(H5Eset_current_stack, "H5Eset_current_stack");
+  const hid_t errors = H5Eget_current_stack();
   const auto [major, minor, release] = host.version();
+  if (errors >= 0) H5Eset_current_stack(errors);
   if (major > 2 || (major == 1 && minor < 14)) {
     throw std::runtime_error("the connector needs HDF5 1.14 or 2.x, and this program uses " + std::to_string(major) +
                              "." + std::to_string(minor) + "." + std::to_string(release));
   }
-  const auto bind = [&host]<typename Pointer>(Pointer& pointer, const char* name) {
-    pointer = reinterpret_cast<Pointer>(host.require(name));
-  };
 #define HCOMPRESS_BIND(name) bind(name, #name);
   HCOMPRESS_HDF5_FUNCTIONS(HCOMPRESS_BIND)
   HCOMPRESS_HDF5_CONSTANTS(HCOMPRESS_BIND)
@@ -112,6 +117,7 @@ ExpectedErrors::~ExpectedErrors() {
 }
 
 FreshContext::FreshContext() {
+  h5().H5Eclear2(H5E_DEFAULT);
   check(h5().is_version_2() ? h5().open_context_(&context_) : h5().start_state_(), "open a library context");
 }
 

@@ -3,6 +3,7 @@
 
 #include <hdf5.h>
 
+#include <exception>
 #include <optional>
 #include <string>
 #include <utility>
@@ -16,6 +17,8 @@ namespace hcompress::vol {
   X(H5atclose) X(H5allocate_memory)                                                                                   \
   X(H5Dchunk_iter) X(H5Dcreate_anon) X(H5Dget_create_plist) X(H5Dget_space) X(H5Dget_type) X(H5Dread) X(H5Dwrite)     \
   X(H5Fopen) X(H5Oopen_by_token) X(H5Ovisit3) X(H5Pget_page_buffer_size) X(H5Pset_fapl_sec2) X(H5Tencode)             \
+  X(H5Eget_num) X(H5Pget_alignment) X(H5Pget_copy_object) X(H5Pget_file_space_page_size)                             \
+  X(H5Pget_file_space_strategy) X(H5Pget_libver_bounds) X(H5Pget_userblock) X(H5Pset_small_data_block_size)           \
   X(H5VLobject)                                                                                                       \
   X(H5Eauto_is_v2) X(H5Eclear2) X(H5Eget_auto2) X(H5Epush2) X(H5Eset_auto2) X(H5Ewalk2) \
   X(H5Eget_current_stack) X(H5Eset_current_stack)                               \
@@ -37,6 +40,7 @@ namespace hcompress::vol {
 #define HCOMPRESS_HDF5_CONSTANTS(X)                                                                                   \
   X(H5E_CANTOPERATE_g) X(H5E_ERR_CLS_g) X(H5E_VOL_g)                                                                  \
   X(H5P_CLS_DATASET_XFER_ID_g) X(H5P_CLS_FILE_ACCESS_ID_g) X(H5P_LST_DATASET_XFER_ID_g)                              \
+  X(H5P_LST_LINK_ACCESS_ID_g)                                                                                         \
   X(H5T_IEEE_F32LE_g) X(H5T_IEEE_F64LE_g) X(H5T_STD_I16LE_g) X(H5T_STD_I32LE_g) X(H5T_STD_I64LE_g)                    \
   X(H5T_STD_U8LE_g) X(H5T_STD_U16LE_g) X(H5T_STD_U32LE_g) X(H5T_STD_U64LE_g)
 // clang-format on
@@ -157,7 +161,23 @@ class ExpectedErrors {
   void* handler_data_ = nullptr;
 };
 
-// Keeps the connector's own I/O apart from the program's transfer properties, which may say "collective".
+// An exception that the program threw from a callback of its own, through HDF5. It goes on to the program.
+struct ProgramsException {
+  std::exception_ptr thrown;
+};
+
+// For a native call that may call the program back.
+template <typename Call>
+auto calling_back(const Call& call) try {
+  return call();
+} catch (...) {
+  // Without one, the thread is being cancelled.
+  if (std::exception_ptr thrown = std::current_exception()) throw ProgramsException{std::move(thrown)};
+  throw;
+}
+
+// Keeps the connector's own I/O apart from the program's transfer properties, which may say "collective", and from
+// the errors of its earlier calls.
 class FreshContext {
  public:
   FreshContext();

@@ -110,12 +110,8 @@ void write_one(const Call<const void>& call, size_t index) {
   const Access access = access_to(call.handles[index]);
   const bool collective = in_step(access.file, call.transfer);
   std::optional<Prepared> write;
-  const auto prepare = [&] { return write.emplace(access, call, index).conversion.writes_in_part() ? 1U : 0U; };
-  if (!collective) {
-    prepare();
-  } else if (access.file.ranks->communicator->combine(prepare) != 0) {
-    drain(access.file);  // the members that stay may be staged on other ranks
-  }
+  const auto prepare = [&] { write.emplace(access, call, index); };
+  collective ? access.file.together(prepare) : prepare();
   write_selection(access, write->selection, write->conversion, call.buffers[index], collective);
 }
 
@@ -123,8 +119,10 @@ template <typename Memory>
 herr_t pass_on(const Call<Memory>& call, void** request) {
   const H5VL_dataset_class_t& native = h5().native().dataset_cls;
   const auto send = [&](auto* callback) {
-    return callback(call.count, call.handles, call.memory_types, call.memory_spaces, call.file_spaces, call.transfer,
-                    call.buffers, request);
+    return calling_back([&] {
+      return callback(call.count, call.handles, call.memory_types, call.memory_spaces, call.file_spaces, call.transfer,
+                      call.buffers, request);
+    });
   };
   if constexpr (Call<Memory>::kWrites) {
     return send(native.write);

@@ -1,5 +1,6 @@
 #include "vol/native.h"
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "config/log.h"
@@ -41,8 +42,8 @@ herr_t dataset_optional(void* dataset, int operation, void* arguments) {
 }
 
 template <typename Size>
-herr_t write_chunk_as(void* dataset, const Coords& origin, ByteView bytes) {
-  ChunkWriteArguments<Size> arguments{origin.data(), 0, static_cast<Size>(bytes.size()), bytes.data()};
+herr_t write_chunk_as(void* dataset, const Coords& origin, ByteView bytes, bool filtered) {
+  ChunkWriteArguments<Size> arguments{origin.data(), filtered ? 0U : 1U, static_cast<Size>(bytes.size()), bytes.data()};
   return dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_WRITE, &arguments);
 }
 
@@ -50,6 +51,37 @@ template <typename Size>
 ChunkWrite chunk_write_as(const void* arguments) {
   const auto write = load<ChunkWriteArguments<Size>>(arguments);
   return {write.offset, write.filter_mask, {static_cast<const uint8_t*>(write.buffer), write.size}};
+}
+
+// Lets one of HDF5's iterations call a function that may throw, and that gives false to stop.
+template <typename... Arguments>
+struct Visitor {
+  std::function<bool(Arguments...)> visit;
+  std::exception_ptr failure{};
+
+  static herr_t call(Arguments... arguments, void* data) noexcept {
+    auto& self = *static_cast<Visitor*>(data);
+    try {
+      return self.visit(arguments...) ? H5_ITER_CONT : H5_ITER_STOP;
+    } catch (...) {
+      self.failure = std::current_exception();
+      return H5_ITER_STOP;
+    }
+  }
+
+  void finish(herr_t result, const char* action) const {
+    if (failure) std::rethrow_exception(failure);
+    check(result, action);
+  }
+};
+
+ObjectInfo info_from(const H5O_info2_t& info) { return {{info.fileno, load<Token>(&info.token)}, info.rc, info.type}; }
+
+H5D_chunk_index_t index_type(void* dataset) {
+  H5D_chunk_index_t type{};
+  H5D_chunk_index_t* arguments = &type;
+  check(dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_INDEX_TYPE, &arguments), "describe a dataset");
+  return type;
 }
 
 }  // namespace
@@ -64,7 +96,44 @@ FileNumber file_number(void* object, H5I_type_t type) {
 ObjectInfo object_info(void* object, H5I_type_t type) {
   H5O_info2_t info{};
   object_get(object, type, {.op_type = H5VL_OBJECT_GET_INFO, .args = {.get_info = {H5O_INFO_BASIC, &info}}});
-  return {.key = {info.fileno, load<Token>(&info.token)}, .links = info.rc};
+  return info_from(info);
+}
+
+std::optional<ObjectInfo> object_at(void* object, const H5VL_loc_params_t& location) {
+  H5O_info2_t info{};
+  H5VL_object_get_args_t arguments{.op_type = H5VL_OBJECT_GET_INFO, .args = {.get_info = {H5O_INFO_BASIC, &info}}};
+  if (h5().native().object_cls.get(object, &location, &arguments, h5().default_transfer(), nullptr) >= 0)
+    return info_from(info);
+  take_error();
+  return std::nullopt;
+}
+
+std::optional<ObjectInfo> hard_link_at(void* object, const H5VL_loc_params_t& location) {
+  H5L_info2_t link{};
+  H5VL_link_get_args_t arguments{.op_type = H5VL_LINK_GET_INFO, .args = {.get_info = {&link}}};
+  if (h5().native().link_cls.get(object, &location, &arguments, h5().default_transfer(), nullptr) < 0) {
+    take_error();
+    return std::nullopt;
+  }
+  return link.type == H5L_TYPE_HARD ? object_at(object, location) : std::nullopt;
+}
+
+void for_each_dataset(void* object, const H5VL_loc_params_t& location,
+                      const std::function<bool(const ObjectKey&)>& visit) {
+  Visitor<hid_t, const char*, const H5O_info2_t*> visitor{[&](hid_t, const char*, const H5O_info2_t* info) {
+    return info->type != H5O_TYPE_DATASET || visit(info_from(*info).key);
+  }};
+  H5VL_object_specific_args_t arguments{
+      .op_type = H5VL_OBJECT_VISIT,
+      .args = {.visit = {H5_INDEX_NAME, H5_ITER_NATIVE, H5O_INFO_BASIC, visitor.call, &visitor}}};
+  visitor.finish(h5().native().object_cls.specific(object, &location, &arguments, h5().default_transfer(), nullptr),
+                 "list the datasets");
+}
+
+H5VL_loc_params_t by_name(H5I_type_t type, const char* name) {
+  return {.obj_type = type,
+          .type = H5VL_OBJECT_BY_NAME,
+          .loc_data = {.loc_by_name = {name, *h5().H5P_LST_LINK_ACCESS_ID_g}}};
 }
 
 std::string object_path(void* object, H5I_type_t type) {
@@ -94,6 +163,12 @@ bool has_open_objects(void* file) {
   constexpr unsigned kKinds = H5F_OBJ_DATASET | H5F_OBJ_GROUP | H5F_OBJ_DATATYPE | H5F_OBJ_ATTR;
   file_get(file, {.op_type = H5VL_FILE_GET_OBJ_COUNT, .args = {.get_obj_count = {kKinds, &count}}});
   return count > 0;
+}
+
+Id file_creation_properties(void* file) {
+  H5VL_file_get_args_t arguments{.op_type = H5VL_FILE_GET_FCPL, .args = {}};
+  check(h5().native().file_cls.get(file, &arguments, h5().default_transfer(), nullptr), "read the file's properties");
+  return {arguments.args.get_fcpl.fcpl_id, "read the file's properties"};
 }
 
 Id native_access_properties() {
@@ -147,16 +222,44 @@ void read_chunk(void* dataset, const Coords& origin, StoredChunk& chunk) {
   chunk.filtered = (arguments.filter_mask & 1) == 0;
 }
 
-StoredChunk read_chunk(void* dataset, const Coords& origin) {
-  StoredChunk chunk{.bytes = Buffer(stored_size(dataset, origin))};
-  read_chunk(dataset, origin, chunk);
-  return chunk;
+bool is_filtered_in_index(void* dataset, const Coords& origin) {
+  unsigned mask = 0;
+  haddr_t address = HADDR_UNDEF;
+  hsize_t size = 0;
+  H5VL_native_dataset_get_chunk_info_by_coord_t arguments{origin.data(), &mask, &address, &size};
+  check(dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_INFO_BY_COORD, &arguments), "look up a chunk");
+  return (mask & 1) == 0;
 }
 
-void write_chunk(void* dataset, const Coords& origin, ByteView bytes) {
-  check(h5().is_version_2() ? write_chunk_as<size_t>(dataset, origin, bytes)
-                            : write_chunk_as<uint32_t>(dataset, origin, bytes),
+void write_chunk(void* dataset, const Coords& origin, ByteView bytes, bool filtered) {
+  check(h5().is_version_2() ? write_chunk_as<size_t>(dataset, origin, bytes, filtered)
+                            : write_chunk_as<uint32_t>(dataset, origin, bytes, filtered),
         "write a chunk to the file");
+}
+
+// It remembers one chunk, so looking up any other does it.
+void forget_written_chunk(void* dataset, const Geometry& geometry, const Coords& origin) {
+  Coords other(origin.size());
+  if (other == origin) {
+    const auto axis = std::ranges::mismatch(geometry.max_dims, geometry.chunk, std::less_equal{}).in2;
+    const size_t index = (axis - geometry.chunk.begin()) % other.size();
+    // A fixed array must not be asked for more than it holds.
+    if (axis == geometry.chunk.end() && index_type(dataset) == H5D_CHUNK_IDX_FARRAY) return;
+    other[index] = geometry.chunk[index];
+  }
+  stored_size(dataset, other);
+}
+
+std::vector<Coords> listed_chunks(void* dataset, size_t axes) {
+  std::vector<Coords> origins;
+  const auto note = [&](const hsize_t* offset, unsigned, haddr_t, hsize_t) {
+    origins.emplace_back(offset, offset + axes);
+    return true;
+  };
+  Visitor<const hsize_t*, unsigned, haddr_t, hsize_t> visitor{note};
+  H5VL_native_dataset_optional_args_t arguments{.chunk_iter = {.op = visitor.call, .op_data = &visitor}};
+  visitor.finish(dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_ITER, &arguments), "list the chunks");
+  return origins;
 }
 
 OpenedDataset::OpenedDataset(void* file, const Token& token) {

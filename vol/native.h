@@ -15,14 +15,23 @@ static_assert(sizeof(Token) == sizeof(H5O_token_t));
 struct ObjectInfo {
   ObjectKey key;
   unsigned links = 0;
+  H5O_type_t type = H5O_TYPE_UNKNOWN;
 };
 
 FileNumber file_number(void* object, H5I_type_t type);
 ObjectInfo object_info(void* object, H5I_type_t type);
+// Both give nothing where the location leads nowhere, and the second also for a soft or an external link.
+std::optional<ObjectInfo> object_at(void* object, const H5VL_loc_params_t& location);
+std::optional<ObjectInfo> hard_link_at(void* object, const H5VL_loc_params_t& location);
+// The dataset that the location names, or all those below that group, until `visit` gives false.
+void for_each_dataset(void* object, const H5VL_loc_params_t& location,
+                      const std::function<bool(const ObjectKey&)>& visit);
+H5VL_loc_params_t by_name(H5I_type_t type, const char* name);
 std::string object_path(void* object, H5I_type_t type);  // empty where it has none
 std::string file_name(void* object, H5I_type_t type);
 unsigned file_intent(void* file);
 bool has_open_objects(void* file);
+Id file_creation_properties(void* file);
 Id native_access_properties();
 
 Id dataset_properties(void* dataset);
@@ -62,8 +71,13 @@ struct StoredChunk {
 size_t stored_size(void* dataset, const Coords& origin);  // 0 if the file has no such chunk
 // Into `chunk.bytes`, which has that size.
 void read_chunk(void* dataset, const Coords& origin, StoredChunk& chunk);
-StoredChunk read_chunk(void* dataset, const Coords& origin);
-void write_chunk(void* dataset, const Coords& origin, ByteView bytes);
+// From the index itself, by a search of all of it.
+bool is_filtered_in_index(void* dataset, const Coords& origin);
+void write_chunk(void* dataset, const Coords& origin, ByteView bytes, bool filtered = true);
+// HDF5 remembers the chunk that was last written with the filter mask that it had before.
+void forget_written_chunk(void* dataset, const Geometry& geometry, const Coords& origin);
+// On 1.14.6, some indexes give wrong origins.
+std::vector<Coords> listed_chunks(void* dataset, size_t axes);
 
 // A handle of the connector's own, which the program never sees.
 class OpenedDataset {

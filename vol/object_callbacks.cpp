@@ -11,19 +11,74 @@ namespace {
 
 File* file_of(void* object, H5I_type_t type) { return Session::current().find_file(file_number(object, type)); }
 
-// A path can lead into any other file, through an external link or a mount point.
-void drain_around(void* object, H5I_type_t type) {
-  drain_unshared_files();
-  File* file = file_of(object, type);
-  if (file != nullptr && file->ranks) drain(*file);
+// With a lookup by index, the datasets of a group are not known.
+std::optional<std::vector<ObjectKey>> datasets_of(const ObjectInfo& target, void* object,
+                                                  const H5VL_loc_params_t& location) {
+  std::vector<ObjectKey> keys;
+  if (target.type == H5O_TYPE_DATASET) keys.push_back(target.key);
+  if (target.type != H5O_TYPE_GROUP) return keys;
+  if (location.type != H5VL_OBJECT_BY_NAME) return std::nullopt;
+  for_each_dataset(object, location, [&](const ObjectKey& key) { return keys.push_back(key), true; });
+  return keys;
 }
 
-// Staged data finds its dataset by a token, which deleting frees for another object.
-void prepare_to_unlink(void* object, H5I_type_t type) {
-  drain_around(object, type);
-  Session::current().cache.clear();
-  expect_unlinked(object, type);
-  if (File* file = file_of(object, type)) note_freeing(*file);
+// Collective, if the file has ranks.
+void drain_datasets(File& file, const std::vector<ObjectKey>& keys) {
+  if (!file.ranks) {
+    for (const ObjectKey& key : keys) settle(key);
+    return;
+  }
+  const auto is_staged = [&](const ObjectKey& key) {
+    return file.dirty.contains(key.token) || file.backlog()->has_chunks_of(key.token);
+  };
+  if (file.ranks->communicator->bitwise_or(std::ranges::any_of(keys, is_staged) ? 1 : 0) != 0) drain(file);
+}
+
+// Staged data finds its dataset by a token, which deleting frees for another object. Nothing stands for any dataset.
+void prepare_to_delete(File& file, const std::optional<std::vector<ObjectKey>>& keys) {
+  Session& session = Session::current();
+  file.may_have_unlinked = true;
+  keys ? drain_datasets(file, *keys) : drain(file);
+  if (!keys) {
+    session.cache.clear();
+    file.filter_use.forget_datasets();
+  }
+  for (const ObjectKey& key : keys.value_or(std::vector<ObjectKey>())) {
+    session.cache.erase(key);
+    file.filter_use.forget_dataset(key.token);
+  }
+  note_freeing(file);
+}
+
+herr_t delete_link(void* object, const H5VL_loc_params_t& location, const std::function<herr_t()>& delete_natively) {
+  Session& session = Session::current();
+  expect_unlinked(object, location.obj_type);
+  // The path can lead into another file, through an external link or a mount point.
+  const std::optional<ObjectInfo> target = hard_link_at(object, location);
+  File* file = target ? session.find_file(target->key.file) : nullptr;
+  if (target && file == nullptr) session.cache.clear();
+  if (file == nullptr || target->links > 1) return delete_natively();
+  if (file->ranks || target->type != H5O_TYPE_DATASET) {
+    prepare_to_delete(*file, datasets_of(*target, object, location));
+    return delete_natively();
+  }
+
+  // What is staged for a dataset that goes need never be stored. One that is open goes only when it is closed.
+  const Token& token = target->key.token;
+  finish_filling(*file, token);
+  auto staged = file->dirty.extract(token);
+  prepare_to_delete(*file, std::vector{target->key});
+  const herr_t result = delete_natively();
+  if (staged && (result < 0 || !staged.mapped()->handles.empty())) file->dirty.insert(std::move(staged));
+  return result;
+}
+
+// The source's ranks may not all be here, unless they are those of the destination.
+void prepare_to_copy(File& from, const File* to, const std::vector<ObjectKey>& keys) {
+  if (!from.ranks || (to != nullptr && to->ranks && from.ranks->communicator->has_same_ranks(*to->ranks->communicator)))
+    return drain_datasets(from, keys);
+  for (const ObjectKey& key : keys) settle(key);
+  if (from.ranks->has_backlog) throw std::runtime_error("the source file has staged data: close it first");
 }
 
 }  // namespace
@@ -60,14 +115,20 @@ herr_t group_specific(void* object, H5VL_group_specific_args_t* arguments, hid_t
 }
 
 herr_t group_close(void* handle, hid_t transfer, void** request) {
-  if (closing_deletes(handle, H5I_GROUP)) prepare_to_unlink(handle, H5I_GROUP);
+  if (closing_deletes(handle, H5I_GROUP)) {
+    File* file = file_of(handle, H5I_GROUP);
+    file != nullptr ? prepare_to_delete(*file, std::nullopt) : Session::current().cache.clear();
+  }
   return h5().native().group_cls.close(handle, transfer, request);
 }
 
 herr_t link_specific(void* object, const H5VL_loc_params_t* location, H5VL_link_specific_args_t* arguments,
                      hid_t transfer, void** request) {
-  if (arguments->op_type == H5VL_LINK_DELETE) prepare_to_unlink(object, location->obj_type);
-  return h5().native().link_cls.specific(object, location, arguments, transfer, request);
+  const auto pass_on = [&] {
+    return calling_back(
+        [&] { return h5().native().link_cls.specific(object, location, arguments, transfer, request); });
+  };
+  return arguments->op_type == H5VL_LINK_DELETE ? delete_link(object, *location, pass_on) : pass_on();
 }
 
 void* object_open(void* object, const H5VL_loc_params_t* location, H5I_type_t* type, hid_t transfer, void** request) {
@@ -79,16 +140,22 @@ void* object_open(void* object, const H5VL_loc_params_t* location, H5I_type_t* t
 herr_t object_copy(void* source, const H5VL_loc_params_t* source_location, const char* source_name, void* destination,
                    const H5VL_loc_params_t* destination_location, const char* destination_name, hid_t copying,
                    hid_t link_creation, hid_t transfer, void** request) {
-  drain_around(destination, destination_location->obj_type);
-  File* from = file_of(source, source_location->obj_type);
-  if (from != nullptr && from->ranks && from != file_of(destination, destination_location->obj_type)) {
-    // The source's ranks may not all be here.
-    from->ranks->log.catch_up();
-    if (!from->ranks->log.empty())
-      throw std::runtime_error("the source file has staged data: call H5Fflush on it first");
-    if (from->ranks->has_backlog) throw std::runtime_error("the source file has staged data: close it first");
+  constexpr unsigned kFollows =
+      H5O_COPY_EXPAND_SOFT_LINK_FLAG | H5O_COPY_EXPAND_EXT_LINK_FLAG | H5O_COPY_EXPAND_REFERENCE_FLAG;
+  unsigned options = 0;
+  check(h5().H5Pget_copy_object(copying, &options), "read the options for copying");
+  if ((options & kFollows) != 0) drain_unshared_files();
+  const H5VL_loc_params_t location = by_name(source_location->obj_type, source_name);
+  const std::optional<ObjectInfo> target = object_at(source, location);
+  if (File* from = target ? Session::current().find_file(target->key.file) : nullptr) {
+    if (from->writable) {
+      const bool reaches_all = from->ranks && (options & kFollows) != 0;
+      const ObjectInfo top = reaches_all ? ObjectInfo{.key = {}, .type = H5O_TYPE_GROUP} : *target;
+      prepare_to_copy(*from, file_of(destination, destination_location->obj_type),
+                      datasets_of(top, source, reaches_all ? by_name(location.obj_type, "/") : location).value());
+    }
+    complete_from_tiers(*from);
   }
-  if (from != nullptr) complete_from_tiers(*from);
   return h5().native().object_cls.copy(source, source_location, source_name, destination, destination_location,
                                        destination_name, copying, link_creation, transfer, request);
 }
@@ -107,7 +174,8 @@ herr_t object_specific(void* object, const H5VL_loc_params_t* location, H5VL_obj
       session.cache.erase(dataset->key);
     }
   }
-  return h5().native().object_cls.specific(object, location, arguments, transfer, request);
+  return calling_back(
+      [&] { return h5().native().object_cls.specific(object, location, arguments, transfer, request); });
 }
 
 }  // namespace hcompress::vol

@@ -1,7 +1,5 @@
 #include "vol/opening.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -26,7 +24,8 @@ void commit_at_shutdown(File& file) {
     if (!file.can_reserve()) throw;
     checkpoint(file);
   }
-  if (file.backlog() == nullptr || file.writer != getpid()) return;
+  if (file.backlog() == nullptr || !file.is_ours_to_write()) return;
+  file.final_size = file.space.size();
   // HDF5 clears it too, but only after the journal, which tells a later open to do so, has gone; and it never syncs.
   if (file.has_staged && !file.uses_mpi) clear_write_flag(file.backlog()->file(), false);
   file.backlog()->close(false);
@@ -38,6 +37,8 @@ void drain_at_shutdown(void* library) {
   // While 2.x shuts down, any part of it that the program had not used yet returns success and does nothing.
   bool* is_shutting_down = h5().is_version_2() ? h5().find<bool>("H5_libterm_g") : nullptr;
   if (is_shutting_down != nullptr) *is_shutting_down = false;
+  const ExpectedErrors nobody_is_left_to_tell;
+  h5().H5Eclear2(H5E_DEFAULT);  // of the program's last call
   Session& session = Session::current();
   for (auto& [number, file] : session.files) {
     try {
@@ -45,18 +46,17 @@ void drain_at_shutdown(void* library) {
     } catch (const std::exception& error) {
       config::log_warning("what was written to ", file.name, " since its last flush is lost: ", error.what());
     }
+    // HDF5 is about to close the descriptor.
+    if (file.backlog() != nullptr && file.is_ours_to_write()) file.backlog()->conclude();
   }
   session.clear();
   if (is_shutting_down != nullptr) *is_shutting_down = true;
 }
 
-std::string path_of(std::string_view name, bool uses_mpi) {
-  // ROMIO lets a name start with its file system.
-  for (const std::string_view prefix : {"ufs:", "nfs:", "lustre:", "gpfs:", "panfs:", "xfs:"}) {
-    if (uses_mpi && name.starts_with(prefix)) name.remove_prefix(prefix.size());
-  }
-  std::error_code stays_empty;
-  return std::filesystem::absolute(name, stays_empty);
+// HDF5 loads a filter to read, but not to write or to extend, and reaches datasets in ways that we do not see.
+void load_filter() {
+  const ExpectedErrors reported_when_it_is_needed;
+  h5().H5Zfilter_avail(filter::kFilterId);
 }
 
 }  // namespace
@@ -67,10 +67,11 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
   file_.uses_mpi = (features_ & H5FD_FEAT_HAS_MPI) != 0;
   if (file_.uses_mpi) communicator_ = Communicator::of_file(access);
   together([&] {
-    file_.path = path_of(name, file_.uses_mpi);
-    file_.config = load_settings(access).for_file(std::filesystem::path(file_.path).lexically_normal().string());
-    file_.staging = std::make_shared<Staging>(file_.config, file_.path, communicator_ ? communicator_->rank() : 0);
+    if (communicator_) mpi_destination_.emplace(name, *communicator_);
+    configure(mpi_destination_ ? mpi_destination_->path() : absolute_path(name));
   });
+  load_filter();
+  if (purpose != Purpose::read && asks_for_alignment(access)) changed_access_ = with_packed_chunks(access);
   Session& session = Session::current();
   if (!session.awaits_shutdown) check(h5().H5atclose(drain_at_shutdown, const_cast<Hdf5*>(&h5())), "prepare for exit");
   session.awaits_shutdown = true;
@@ -85,8 +86,15 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
   if (purpose == Purpose::replace) leftovers_->before_replacing();
 }
 
+void Opening::configure(const std::string& path) {
+  file_.path = path;
+  file_.config = load_settings(access_).for_file(std::filesystem::path(path).lexically_normal().string());
+  file_.staging = std::make_shared<Staging>(file_.config, path, communicator_ ? communicator_->rank() : 0);
+}
+
 void* Opening::finish(void* handle, hid_t transfer) {
   if (handle == nullptr) {
+    changed_access_.close_keeping_errors();
     if (leftovers_) leftovers_->after_refusal();
     return nullptr;
   }
@@ -107,14 +115,19 @@ void Opening::adopt(void* handle) {
     return;
   }
 
-  if (purpose_ == Purpose::replace) leftovers_.value().after_replacing();
   const unsigned intent = file_intent(handle);
   file_.handles = {handle};
-  file_.writer = getpid();
+  file_.writer = engine::this_process();
   file_.writable = (intent & kReadWrite) != 0;
+  const bool is_identified = !communicator_ || !file_.writable || identify_mpi_file();
+  if (purpose_ == Purpose::replace && is_identified) leftovers_.value().after_replacing();
   file_.expects_markers = purpose_ == Purpose::read && leftovers_.value().exist();
-  if ((intent & kSwmr) != 0) {
+  file_.is_swmr_writer = file_.writable && (intent & kSwmr) != 0;
+  if (!file_.writable && (intent & kSwmr) != 0) {
     file_.pass_through("it is open for SWMR");
+  } else if (!is_identified) {
+    config::log_warning("cannot tell which file MPI has opened as ", file_.name);
+    file_.pass_through("it is not known which file that is");
   } else if (file_.uses_mpi && !communicator_) {
     file_.pass_through("the connector was not built for this program's MPI, or the driver is not MPI-IO");
   } else if (!file_.uses_mpi &&
@@ -122,7 +135,7 @@ void Opening::adopt(void* handle) {
     file_.pass_through("its driver keeps it in memory, or is unknown");
   } else {
     together([&] { file_.space = ChunkSpace(handle, access_); });
-    if (file_.writable) prepare_to_write();
+    if (file_.writable && !file_.is_swmr_writer) prepare_to_write(handle);
   }
   if (file_.writable || !file_.space.is_one_file()) file_.hot.reset();
   if (file_.hot) file_.hot->confirm(file_);
@@ -133,9 +146,20 @@ void Opening::adopt(void* handle) {
   session.files.emplace(file_.number, std::move(file_));
 }
 
+bool Opening::identify_mpi_file() {
+  MpiDestination& destination = mpi_destination_.value();
+  if (!destination.confirm()) return false;
+  together([&] {
+    if (destination.path() != file_.path) configure(destination.path());
+  });
+  return true;
+}
+
 void Opening::open_backlog() {
+  if (!file_.space.is_one_file()) return;
   try {
-    if (file_.space.is_one_file()) file_.staging->open_backlog();
+    file_.staging->open_backlog(mpi_destination_ ? mpi_destination_->open()
+                                                 : tiers::borrow_file(file_.space.descriptor(), file_.path));
   } catch (const std::system_error& error) {
     // Without a descriptor nothing is synced, which a passing failure must not bring about.
     if (error.code() != std::errc::permission_denied && error.code() != std::errc::no_such_file_or_directory) throw;
@@ -143,8 +167,37 @@ void Opening::open_backlog() {
   }
 }
 
-void Opening::prepare_to_write() {
-  together([&] { open_backlog(); });
+void Opening::plan_filter_use(void* handle) {
+  constexpr const char* kRead = "read the file's properties";
+  // A chunk under a page shares it with others, so small ones waste less of large pages.
+  constexpr hsize_t kLargePage = 256 << 10;
+  constexpr hsize_t kSlabsPerPage = 8;
+  const Id creation = file_creation_properties(handle);
+  H5F_fspace_strategy_t strategy{};
+  hbool_t persists = false;
+  hsize_t page = 0;
+  hsize_t user_block = 0;
+  H5F_libver_t oldest_format{};
+  check(h5().H5Pget_file_space_strategy(creation, &strategy, &persists, nullptr), kRead);
+  check(h5().H5Pget_file_space_page_size(creation, &page), kRead);
+  check(h5().H5Pget_userblock(creation, &user_block), kRead);
+  check(h5().H5Pget_libver_bounds(access_, &oldest_format, nullptr), kRead);
+  if (strategy == H5F_FSPACE_STRATEGY_PAGE && page >= kLargePage)
+    file_.slab_bytes = std::min(kSlabBytes, page / kSlabsPerPage);
+  if (changed_access_.valid() && !file_.space.is_one_file()) file_.slab_bytes = 0;
+
+  using Origin = FilterUse::Origin;
+  const bool is_revisable = !file_.uses_mpi && file_.can_reserve() && !file_.defers() && user_block == 0 && !persists &&
+                            strategy == H5F_FSPACE_STRATEGY_FSM_AGGR && oldest_format <= H5F_LIBVER_V18;
+  const Origin created = is_revisable ? Origin::created_and_revisable : Origin::created;
+  file_.filter_use = {purpose_ == Purpose::write ? Origin::existing : created, file_.config.datasets.min_size};
+}
+
+void Opening::prepare_to_write(void* handle) {
+  together([&] {
+    open_backlog();
+    plan_filter_use(handle);
+  });
   if (communicator_ && communicator_->size() > 1) join_ranks();
   if (purpose_ == Purpose::write && !file_.passes_through) protect_metadata(file_);
 }

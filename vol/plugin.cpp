@@ -34,20 +34,27 @@ class Callers {
   std::atomic<const Caller*> first_ = nullptr;
 };
 
+void report(const char* cause, bool is_bound) noexcept {
+  config::log_warning(cause);
+  if (is_bound) push_error(cause);
+}
+
+// None of our exceptions gets past this. The program's own go their way, as they do without the connector.
 template <auto Callback>
 struct Guarded;
 
 template <typename Result, typename... Arguments, Result (*Callback)(Arguments...)>
 struct Guarded<Callback> {
-  static Result call(Arguments... arguments) noexcept {
+  static Result call(Arguments... arguments) {
     static Callers callers;
     std::optional<CalledBy> caller;
     try {
       caller.emplace(callers.library_at(__builtin_return_address(0)));
       return Callback(arguments...);
+    } catch (const ProgramsException& exception) {
+      std::rethrow_exception(exception.thrown);
     } catch (const std::exception& error) {
-      config::log_warning(error.what());
-      if (caller) push_error(error.what());
+      report(error.what(), caller.has_value());
     }
     if constexpr (std::is_pointer_v<Result>) {
       return nullptr;
@@ -68,7 +75,7 @@ struct Forwarded<Table, Entry> {
   static Result call(Arguments... arguments) {
     const auto native = h5().native().*Table.*Entry;
     if (native == nullptr) throw std::runtime_error("the native connector has no such operation");
-    return native(arguments...);
+    return calling_back([&] { return native(arguments...); });
   }
 };
 

@@ -5,16 +5,28 @@
 namespace hcompress::vol {
 namespace {
 
+using OthersWrites = WriteLog::OthersWrites;
+
+// What a read needs of the other ranks' staged data. They are asked for it now.
+OthersWrites ask_other_ranks(const Access& access, const ChunkPlan& plan) {
+  if (!access.file.ranks) return {};
+  const Dataset& dataset = *access.dataset;
+  const Token& token = dataset.key.token;
+  const WriteLog& log = access.file.ranks->log;
+  OthersWrites writes = log.others_writes(token, dataset.geometry, plan);
+  for (const auto& [rank, stamp] : writes.newest_by_rank)
+    access.file.ranks->peers->ask({rank, token, plan.origin}, stamp);
+  return writes;
+}
+
 // One chunk of a read: either it is in the cache, or this knows how to put it together.
 class Fetch {
  public:
-  Fetch(const Access& access, const ChunkPlan& plan) : dataset_(*access.dataset), plan_(plan) {
-    std::vector<Piece> of_others;
-    if (access.file.ranks)
-      of_others = access.file.ranks->log.values_of_others(dataset_.key.token, dataset_.geometry, plan);
-    // The cache follows this rank's writes alone.
-    is_cacheable_ = of_others.empty();
-    if (is_cacheable_) cached_ = Session::current().cache.find(dataset_.key, plan.origin);
+  Fetch(const Access& access, const ChunkPlan& plan, const OthersWrites& others)
+      : dataset_(*access.dataset),
+        plan_(plan),
+        version_(others.newest),
+        cached_(Session::current().cache.find(dataset_.key, plan.origin, version_)) {
     if (cached_ != nullptr) return;
     if (access.file.hot) {
       hot_ = std::make_unique<HotChunk>(access, plan);
@@ -22,8 +34,10 @@ class Fetch {
       return;
     }
     source_.emplace(dataset_.geometry, dataset_.find_pending(plan.origin));
+    for (const auto& [rank, stamp] : others.newest_by_rank)
+      source_->add_from_peer(access.file.ranks->peers->answer({rank, dataset_.key.token, plan.origin}, stamp));
+    source_->add_pieces(others.values);
     source_->add_file(dataset_, access.handle, plan.origin);
-    source_->add_pieces(of_others);
   }
 
   bool is_cached() const { return cached_ != nullptr; }
@@ -43,14 +57,15 @@ class Fetch {
   // A chunk that was read in part is likely to be asked for again.
   void keep_if_partly_read() {
     if (!is_cacheable_ || decoded_.empty() || plan_.elements >= dataset_.geometry.usable_elements(plan_.origin)) return;
-    Session::current().cache.insert(dataset_.key, plan_.origin, std::move(decoded_), dataset_.cache_limit);
+    Session::current().cache.insert(dataset_.key, plan_.origin, std::move(decoded_), dataset_.cache_limit, version_);
   }
 
  private:
   Dataset& dataset_;
   const ChunkPlan& plan_;
-  bool is_cacheable_ = false;
-  const Buffer* cached_ = nullptr;
+  Stamp version_;
+  const Buffer* cached_;
+  bool is_cacheable_ = true;
   std::optional<ChunkSource> source_;
   std::unique_ptr<HotChunk> hot_;
   Buffer decoded_;
@@ -81,12 +96,18 @@ void convert_out(Fetch& fetch, const ChunkPlan& plan, const Geometry& geometry, 
 void read_selection(const Access& access, const Selection& selection, Conversion& conversion, void* memory) {
   const Geometry& geometry = access.dataset->geometry;
   auto* out = static_cast<uint8_t*>(memory);
-  if (access.file.ranks) access.file.ranks->log.catch_up();
+  std::vector<OthersWrites> others;
+  if (access.file.ranks) {
+    access.file.ranks->log.catch_up();
+    for (const ChunkPlan& plan : selection.chunks) others.push_back(ask_other_ranks(access, plan));
+  }
 
   const engine::Activity activity;
+  const OthersWrites none;
   Pipeline pipeline;
   for (const ChunkPlan& plan : selection.chunks) {
-    const auto fetch = std::make_shared<Fetch>(access, plan);
+    const auto fetch =
+        std::make_shared<Fetch>(access, plan, others.empty() ? none : others[&plan - selection.chunks.data()]);
     const auto work = [&, fetch] {
       if (conversion.is_identity()) {
         copy_out(*fetch, plan, geometry, out);
@@ -111,7 +132,7 @@ void read_selection(const Access& access, const Selection& selection, Conversion
 
 Buffer read_packed(const Access& access, const ChunkPlan& plan) {
   if (access.file.ranks) access.file.ranks->log.catch_up();
-  Fetch fetch(access, plan);
+  Fetch fetch(access, plan, ask_other_ranks(access, plan));
   Buffer values = plan.pack_from_chunk(fetch.elements(), access.dataset->geometry.element_size);
   fetch.keep_if_partly_read();
   return values;

@@ -46,7 +46,8 @@ File* Session::find_file(FileNumber number) {
 
 File* Session::staging_file(const Dataset& dataset) {
   File* file = find_file(dataset.key.file);
-  return file == nullptr || file->passes_through ? nullptr : file;
+  if (file == nullptr || file->passes_through) return nullptr;
+  return file->is_swmr_writer && !dataset.disguise.added_filter ? nullptr : file;
 }
 
 const Session::Handle* Session::known_handle(void* dataset) const {
@@ -100,9 +101,11 @@ void Session::for_each_open_dataset(FileNumber file, void (*visit)(void*, Datase
 void Session::remove_file(FileNumber number) noexcept {
   const auto removed = files.extract(number);
   if (removed.empty()) return;
-  for (const auto& [token, dataset] : removed.mapped().dirty) dataset->pending.clear();
-  in_flight.forget(*removed.mapped().staging);
-  removed.mapped().staging->stager().publish_report();
+  const File& file = removed.mapped();
+  if (file.ranks && file.is_ours_to_write()) file.ranks->peers->stop();
+  for (const auto& [token, dataset] : file.dirty) dataset->pending.clear();
+  in_flight.forget(*file.staging);
+  file.staging->stager().publish_report(file.filter_use.outcome(file.final_size));
   cache.clear();
 }
 

@@ -11,9 +11,12 @@
 #include <unordered_map>
 
 #include "engine/deposits.h"
+#include "engine/threads.h"
 #include "vol/chunk_cache.h"
 #include "vol/chunk_space.h"
 #include "vol/dataset.h"
+#include "vol/filter_use.h"
+#include "vol/peer_reads.h"
 #include "vol/write_log.h"
 
 namespace hcompress::vol {
@@ -23,10 +26,13 @@ class HotData;
 // For a file that several ranks have open for writing.
 struct Ranks {
   Ranks(const std::string& file, std::unique_ptr<Communicator> all)
-      : communicator(std::move(all)), log(file, *communicator) {}
+      : communicator(std::move(all)),
+        log(file, *communicator),
+        peers(std::make_shared<PeerReads>(file, *communicator)) {}
 
   std::unique_ptr<Communicator> communicator;
   WriteLog log;
+  std::shared_ptr<PeerReads> peers;  // its hold() guards the file's pending chunks
   bool atomic = false;
   bool see_all_tiers = false;  // of the others too
   bool has_backlog = false;    // any of them
@@ -62,21 +68,27 @@ struct File {
   std::deque<WholeChunk> ahead;  // that may be drained before the next flush
   size_t ahead_bytes = 0;
   OnDisk on_disk;
+  FilterUse filter_use;
+  std::set<Token> kept_unfiltered;  // the datasets whose chunks' addresses the program has been told
+  size_t slab_bytes = kSlabBytes;   // 0 where no dataset is to be given the filter
   std::shared_ptr<engine::DepositReader> deposits;
   std::shared_ptr<HotData> hot;  // null unless it is read-only, and may have hot replicas
   pid_t writer = 0;              // a forked child leaves its parent's writes to the parent
   bool writable = false;
   bool uses_mpi = false;
   bool passes_through = false;
+  bool is_swmr_writer = false;
   bool has_staged = false;     // ever, and so is synced at each flush
   bool is_in_a_hurry = false;  // during a commit that does not wait for the destination
   bool expects_markers = false;
   bool wants_drain = false;        // at the first chance
   bool may_have_unlinked = false;  // objects that closing will delete
+  uint64_t final_size = 0;         // for the report
 
+  bool is_ours_to_write() const { return writable && writer == engine::this_process(); }
   // Null unless the file is writable, and its driver is HDF5's default or MPI-IO.
   engine::Backlog* backlog() const { return staging->backlog(); }
-  bool can_reserve() const { return backlog() != nullptr && space.can_reserve(); }
+  bool can_reserve() const { return backlog() != nullptr && space.can_reserve() && !is_swmr_writer; }
   bool defers() const { return config.drain != config::Drain::close; }
   // Runs `local`. With ranks, it throws on all of them or on none.
   void together(const std::function<void()>& local) const { ranks ? ranks->communicator->agree(local) : local(); }

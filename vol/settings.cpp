@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "config/environment.h"
 #include "engine/worker_pool.h"
 
 namespace hcompress::vol {
@@ -31,6 +32,7 @@ std::string configuration_path(std::string_view text) {
 }  // namespace
 
 config::Config load_settings(hid_t access_properties) {
+  config::read_environment();
   void* information = nullptr;
   check(h5().H5Pget_vol_info(access_properties, &information), "read the connector's settings");
   const std::unique_ptr<void, decltype(&free_settings)> owned(information, free_settings);

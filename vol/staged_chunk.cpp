@@ -1,10 +1,9 @@
 #include "vol/staged_chunk.h"
 
-#include <unistd.h>
-
 #include <atomic>
 
 #include "config/log.h"
+#include "engine/threads.h"
 #include "engine/worker_pool.h"
 #include "vol/pipeline.h"
 
@@ -18,14 +17,16 @@ constexpr size_t kJobOverhead = 1024;
 }  // namespace
 
 engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
-  const auto stage = coding.adapts ? &engine::Stager::stage : &engine::Stager::stage_as_filter;
+  const bool adapts = coding.adapts && stager_->gains_by_adapting(coding.options, *coding.last_ratio);
+  const auto stage = adapts ? &engine::Stager::stage : &engine::Stager::stage_as_filter;
   engine::Staged staged = std::invoke(stage, *stager_, elements, coding.layout, coding.options, coding.redundancy);
+  *coding.last_ratio = static_cast<double>(elements.size()) / static_cast<double>(staged.size());
   if (backlog_) backlog_->watch(staged);
   return staged;
 }
 
-void Staging::open_backlog() {
-  backlog_ = std::make_shared<engine::Backlog>(stager_, stager_->storage().open_destination(stager_->file(), true));
+void Staging::open_backlog(std::shared_ptr<tiers::File> file) {
+  backlog_ = std::make_shared<engine::Backlog>(stager_, std::move(file));
 }
 
 void Staging::inherit_backlog() {
@@ -59,8 +60,8 @@ struct StagedChunk::Job {
   std::shared_ptr<Staging> staging;
   Buffer raw;
   Coding coding;
-  pid_t process = getpid();
-  std::future<void> ended;
+  pid_t process = engine::this_process();
+  std::shared_future<void> ended;
   engine::Staged result;
   std::atomic<bool> succeeded = false;
 };
@@ -78,13 +79,20 @@ StagedChunk::StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const Cod
   });
 }
 
-bool StagedChunk::is_ready() const { return !job_ || job_->succeeded; }
+bool StagedChunk::is_ready() const {
+  const std::scoped_lock lock(engine::fork_safe_mutex());
+  return !job_ || job_->succeeded;
+}
 
 engine::Staged& StagedChunk::get() {
-  if (!job_) return staged_;
-  if (job_->process == getpid()) job_->ended.wait();
-  staged_ = job_->succeeded ? std::move(job_->result) : job_->run();
-  job_.reset();
+  std::unique_lock lock(engine::fork_safe_mutex());
+  const std::shared_ptr<Job> job = job_;
+  lock.unlock();
+  if (!job) return staged_;
+  if (job->process == engine::this_process()) job->ended.wait();
+  const engine::Staged result = job->succeeded ? job->result : job->run();
+  const std::scoped_lock again(engine::fork_safe_mutex());
+  if (std::exchange(job_, nullptr)) staged_ = result;
   return staged_;
 }
 
@@ -100,6 +108,8 @@ std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& sta
   }
   entries_.push_back({std::make_shared<StagedChunk>(staging, std::move(raw), coding), staging, bytes});
   bytes_ += bytes;
+  if (const auto codec = coding.options.pinned_codec(); codec && codecs::reads_environment(*codec))
+    entries_.back().chunk->get();
   return entries_.back().chunk;
 }
 

@@ -1,6 +1,7 @@
 // Whole chunks in the tiers, or on their way there.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <vector>
@@ -18,6 +19,7 @@ struct Coding {
   // Where the program chose the filter and its options, the bytes are the filter's own, whatever the tiers are like.
   bool adapts = false;
   engine::Redundancy redundancy{};
+  std::shared_ptr<std::atomic<double>> last_ratio = std::make_shared<std::atomic<double>>(0);
 };
 
 // One file's way into the tiers.
@@ -30,7 +32,7 @@ class Staging {
   const std::shared_ptr<engine::Stager>& shared_stager() const { return stager_; }
   engine::Backlog* backlog() const { return backlog_.get(); }
   // Both while no worker is staging. The second is for a forked child that starts to write.
-  void open_backlog();
+  void open_backlog(std::shared_ptr<tiers::File> file);
   void inherit_backlog();
   // Any thread may call it.
   engine::Staged stage(ByteView elements, const Coding& coding);
@@ -56,12 +58,12 @@ class StagedChunk {
 
   bool is_ready() const;
   // Waits. The raw bytes are kept until this has succeeded: where the worker failed, or was left behind by a fork, this
-  // does its work.
+  // does its work. Any thread may call it.
   engine::Staged& get();
 
  private:
   struct Job;
-  std::shared_ptr<Job> job_;
+  std::shared_ptr<Job> job_;  // under fork_safe_mutex()
   engine::Staged staged_;
 };
 

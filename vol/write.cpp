@@ -9,6 +9,8 @@ namespace {
 // Ranks announce a large write, and decide whether to drain, this much at a time.
 constexpr size_t kSliceBytes = size_t{64} << 20;
 constexpr size_t kPendingOverhead = 512;
+// Each write of some members adds whole elements. They are merged when the chunk is there this many times over.
+constexpr size_t kRewritesOfMembers = 8;
 
 // Values of the dataset's type: the caller's own bytes where they can be used as they are.
 struct Values {
@@ -61,7 +63,9 @@ class Writer {
     for (; next_ < end_; ++next_) {
       const ChunkPlan& plan = selection_.chunks[next_];
       if (selection_.may_repeat || plan.elements < geometry_.usable_elements(plan.origin)) {
-        add_piece(plan, stamp);
+        add_piece(plan, packed(plan), stamp);
+      } else if (conversion_.writes_in_part()) {
+        replace_by_piece(plan, stamp);
       } else if (bytes_left_ > in_flight_limit() && conversion_.is_identity() && prepared_.empty()) {
         stage_in_place(pipeline ? *pipeline : pipeline.emplace(), plan, stamp);
       } else {
@@ -129,8 +133,16 @@ class Writer {
     note_whole_chunk(file_, dataset_, origin);
   }
 
-  void add_piece(const ChunkPlan& plan, Stamp stamp) {
+  // The compound's other members are about to follow, so it is compressed only when it is drained.
+  void replace_by_piece(const ChunkPlan& plan, Stamp stamp) {
     const Values values = packed(plan);
+    PendingChunk& pending = pending_at(plan.origin);
+    session_.held_bytes -= std::min(session_.held_bytes, pending.pieces.memory());
+    pending = {};
+    add_piece(plan, values, stamp);
+  }
+
+  void add_piece(const ChunkPlan& plan, const Values& values, Stamp stamp) {
     PendingChunk& pending = pending_at(plan.origin);
     const size_t memory_before = pending.pieces.memory();
     pending.pieces.append(stamp, plan, values.bytes.data(), geometry_.element_size);
@@ -140,7 +152,9 @@ class Writer {
     if (Buffer* cached = session_.cache.find(dataset_.key, plan.origin)) {
       plan.unpack_to_chunk(values.bytes.data(), cached->data(), geometry_.element_size);
     }
-    if (pending.piece_elements >= geometry_.usable_elements(plan.origin)) merge_if_possible(plan.origin, pending);
+    const size_t enough =
+        geometry_.usable_elements(plan.origin) * (conversion_.writes_in_part() ? kRewritesOfMembers : 1);
+    if (pending.piece_elements >= enough) merge_if_possible(plan.origin, pending);
   }
 
   void merge_if_possible(const Coords& origin, PendingChunk& pending) {
@@ -148,7 +162,7 @@ class Writer {
     if (file_.ranks) {
       // One stamp could not say which of these values are newer than another rank's.
       file_.ranks->log.catch_up();
-      if (file_.ranks->log.others_wrote(dataset_.key.token, origin)) return;
+      if (file_.ranks->log.newest_of_others(dataset_.key.token, origin) != 0) return;
     }
     ChunkSource source(geometry_, &pending);
     if (source.elements_in_pieces() < geometry_.usable_elements(origin)) {
@@ -173,6 +187,19 @@ class Writer {
   std::map<const ChunkPlan*, Values> prepared_;
 };
 
+// Until the result goes, the other ranks wait for this one's answers, and so find a write either whole or not begun.
+PeerReads::Hold serve_peers(File& file) {
+  PeerReads::Hold held = file.ranks->peers->hold();
+  file.ranks->peers->serve([&dirty = file.dirty](const PeerReads::Chunk& chunk) {
+    const auto dataset = dirty.find(chunk.dataset);
+    const PendingChunk* pending = dataset == dirty.end() ? nullptr : dataset->second->find_pending(chunk.origin);
+    Buffer message;
+    pending != nullptr ? pending->put_all(message) : PendingChunk().put_all(message);
+    return message;
+  });
+  return held;
+}
+
 void write_in_step(File& file, Writer& writer) {
   constexpr unsigned kMore = 1;
   constexpr unsigned kFull = 2;
@@ -183,6 +210,7 @@ void write_in_step(File& file, Writer& writer) {
     ranks.agree([&] { notice = writer.announce_slice(); });
     const Stamp stamp = file.ranks->log.post_together(notice);
     state = ranks.combine([&] {
+      const PeerReads::Hold held = serve_peers(file);
       writer.write(stamp);
       return (writer.is_done() ? 0 : kMore) | (file.wants_drain || file.staging->is_overflowing() ? kFull : 0);
     });
@@ -204,7 +232,11 @@ void write_selection(const Access& access, const Selection& selection, Conversio
   } else if (collective) {
     write_in_step(file, writer);
   } else {
-    while (!writer.is_done()) writer.write(file.ranks->log.post(writer.announce_slice()));
+    while (!writer.is_done()) {
+      const Buffer notice = writer.announce_slice();
+      const PeerReads::Hold held = serve_peers(file);
+      writer.write(file.ranks->log.post(notice));
+    }
   }
 }
 

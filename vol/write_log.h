@@ -6,32 +6,40 @@
 #include <string>
 #include <vector>
 
-#include "vol/communicator.h"
 #include "vol/identity.h"
 #include "vol/pieces.h"
+#include "vol/shared_log.h"
 
 namespace hcompress::vol {
 
 class WriteLog {
  public:
   // Collective.
-  WriteLog(const std::string& file, Communicator& ranks);
+  WriteLog(const std::string& file, Communicator& ranks) : ranks_(ranks), log_(file, ranks) {}
 
   // Adds one chunk to a write's notice. With `values`, which are packed, the other ranks can read them from here.
   void describe(Buffer& notice, const Token& dataset, const ChunkPlan& plan, ByteView values) const;
   Stamp post(ByteView notice);
   // Collective: one append for all the ranks.
   Stamp post_together(ByteView notice);
-  // Collective, once all is drained.
+  // On every rank once all is drained, and none may post until all have.
   void clear();
 
   // The rest answer for what had been posted at the last call of this.
   void catch_up();
   bool empty() const { return notices_.empty(); }
   bool mentions(const Token& dataset) const { return notices_.contains(dataset); }
-  bool others_wrote(const Token& dataset, const Coords& origin) const;
-  // The other ranks' values for a chunk. Throws if `plan` reads an element whose newest value only they have.
-  std::vector<Piece> values_of_others(const Token& dataset, const Geometry& geometry, const ChunkPlan& plan) const;
+  std::vector<Coords> chunks_of(const Token& dataset) const;
+  // 0 if no other rank has written to it.
+  Stamp newest_of_others(const Token& dataset, const Coords& origin) const;
+
+  struct OthersWrites {
+    Stamp newest = 0;
+    std::vector<Piece> values{};            // that are in the log
+    std::map<int, Stamp> newest_by_rank{};  // of those who have the values themselves
+  };
+  // All that the other ranks wrote to a chunk; nothing unless they were the last to write an element of `plan`.
+  OthersWrites others_writes(const Token& dataset, const Geometry& geometry, const ChunkPlan& plan) const;
 
  private:
   struct Notice {
@@ -41,19 +49,11 @@ class WriteLog {
     Buffer pieces;
   };
 
-  struct Descriptor {
-    Descriptor() = default;
-    Descriptor(const Descriptor&) = delete;
-    Descriptor& operator=(const Descriptor&) = delete;
-    ~Descriptor();
-    int number = -1;
-  };
-
   std::span<const Notice> notices_of(const Token& dataset, const Coords& origin) const;
   void take_in(ByteView notice, Stamp stamp);
 
   Communicator& ranks_;
-  Descriptor log_;
+  SharedLog log_;
   uint64_t read_up_to_ = 0;
   std::map<Token, std::map<Coords, std::vector<Notice>>> notices_;
 };

@@ -52,6 +52,8 @@ class FaultyStorage final : public tiers::Storage {
     tiers::FileStatus status() override { return real("status").status(); }
     tiers::Locking try_lock(tiers::Lock lock) override { return file_->try_lock(lock); }
     void unlock() noexcept override { file_->unlock(); }
+    void keep_open() override { file_->keep_open(); }
+    void close() noexcept override { file_->close(); }
 
    private:
     tiers::File& real(std::string_view operation) {

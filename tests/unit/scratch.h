@@ -12,6 +12,7 @@
 #include <stdexcept>
 #include <string>
 #include <vector>
+#include "config/environment.h"
 
 namespace hcompress::testing {
 
@@ -60,10 +61,14 @@ class ScopedVariable {
   ScopedVariable(const char* name, const std::string& value) : name_(name) {
     if (const char* old = std::getenv(name)) old_ = old;
     setenv(name, value.c_str(), 1);
+    config::read_environment();
   }
   ScopedVariable(const ScopedVariable&) = delete;
   ScopedVariable& operator=(const ScopedVariable&) = delete;
-  ~ScopedVariable() { old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_); }
+  ~ScopedVariable() {
+    old_ ? setenv(name_, old_->c_str(), 1) : unsetenv(name_);
+    config::read_environment();
+  }
 
  private:
   const char* name_;

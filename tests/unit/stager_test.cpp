@@ -59,7 +59,7 @@ TEST_CASE_METHOD(StagerFixture, "a chunk is split over the tiers and reads back 
     Stager stager = open();
     staged = stager.stage(chunk, integers(values), options);
     const engine::StagingReport totals = stager.report();
-    stager.publish_report();
+    stager.publish_report({});
     CHECK(totals.raw_bytes == chunk.size());
     CHECK(totals.stored_bytes == staged.size());
     CHECK(totals.tiers[0].stored_bytes <= 200 * kKiB);

@@ -27,22 +27,38 @@ class Tier:
 
 
 @dataclass
+class File:
+    size: int = 0
+    saved_bytes: int = 0
+
+
+@dataclass
 class Totals:
     seconds: float
-    files: set[str] = field(default_factory=set)
-    raw_bytes: int = 0
+    files: dict[str, File] = field(default_factory=dict)
+    raw_bytes: int = 0  # these two count the chunks that were staged, each time that they were
     stored_bytes: int = 0
     encoding_seconds: float = 0
     tiers: dict[str, Tier] = field(default_factory=dict)
     unreadable_lines: int = 0
+
+    @property
+    def file_bytes(self) -> int:
+        return sum(file.size for file in self.files.values())
+
+    @property
+    def plain_bytes(self) -> int:
+        """What the files would take if this run had not compressed."""
+        return self.file_bytes + sum(file.saved_bytes for file in self.files.values())
 
     def as_dict(self) -> dict[str, Any]:
         tiers = [
             {"name": name, "raw_bytes": tier.candidates.total(), "ratio": tier.ratio, **vars(tier)}
             for name, tier in self.tiers.items()
         ]
-        ratio = _ratio(self.raw_bytes, self.stored_bytes)
-        return vars(self) | {"files": sorted(self.files), "ratio": ratio, "tiers": tiers}
+        whole = {"file_bytes": self.file_bytes, "plain_bytes": self.plain_bytes}
+        ratio = _ratio(self.plain_bytes, self.file_bytes)
+        return vars(self) | whole | {"files": sorted(self.files), "ratio": ratio, "tiers": tiers}
 
 
 def add_up(lines: Iterable[bytes], seconds: float) -> Totals:
@@ -53,7 +69,10 @@ def add_up(lines: Iterable[bytes], seconds: float) -> Totals:
         except ValueError:  # appends from several nodes can collide on NFS
             totals.unreadable_lines += 1
             continue
-        totals.files.add(report["file"])
+        file = totals.files.setdefault(report["file"], File())
+        file.size = report["file_bytes"]
+        if report["rank"] == 0:  # which speaks for all
+            file.saved_bytes = report["file_saved_bytes"] + (0 if report["file_is_new"] else file.saved_bytes)
         totals.raw_bytes += report["raw_bytes"]
         totals.stored_bytes += report["stored_bytes"]
         totals.encoding_seconds += report["encoding_seconds"]
@@ -82,9 +101,9 @@ def show(totals: Totals) -> None:
         return
     count = len(totals.files)
     title = (
-        f"hcompress: {size_text(totals.raw_bytes)} in {count} file{'s' * (count != 1)}"
-        f" stored as {size_text(totals.stored_bytes)},"
-        f" ratio {_ratio_text(_ratio(totals.raw_bytes, totals.stored_bytes))};"
+        f"hcompress: {size_text(totals.plain_bytes)} in {count} file{'s' * (count != 1)}"
+        f" stored as {size_text(totals.file_bytes)},"
+        f" ratio {_ratio_text(_ratio(totals.plain_bytes, totals.file_bytes))};"
         f" {totals.encoding_seconds:.2f} s of compression in a run of {totals.seconds:.2f} s"
     )
     rows = [
