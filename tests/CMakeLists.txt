@@ -14,6 +14,11 @@ add_executable(engine_bench bench/engine_bench.cpp)
 target_link_libraries(engine_bench PRIVATE hcompress nlohmann_json::nlohmann_json)
 target_compile_options(engine_bench PRIVATE -O1)
 
+if(TARGET hcompress_parallel_program)
+  add_executable(write_patterns bench/write_patterns.cpp)
+  target_link_libraries(write_patterns PRIVATE hcompress_parallel_program hcompress)
+endif()
+
 add_library(throttle MODULE bench/throttle.c)
 target_link_libraries(throttle PRIVATE ${CMAKE_DL_LIBS})
 

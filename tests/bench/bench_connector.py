@@ -1,4 +1,4 @@
-"""The connector beside the filter alone. Each run is a new process, and checks its values."""
+"""The connector beside plain HDF5 and the filter alone. Each run is a new process, and checks its values."""
 
 import argparse
 import os
@@ -70,6 +70,35 @@ def small(path: Path, repeats: int) -> None:
     )
 
 
+# By what the line says: the pattern, its count, and the ranks.
+PATTERNS = {
+    "8 members of a compound, one by one, 32 MiB": ("compound_members", 1 << 20, 0),
+    "8 members of a compound, one by one, 256 MiB": ("compound_members", 8 << 20, 0),
+    "2,000 datasets of 128 KiB": ("small_datasets", 2000, 0),
+    "200 datasets of 128 KiB, 2 ranks, collective": ("collective_datasets", 200, 2),
+    "200 datasets of 128 KiB, 2 ranks, independent": ("small_datasets", 200, 2),
+    "100,000 chunks of 4 KiB in one write": ("small_chunks", 100_000, 0),
+    "100,000 chunks of 4 KiB, a write for each": ("chunk_by_chunk", 100_000, 0),
+    "100,000 appends of one row": ("appends", 100_000, 0),
+    "the same, deleting a link after every tenth": ("appends_and_deletions", 100_000, 0),
+}
+
+
+def patterns(path: Path, repeats: int) -> None:
+    """With default settings on both sides, and the file synced."""
+    for title, (name, count, ranks) in PATTERNS.items():
+        command = [*(["mpirun", "-n", ranks] if ranks else []), "write_patterns", name, path, count]
+        sides = ({}, {"HDF5_VOL_CONNECTOR": "hcompress"})
+        runs = [[measure(command, variables, path) for variables in sides] for _ in range(repeats)]
+        (plain, compressing, _), (connector, _, _) = np.median(runs, axis=0)
+        allowed = 1.5 * plain + compressing
+        print(
+            f"{title}: plain {plain:.3f} s, compressing {compressing:.3f} s, connector {connector:.3f} s: "
+            f"{connector / allowed:.2f} of 1.5 times plain plus compressing (target 1 at most)",
+            flush=True,
+        )
+
+
 def appends(path: Path, repeats: int) -> None:
     alone, connector = compare(["workloads", "appends", path, 100_000], path, 3 * repeats)
     print(
@@ -95,7 +124,7 @@ def memory(path: Path, _repeats: int) -> None:
 
 
 PARTS: dict[str, Callable[[Path, int], None]] = {
-    part.__name__: part for part in (large, small, appends, chunks, memory)
+    part.__name__: part for part in (large, small, patterns, appends, chunks, memory)
 }
 
 

@@ -18,6 +18,14 @@ def connector(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def defaults(tmp_path, monkeypatch):
+    """No configuration, in a folder of the test's own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("HCOMPRESS_CONFIG", raising=False)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+
+
+@pytest.fixture
 def path(tmp_path):
     return tmp_path / "file.h5"
 

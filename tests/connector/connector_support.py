@@ -5,6 +5,8 @@ import json
 import os
 import signal
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 from unittest import mock
 
@@ -50,6 +52,28 @@ def run(command, *, seconds=120, check=True, **options):
             raise
     assert not check or process.returncode == 0, f"{command} gave {process.returncode}:\n{out[-3000:]}{err[-3000:]}"
     return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+
+NO_PLUGINS = {"HDF5_PLUGIN_PATH": "/nonexistent", "HDF5_PLUGIN_PRELOAD": "::"}
+THROUGH_CONNECTOR = {"HDF5_VOL_CONNECTOR": "hcompress"}
+
+
+def program(script, *arguments, env=None, ranks=0, **options):
+    """Runs Python that has h5py and `smooth` at hand, and that does not import hcompress."""
+    start = (
+        f"import sys; sys.path.append({str(HERE)!r}); import os, h5py, numpy as np; from connector_support import *\n"
+    )
+    launcher = ["mpirun", "-n", ranks, sys.executable, "-m", "mpi4py"] if ranks else [sys.executable]
+    if ranks:
+        start = "from mpi4py import MPI; world = MPI.COMM_WORLD\n" + start
+    return run([*launcher, "-c", start + textwrap.dedent(script), *arguments], env=os.environ | (env or {}), **options)
+
+
+def odd_file_system(habit, folder):
+    """The variables that give a new folder one of the habits in odd_file_system.c."""
+    folder.mkdir(exist_ok=True)
+    library = Path(os.environ["HCOMPRESS_LIBRARY"]).with_name("libodd_file_system.so")
+    return {"LD_PRELOAD": str(library), "ODD_HABIT": habit, "ODD_FOLDER": str(folder)}
 
 
 class Connector:

@@ -4,6 +4,7 @@
 #include <array>
 #include <csignal>
 #include <random>
+#include <tuple>
 
 #include "cases.h"
 
@@ -115,9 +116,13 @@ void reading_what_others_wrote() {
   const Id dataset = create_dataset(file, "x", ranks * kShare);
   write_share(dataset, false);
   MPI_Barrier(MPI_COMM_WORLD);
-  Values values(ranks * kShare);
-  REQUIRE(H5Dread(dataset, H5T_NATIVE_INT32, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()) < 0 &&
-          error_mentions("H5Fflush"));
+  REQUIRE(read_all(dataset) == ramp(ranks * kShare));
+  MPI_Barrier(MPI_COMM_WORLD);
+  // Newer values than those just read, and only one rank looks.
+  write_share(dataset, true, 5);
+  if (rank == 0) REQUIRE(read_all(dataset) == ramp(ranks * kShare, 5));
+  MPI_Barrier(MPI_COMM_WORLD);
+  write_share(dataset, false);
   REQUIRE(read_all(dataset, transfer(true)) == ramp(ranks * kShare));
   MPI_Barrier(MPI_COMM_WORLD);
 
@@ -130,6 +135,36 @@ void reading_what_others_wrote() {
   write_share(dataset, false, 2);
   MPI_Barrier(MPI_COMM_WORLD);
   REQUIRE(read_all(dataset) == ramp(ranks * kShare, 2));
+}
+
+// The size and the bytes of what is staged are those that the file then gets.
+void one_rank_asks_how_a_dataset_is_stored() {
+  const Id file = create_shared("asked.h5");
+  const Id own = create_dataset(file, "own", ranks * kShare, 30000, true);
+  const Id plain = create_dataset(file, "plain", ranks * kShare, 30000);
+  const auto describe = [&] {
+    const hsize_t origin = 90000;
+    hsize_t size = 0, chunks = 0;
+    H5D_space_status_t status{};
+    OK(H5Dget_chunk_storage_size(own, &origin, &size));
+    OK(H5Dget_num_chunks(own, H5S_ALL, &chunks));
+    OK(H5Dget_space_status(own, &status));
+    return std::tuple(H5Dget_storage_size(own), size, chunks, status, H5Dget_storage_size(plain));
+  };
+  write_share(own, true);
+  const auto staged = rank == 0 ? describe() : decltype(describe()){};
+  OK(H5Fflush(file, H5F_SCOPE_LOCAL));
+  REQUIRE(rank > 0 || (describe() == staged && std::get<0>(staged) > 0));
+  REQUIRE(H5Dget_storage_size(plain) == (ranks * kShare + 29999) / 30000 * 30000 * sizeof(int32_t));
+}
+
+void copying_between_shared_files() {
+  {
+    const Id from = create_shared("from.h5"), to = create_shared("to.h5");
+    write_share(create_dataset(from, "x", ranks * kShare), false);
+    OK(H5Ocopy(from, "x", to, "x", H5P_DEFAULT, H5P_DEFAULT));
+  }
+  require_stored("to.h5", "x", ramp(ranks * kShare));
 }
 
 void several_datasets_in_one_call() {
@@ -232,7 +267,8 @@ int main(int argc, char** argv) {
       argv + 1,
       {CASE(one_rank_selects_nothing), CASE(independent_write_with_conversion), CASE(each_rank_opens_its_own_dataset),
        CASE(sub_communicators_and_private_files), CASE(reopening_to_append), CASE(reading_what_others_wrote),
-       CASE(several_datasets_in_one_call), CASE(one_rank_makes_a_bad_collective_write)},
+       CASE(several_datasets_in_one_call), CASE(one_rank_asks_how_a_dataset_is_stored),
+       CASE(copying_between_shared_files), CASE(one_rank_makes_a_bad_collective_write)},
       {CASE(one_rank_cannot_write_to_the_destination), CASE(large_writes), CASE(finalize_without_closing),
        CASE(one_rank_has_a_bad_configuration)});
   MPI_Finalize();

@@ -23,7 +23,6 @@ struct Dataset {
   Storage storage = kContiguous;
   int type = 0;
   bool is_compressed = true;
-  bool has_unflushed_writes = false;
   std::vector<Id> handles;  // those kept open in the tested file
 };
 
@@ -118,7 +117,7 @@ class Run {
       context = when + name;
       const Id stored = open(kTested, name);
       REQUIRE(is_through_connector_ || has_filter(stored) == dataset.is_compressed);
-      REQUIRE(read_matches(stored, name, dataset, simple_space(dataset.dims), H5P_DEFAULT) == true);
+      REQUIRE(read_matches(stored, name, dataset, simple_space(dataset.dims), H5P_DEFAULT));
     }
     files_[kTested].close();
     barrier();
@@ -182,19 +181,13 @@ class Run {
     if (writer == rank_)
       OK(H5Dwrite(handle, type, memory.id_for(dataset.is_compressed), file_space, properties[kTested], values.data()));
     std::ranges::fill(values, 0xee);
-    dataset.has_unflushed_writes = true;
   }
 
-  // Alone, a rank cannot write some members of elements that another has staged.
-  int pick_type(Dataset& dataset, bool collective) {
-    const int variant = random_.one_in(2) ? 0 : static_cast<int>(random_.below(3));
-    if (dataset.type == kCompound && variant > 0 && !collective && ranks_ > 1) flush();
-    return variant;
-  }
+  int pick_type() { return random_.one_in(2) ? 0 : static_cast<int>(random_.below(3)); }
 
   // Overlaps what any rank wrote before, with only a barrier between.
   void write_in_turn(const std::string& name, Dataset& dataset) {
-    const int variant = pick_type(dataset, false);
+    const int variant = pick_type();
     const int writer = static_cast<int>(random_.below(ranks_));
     const Id space = random_file_space(random_, dataset.dims);
     const Id handle = open(kTested, name);
@@ -204,19 +197,17 @@ class Run {
 
   void write_at_once(const std::string& name, Dataset& dataset) {
     const bool collective = comm_ != MPI_COMM_NULL && random_.one_in(2);
-    const int variant = pick_type(dataset, collective);
+    const int variant = pick_type();
     const std::vector<Id> spaces = disjoint_file_spaces(random_, dataset.dims, ranks_);
     const Id handle = open(kTested, name);
     for (int writer = 0; writer < ranks_; ++writer)
       write_as(writer, handle, name, dataset, spaces[writer], variant, collective);
     if (!dataset.is_compressed) barrier();
-    if (random_.one_in(3)) REQUIRE(read_matches(handle, name, dataset, spaces[rank_], H5P_DEFAULT) == true);
+    if (random_.one_in(3)) REQUIRE(read_matches(handle, name, dataset, spaces[rank_], H5P_DEFAULT));
     barrier();
   }
 
-  // Nothing if the read fails.
-  std::optional<bool> read_matches(hid_t handle, const std::string& name, const Dataset& dataset, hid_t file_space,
-                                   hid_t properties) {
+  bool read_matches(hid_t handle, const std::string& name, const Dataset& dataset, hid_t file_space, hid_t properties) {
     Random own(random_.below(UINT32_MAX) + rank_);
     const bool is_connector = dataset.is_compressed && is_through_connector_;
     const bool converts = own.one_in(2) && (is_connector || dataset.type != kCompound);
@@ -226,19 +217,15 @@ class Run {
     std::vector<uint8_t> values = expected;
     context += ", reading " + describe(dataset, file_space, memory);
     OK(H5Dread(open(kModel, name), type, memory.id, file_space, H5P_DEFAULT, expected.data()));
-    if (H5Dread(handle, type, memory.id_for(is_connector), file_space, properties, values.data()) >= 0)
-      return values == expected;
-    REQUIRE(error_mentions("another rank has written these elements"));
-    return std::nullopt;
+    OK(H5Dread(handle, type, memory.id_for(is_connector), file_space, properties, values.data()));
+    return values == expected;
   }
 
   void read(const std::string& name, Dataset& dataset) {
     const bool collective = comm_ != MPI_COMM_NULL && random_.one_in(3);
     Random own(random_.below(UINT32_MAX) + rank_);
     const Id handle = open(kTested, name);
-    const bool may_be_refused = ranks_ > 1 && dataset.has_unflushed_writes && !collective && !is_atomic_;
-    REQUIRE(read_matches(handle, name, dataset, random_file_space(own, dataset.dims), transfer(collective))
-                .value_or(may_be_refused));
+    REQUIRE(read_matches(handle, name, dataset, random_file_space(own, dataset.dims), transfer(collective)));
     barrier();
   }
 
@@ -268,20 +255,17 @@ class Run {
     if (static_cast<int>(random_.below(ranks_)) == rank_) {
       OK(H5Dwrite_chunk(handle, H5P_DEFAULT, 0, origin.data(), values.size(), values.data()));
     }
-    dataset.has_unflushed_writes = true;
     barrier();
   }
 
   void flush() {
     OK(H5Fflush(files_[kTested], H5F_SCOPE_LOCAL));
-    for (auto& [name, dataset] : datasets_) dataset.has_unflushed_writes = false;
     barrier();
   }
 
   void reopen() {
     check_closed_file();
     files_[kTested] = H5Fopen(path_.c_str(), H5F_ACC_RDWR, access_);
-    for (auto& [name, dataset] : datasets_) dataset.has_unflushed_writes = false;
     is_atomic_ = false;
     is_through_connector_ = true;
   }
@@ -298,8 +282,8 @@ class Run {
     Dataset& dataset = datasets_.at(name);
     if (kind == 0 && ranks_ == 1) {
       for (const Id& file : files_) OK(H5Ocopy(file, name.c_str(), file, other.c_str(), H5P_DEFAULT, H5P_DEFAULT));
-      datasets_[other] = {dataset.dims, dataset.max_dims,      dataset.chunk, dataset.storage,
-                          dataset.type, dataset.is_compressed, false,         {}};
+      datasets_[other] = {
+          dataset.dims, dataset.max_dims, dataset.chunk, dataset.storage, dataset.type, dataset.is_compressed, {}};
       return;
     }
     if (kind == 1) {

@@ -158,8 +158,8 @@ def test_raw_chunks_of_a_filtered_dataset_are_as_stored(connector, path):
     assert_array_equal(stored(path), VALUES)
 
 
-def test_a_chunk_that_was_stored_unfiltered_is_replaced_by_one_of_the_same_size(connector, path):
-    """HDF5 keeps the old filter mask then."""
+def test_a_chunk_that_was_stored_unfiltered_is_never_replaced_by_one_of_the_same_size(connector, path):
+    """HDF5 would keep the old filter mask."""
     sizes = range(64, 128)
     values = {size: np.concatenate([noise(50), np.zeros(size - 50, "u1")]) for size in sizes}
     with connector.open(path, "w") as file:
@@ -167,7 +167,8 @@ def test_a_chunk_that_was_stored_unfiltered_is_replaced_by_one_of_the_same_size(
             dataset = file.create_dataset(str(size), (size,), "u1", chunks=(size,), **hcompress.Filter(codec="lz4"))
             dataset.id.write_direct_chunk((0,), bytes(size), filter_mask=1)
             dataset[:] = values[size]
-        assert any(file[str(size)].id.get_storage_size() == size for size in sizes)
+        excess = {file[str(size)].id.get_storage_size() - size for size in sizes}
+        assert excess & {-1, 0, 1} == {-1, 1}
     for size in sizes:
         assert_array_equal(stored(path, str(size)), values[size])
 

@@ -280,7 +280,8 @@ def test_a_replica_with_its_own_codec_completes_the_file(connector, path, when):
         {"name": name, "path": str(connector.tiers / name), "capacity": "1GiB", "bandwidth": speed}
         for name, speed in (("ram", "20GB/s"), ("disk", "10GB/s"))
     ]
-    connector.configure(drain="manual", replicas=2, tiers=tiers, destination={"bandwidth": "10MB/s"})
+    weights = {"compress": 1, "decompress": 1, "ratio": 2}
+    connector.configure(drain="manual", replicas=2, tiers=tiers, destination={"bandwidth": "10MB/s"}, weights=weights)
     with connector.open(path, "w") as file:
         file["x"] = VALUES
         file.flush()
