@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <system_error>
 
@@ -15,7 +16,7 @@ namespace {
 
 // Until a tier's first write has been timed.
 constexpr double kUntriedBandwidth = 2e9;
-// For a destination that cannot be measured.
+// For a destination that cannot be measured, or has not been yet.
 constexpr double kUnknownDestinationBandwidth = 100e6;
 // A tier loses its place in the user's order only when the next is this many times as fast.
 constexpr double kOvertakingFactor = 3;
@@ -24,6 +25,10 @@ constexpr double kOvertakingFactor = 3;
 constexpr double kCrowdingFactor = 8;
 // Shorter queues come and go with the worker threads.
 constexpr double kNotableWait = 5e-3;
+
+constexpr uint64_t kWrittenBeforeProbe = uint64_t{32} << 20;
+
+std::atomic<uint64_t> written_bytes = 0;
 
 class OpenTiers {
  public:
@@ -79,9 +84,12 @@ double Hierarchy::probe_once() {
   return bandwidth;
 }
 
+void Hierarchy::count_written(size_t bytes) { written_bytes += bytes; }
+
 double Hierarchy::destination_bandwidth() {
   if (stated_bandwidth_) return *stated_bandwidth_;
-  if (destination_.empty()) return kUnknownDestinationBandwidth;
+  if (destination_.empty() || (is_probe_put_off_ && written_bytes < kWrittenBeforeProbe))
+    return kUnknownDestinationBandwidth;
   std::call_once(measured_, [this] { measured_bandwidth_ = probe_once(); });
   return measured_bandwidth_;
 }

@@ -28,6 +28,10 @@ class Hierarchy {
   // destination, has no free bytes.
   std::vector<Level> levels(tiers::Owner owner = tiers::kNobody);
   double destination_bandwidth();
+  // For a job that may turn out too small to be worth a probe: the destination then counts as a usual one until the
+  // process has written so much that the probe costs next to nothing.
+  void put_off_probe() { is_probe_put_off_ = true; }
+  static void count_written(size_t bytes);
 
  private:
   double probe_once();
@@ -36,6 +40,7 @@ class Hierarchy {
   std::optional<double> stated_bandwidth_;
   tiers::Storage& storage_;
   std::vector<std::shared_ptr<tiers::Tier>> tiers_;
+  bool is_probe_put_off_ = false;
   std::once_flag measured_;
   double measured_bandwidth_ = 0;
 };

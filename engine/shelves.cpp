@@ -13,6 +13,7 @@ Shelves::Shelves(const config::Config& config, const std::string& file, int rank
     : file_(file),
       will_sync_(config.drain != config::Drain::close),
       hierarchy_(config, std::filesystem::path(file).parent_path(), rank, *storage) {
+  hierarchy_.put_off_probe();
   for (const config::Tier& tier : config.tiers) report_.tiers.emplace_back().name = tier.name;
   for (const char* name : {"destination", "spill"}) report_.tiers.emplace_back().name = name;
 }
@@ -169,6 +170,7 @@ void Shelves::replicate(ByteView exact, uint32_t wanted, std::vector<Replica>& r
 }
 
 void Shelves::count_chunk(size_t raw_size, size_t stored_size, const EngineSeconds& seconds) {
+  Hierarchy::count_written(raw_size);
   const std::scoped_lock lock(mutex_);
   ++report_.chunks;
   report_.raw_bytes += raw_size;

@@ -4,10 +4,18 @@
 
 #include <atomic>
 #include <stdexcept>
+#include <utility>
 
 namespace hcompress::filter {
 
+// Finding the library takes longer than creating a dataset does, and a thread's calls come from the same place.
 const Host& Host::containing(const void* code_address) {
+  thread_local std::pair<const void*, const Host*> last;
+  if (last.first != code_address) last = {code_address, &search_for(code_address)};
+  return *last.second;
+}
+
+const Host& Host::search_for(const void* code_address) {
   // A list that only grows needs no lock, which a fork could leave held.
   static std::atomic<const Host*> known = nullptr;
 

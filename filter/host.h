@@ -21,6 +21,7 @@ class Host {
 
  private:
   Host(const void* base, void* library, std::string path) : base_(base), library_(library), path_(std::move(path)) {}
+  static const Host& search_for(const void* code_address);
 
   const void* base_;
   void* library_;

@@ -15,13 +15,19 @@ H5T_class_t class_of(hid_t type) { return check(h5().H5Tget_class(type), kInspec
 
 Id base_of(hid_t type) { return {h5().H5Tget_super(type), kInspect}; }
 
-std::map<std::string, Id> members_of(hid_t compound) {
-  std::map<std::string, Id> members;
+struct TypedMember {
+  Id type;
+  size_t offset;
+};
+
+std::map<std::string, TypedMember> members_of(hid_t compound) {
+  std::map<std::string, TypedMember> members;
   for (int member = check(h5().H5Tget_nmembers(compound), kInspect); member-- > 0;) {
     const std::unique_ptr<char, decltype(Hdf5::H5free_memory)> name(h5().H5Tget_member_name(compound, member),
                                                                     h5().H5free_memory);
     if (!name) throw_error(kInspect);
-    members.emplace(name.get(), Id(h5().H5Tget_member_type(compound, member), kInspect));
+    members.emplace(name.get(), TypedMember{Id(h5().H5Tget_member_type(compound, member), kInspect),
+                                            h5().H5Tget_member_offset(compound, member)});
   }
   return members;
 }
@@ -34,7 +40,7 @@ bool has_every_member(hid_t source, hid_t destination) {
   const auto given = members_of(source);
   return std::ranges::all_of(members_of(destination), [&](const auto& member) {
     const auto found = given.find(member.first);
-    return found != given.end() && has_every_member(found->second, member.second);
+    return found != given.end() && has_every_member(found->second.type, member.second.type);
   });
 }
 
@@ -67,7 +73,8 @@ bool is_self_contained(hid_t type) {
     case H5T_ARRAY:
       return is_self_contained(base_of(type));
     case H5T_COMPOUND:
-      return std::ranges::all_of(members_of(type), [](const auto& member) { return is_self_contained(member.second); });
+      return std::ranges::all_of(members_of(type),
+                                 [](const auto& member) { return is_self_contained(member.second.type); });
     default:
       return true;
   }
@@ -82,13 +89,41 @@ Conversion::Conversion(hid_t file_type, size_t file_size, hid_t memory_type, hid
   is_identity_ = expression.empty() && is_same_type;
   writes_in_part_ = !is_identity_ && !has_every_member(memory_type, file_type);
   reads_in_part_ = !is_identity_ && check(h5().H5Tdetect_class(memory_type, H5T_COMPOUND), kInspect) > 0;
+  if (expression.empty() && writes_in_part_ && class_of(file_type) == H5T_COMPOUND) find_copied_members();
   if (expression.empty()) return;
   transforming_transfer_ = Id(h5().H5Pcreate(*h5().H5P_CLS_DATASET_XFER_ID_g), kTransform);
   check(h5().H5Pset_data_transform(transforming_transfer_, expression.c_str()), kTransform);
   scratch_file_ = file_in_memory();
 }
 
+void Conversion::find_copied_members() {
+  const auto stored = members_of(file_type_);
+  for (const auto& [name, given] : members_of(memory_type_)) {
+    const auto found = stored.find(name);
+    if (found == stored.end()) continue;
+    if (check(h5().H5Tequal(given.type, found->second.type), kInspect) == 0) return copied_members_.clear();
+    copied_members_.push_back({given.offset, found->second.offset, h5().H5Tget_size(given.type)});
+  }
+}
+
+void Conversion::copy_members(const uint8_t* memory, uint8_t* elements, size_t count) const {
+  for (const Member& member : copied_members_) {
+    const auto copy = [from = memory + member.memory_offset, to = elements + member.file_offset, count,
+                       from_step = memory_size_, to_step = file_size_](auto size) {
+      for (size_t index = 0; index < count; ++index) std::memcpy(to + index * to_step, from + index * from_step, size);
+    };
+    // A copy of a known size needs no call.
+    member.size == 4   ? copy(std::integral_constant<size_t, 4>())
+    : member.size == 8 ? copy(std::integral_constant<size_t, 8>())
+                       : copy(member.size);
+  }
+}
+
 Buffer Conversion::to_file(Buffer values, Buffer background) {
+  if (copies_members()) {
+    copy_members(values.data(), background.data(), values.size() / memory_size_);
+    return background;
+  }
   return convert(std::move(values), std::move(background), {memory_type_, memory_size_, transforming_transfer_},
                  {file_type_, file_size_, H5P_DEFAULT});
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "codecs/bytes.h"
 #include "vol/hdf5.h"
@@ -22,6 +23,10 @@ class Conversion {
   bool writes_in_part() const { return writes_in_part_; }
   bool reads_in_part() const { return reads_in_part_; }
 
+  // Whether it writes some members, each of which has the same type on both sides. They then need only be copied.
+  bool copies_members() const { return !copied_members_.empty(); }
+  void copy_members(const uint8_t* memory, uint8_t* elements, size_t count) const;
+
   // `background` has the same elements at the destination, for the members that the source lacks; empty for zeros.
   Buffer to_file(Buffer values, Buffer background);
   Buffer to_memory(Buffer values, Buffer background);
@@ -33,6 +38,13 @@ class Conversion {
     hid_t transfer;
   };
 
+  struct Member {
+    size_t memory_offset;
+    size_t file_offset;
+    size_t size;
+  };
+
+  void find_copied_members();
   Buffer convert(Buffer values, Buffer background, const Side& from, const Side& to);
   void transform(Buffer& values, size_t count, const Side& from, const Side& to);
 
@@ -44,6 +56,7 @@ class Conversion {
   bool is_identity_;
   bool writes_in_part_;
   bool reads_in_part_;
+  std::vector<Member> copied_members_;
   Id transforming_transfer_;
   Id scratch_file_;
 };

@@ -127,7 +127,7 @@ Id properties_with_added_filter(const NewDataset& dataset, const config::Config&
   if (!dataset.has_name && options.accuracy.is_lossy() && wanted.rules.front().match != "*") options.accuracy = {};
   Id stored = with_filter(dataset.properties, options, disguise);
   if (disguise.was_contiguous) {
-    const Coords chunk = slab_chunk(extent.dims, element_size, dataset.slab_bytes);
+    const Coords chunk = slab_chunk_for_ranks(extent.dims, element_size, dataset.slab_bytes, dataset.ranks);
     check(h5().H5Pset_chunk(stored, static_cast<int>(chunk.size()), chunk.data()), kChange);
   }
   // Under MPI too: ranks that have not all loaded the filter would disagree on the size of a chunk of fill values.
@@ -182,6 +182,16 @@ OwnFilter find_own_filter(hid_t properties, hid_t type) {
   return own;
 }
 
+// Most small datasets have the default properties, and each look into them costs a twentieth of creating one.
+bool has_filters(hid_t properties) {
+  return properties != *h5().H5P_LST_DATASET_CREATE_ID_g && check(h5().H5Pget_nfilters(properties), kRead) > 0;
+}
+
+bool is_plain(hid_t properties) {
+  return properties == *h5().H5P_LST_DATASET_CREATE_ID_g ||
+         (!has_filters(properties) && check(h5().H5Pget_layout(properties), kRead) != H5D_VIRTUAL);
+}
+
 Coords chunk_of(hid_t properties) {
   Coords chunk(H5S_MAX_RANK);
   chunk.resize(check(h5().H5Pget_chunk(properties, H5S_MAX_RANK, chunk.data()), kRead));
@@ -194,7 +204,7 @@ bool fits_in_chunk(const Coords& chunk, size_t element_size) {
 }
 
 Id properties_to_store(const NewDataset& dataset, const config::Config& config, Writers writers) {
-  if (check(h5().H5Pget_nfilters(dataset.properties), kRead) > 0) return properties_with_own_filter(dataset);
+  if (has_filters(dataset.properties)) return properties_with_own_filter(dataset);
   return properties_with_added_filter(dataset, config, writers);
 }
 

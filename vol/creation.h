@@ -30,6 +30,9 @@ struct OwnFilter {
 };
 
 OwnFilter find_own_filter(hid_t properties, hid_t type);
+bool has_filters(hid_t properties);
+// Without filters, and not virtual.
+bool is_plain(hid_t properties);
 Coords chunk_of(hid_t properties);
 bool fits_in_chunk(const Coords& chunk, size_t element_size);
 
@@ -40,6 +43,7 @@ struct NewDataset {
   bool has_name;
   std::function<std::string()> path;
   size_t slab_bytes;
+  int ranks;
   std::function<bool(uint64_t likely_bytes)> is_worth_the_plugin;
 };
 

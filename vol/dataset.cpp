@@ -36,12 +36,6 @@ hid_t predefined_equal_to(hid_t type) {
   return H5I_INVALID_HID;
 }
 
-size_t cache_limit(void* handle) {
-  size_t asked = 0;
-  check(h5().H5Pget_chunk_cache(dataset_access_properties(handle), nullptr, &asked, nullptr), kAction);
-  return std::max(asked, kLeastCacheBytes);
-}
-
 }  // namespace
 
 void PendingChunk::replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp) {
@@ -62,6 +56,15 @@ void PendingChunk::put_all(Buffer& message) const {
   put_pieces(message);
 }
 
+size_t Dataset::cache_limit(void* handle) {
+  if (!asked_cache_bytes) {
+    size_t asked = 0;
+    check(h5().H5Pget_chunk_cache(dataset_access_properties(handle), nullptr, &asked, nullptr), kAction);
+    asked_cache_bytes = asked;
+  }
+  return std::max(*asked_cache_bytes, kLeastCacheBytes);
+}
+
 PendingChunk* Dataset::find_pending(const Coords& origin) {
   const auto found = pending.find(origin);
   return found == pending.end() ? nullptr : &found->second;
@@ -72,7 +75,6 @@ std::shared_ptr<Dataset> describe_elements(void* handle, hid_t properties, hid_t
   dataset->key = object_info(handle, H5I_DATASET).key;
   dataset->record->token = dataset->key.token;
   dataset->predefined_type = predefined_equal_to(type);
-  dataset->cache_limit = cache_limit(handle);
 
   Geometry& geometry = dataset->geometry;
   Extent extent = extent_of(dataset_space(handle));

@@ -36,8 +36,8 @@ struct Dataset {
   Coding coding;
   hid_t predefined_type = H5I_INVALID_HID;  // if its type is one, which saves asking for it at every write
   Disguise disguise;
-  size_t cache_limit = 0;
-  std::vector<void*> handles;  // the program's
+  std::optional<size_t> asked_cache_bytes;  // looked up when it is first needed
+  std::vector<void*> handles;               // the program's
   std::map<Coords, PendingChunk> pending;
   std::shared_ptr<tiers::DatasetRecord> record = std::make_shared<tiers::DatasetRecord>();  // for the journal
   SwmrBudget swmr_budget;
@@ -45,6 +45,7 @@ struct Dataset {
   bool is_plain = false;            // it has no filter after all, and is only read: see hot_data.h
   std::optional<uint64_t> address;  // if it is plain and contiguous
 
+  size_t cache_limit(void* handle);
   PendingChunk* find_pending(const Coords& origin);
 };
 

@@ -21,10 +21,6 @@ Writers writers_of(const File& file) {
   return file.ranks->atomic ? Writers::several_atomically : Writers::several;
 }
 
-bool is_plain(hid_t properties) {
-  return h5().H5Pget_nfilters(properties) == 0 && h5().H5Pget_layout(properties) != H5D_VIRTUAL;
-}
-
 bool has_dataset_with_filter(const File& file) {
   bool is_found = false;
   for_each_dataset(file.handles.front(), by_name(H5I_FILE, "/"), [&](const ObjectKey& key) {
@@ -108,6 +104,7 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
   if (name == nullptr) expect_unlinked(object, location->obj_type);
   File* file = session.find_file(file_number(object, location->obj_type));
   Id changed;
+  const bool is_asked_plain = is_plain(creation);
   const bool is_staging = file != nullptr && file->writable && !file->passes_through && !file->is_swmr_writer;
   if (is_staging) {
     make_room_for_metadata(*file);
@@ -116,17 +113,17 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
       return file->filter_use.is_worth_adding(bytes, file->space.size(),
                                               [&] { return has_dataset_with_filter(*file); });
     };
-    changed = properties_to_store(
-        {type, space, creation, name != nullptr, std::ref(path), file->slab_bytes, std::ref(is_worth)}, file->config,
-        writers_of(*file));
-    if (changed.valid() || h5().H5Pget_nfilters(creation) > 0) commit_deletions(*file);
+    changed = properties_to_store({type, space, creation, name != nullptr, std::ref(path), file->slab_bytes,
+                                   file->ranks ? file->ranks->communicator->size() : 1, std::ref(is_worth)},
+                                  file->config, writers_of(*file));
+    if (changed.valid() || !is_asked_plain) commit_deletions(*file);
   }
 
   void* handle = h5().native().dataset_cls.create(object, location, name, link_creation, type, space,
                                                   changed.valid() ? changed : creation, access, transfer, request);
   if (handle == nullptr) {
     changed.close_keeping_errors();
-  } else if (!changed.valid() && is_plain(creation)) {
+  } else if (!changed.valid() && is_asked_plain) {
     session.add_plain_handle(handle);
   } else {
     adopt_dataset(handle, transfer);

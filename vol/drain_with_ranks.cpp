@@ -13,6 +13,8 @@ namespace {
 
 // What a rank holds in memory during one round. The same on every rank.
 constexpr uint64_t kRoundBytes = uint64_t{64} << 20;
+// Each is open during its round. And the next round uses the same memory again, which is cheaper than more.
+constexpr size_t kMostDatasetsInRound = 32;
 
 struct Contribution {
   int32_t rank;
@@ -28,7 +30,9 @@ struct AnnouncedDataset {
 };
 
 struct Assignment {
+  const Token* dataset;
   const Coords* origin;
+  uint64_t raw_size;
   int owner;
   Stamp newest_stamp;
   std::vector<int> senders;
@@ -85,102 +89,127 @@ bool needs_data_out_of_sight(const File& file, const std::map<Token, AnnouncedDa
   return file.ranks->communicator->bitwise_or(is_needed_elsewhere ? 1 : 0) != 0;
 }
 
-std::vector<Round> plan_rounds(const AnnouncedDataset& dataset, int rank_count) {
-  std::vector<Round> rounds;
-  std::vector<uint64_t> load(rank_count);
-  for (const auto& [origin, contributions] : dataset.chunks) {
+// Small datasets share a round, and so its collective calls and the ranks' threads.
+class RoundPlanner {
+ public:
+  explicit RoundPlanner(int rank_count) : load_(rank_count) {}
+
+  void add(const Token& token, const AnnouncedDataset& dataset) {
+    if (++datasets_ % kMostDatasetsInRound == 0) first_round_ = rounds_.size();
+    for (const auto& [origin, contributions] : dataset.chunks)
+      assign({&token, &origin, dataset.raw_size, 0, 0, {}}, contributions);
+  }
+
+  std::vector<Round> finish() {
+    std::erase_if(rounds_, [](const Round& round) { return round.empty(); });
+    return std::move(rounds_);
+  }
+
+ private:
+  void assign(Assignment chunk, const std::vector<Contribution>& contributions) {
     // The newest whole version replaces all before it. Without one, the most data stays where it is, and among equals
     // the work is spread.
     const Contribution& owner = *std::ranges::max_element(contributions, {}, [&](const Contribution& one) {
-      return std::tuple(one.has_whole, one.whole_stamp, one.piece_bytes, ~load[one.rank]);
+      return std::tuple(one.has_whole, one.whole_stamp, one.piece_bytes, ~load_[one.rank]);
     });
-    Assignment assignment{&origin, owner.rank, owner.newest_stamp, {}};
-    std::vector<std::pair<int, uint64_t>> costs{{owner.rank, dataset.raw_size}};
+    chunk.owner = owner.rank;
+    chunk.newest_stamp = owner.newest_stamp;
+    std::vector<std::pair<int, uint64_t>> costs{{owner.rank, chunk.raw_size}};
     for (const Contribution& other : contributions) {
       if (&other == &owner || other.piece_bytes == 0 || other.newest_stamp < owner.whole_stamp) continue;
-      assignment.senders.push_back(other.rank);
-      assignment.newest_stamp = std::max(assignment.newest_stamp, other.newest_stamp);
+      chunk.senders.push_back(other.rank);
+      chunk.newest_stamp = std::max(chunk.newest_stamp, other.newest_stamp);
       costs.front().second += other.piece_bytes;
       costs.emplace_back(other.rank, other.piece_bytes);
     }
 
-    uint64_t round = 0;
-    for (const auto& [rank, cost] : costs) round = std::max(round, load[rank] / kRoundBytes);
-    for (const auto& [rank, cost] : costs) load[rank] = std::max(load[rank], round * kRoundBytes) + cost;
-    if (round >= rounds.size()) rounds.resize(round + 1);
-    rounds[round].push_back(std::move(assignment));
+    uint64_t round = first_round_;
+    for (const auto& [rank, cost] : costs) round = std::max(round, load_[rank] / kRoundBytes);
+    for (const auto& [rank, cost] : costs) load_[rank] = std::max(load_[rank], round * kRoundBytes) + cost;
+    if (round >= rounds_.size()) rounds_.resize(round + 1);
+    rounds_[round].push_back(std::move(chunk));
   }
-  std::erase_if(rounds, [](const Round& round) { return round.empty(); });
-  return rounds;
-}
 
-class DatasetDrain {
+  std::vector<uint64_t> load_;
+  std::vector<Round> rounds_;
+  size_t datasets_ = 0;
+  size_t first_round_ = 0;
+};
+
+class RoundDrain {
  public:
-  DatasetDrain(File& file, const Token& token, size_t raw_size)
-      : file_(file), ranks_(*file.ranks->communicator), token_(token), raw_size_(raw_size) {
-    const auto dirty = file.dirty.find(token);
-    if (dirty != file.dirty.end()) dataset_ = dirty->second.get();
-    // Also where the program has it open, so that the ranks read the same metadata.
-    ranks_.agree([&] { opened_.emplace(file.handles.front(), token); });
-  }
+  RoundDrain(File& file, const Round& round) : file_(file), ranks_(*file.ranks->communicator), round_(round) {}
 
-  void run(const Round& round) {
-    const std::vector<Buffer> received = send_pieces_to_owners(round);
+  void run() {
+    // Also where the program has them open, so that the ranks read the same metadata.
+    ranks_.agree([&] {
+      for (const Assignment& chunk : round_) opened_.try_emplace(*chunk.dataset, file_.handles.front(), *chunk.dataset);
+    });
+    const std::vector<Buffer> received = send_pieces_to_owners();
     Buffer own_sizes;
     ranks_.agree([&] {
-      merge(round, received);
-      for (const Assignment& chunk : round) {
+      merge(received);
+      for (const Assignment& chunk : round_) {
         if (!is_own(chunk)) continue;
         const engine::Staged& staged = pending(chunk).whole->get();
         put(own_sizes, StagedSize{staged.freeze(), staged.overflow()});
       }
     });
     const std::vector<Buffer> sizes = ranks_.all_gather(own_sizes);
-    std::vector<const Coords*> in_memory;
-    ranks_.agree([&] { in_memory = reserve_all(round, sizes); });
+    std::vector<const Assignment*> in_memory;
+    ranks_.agree([&] { in_memory = reserve_all(sizes); });
+    ranks_.agree([&] {
+      for (auto& [token, dataset] : opened_) dataset.close();
+    });
     if (in_memory.empty()) return;
     fill_unsafe(file_);
-    if (dataset_ == nullptr) return;
-    for (const Coords* origin : in_memory) dataset_->pending.erase(*origin);
-  }
-
-  void close() {
-    ranks_.agree([&] { opened_->close(); });
+    for (const Assignment* chunk : in_memory) {
+      if (Dataset* dataset = written(*chunk)) dataset->pending.erase(*chunk->origin);
+    }
   }
 
  private:
   bool is_own(const Assignment& chunk) const { return chunk.owner == ranks_.rank(); }
-  PendingChunk& pending(const Assignment& chunk) { return dataset_->pending.at(*chunk.origin); }
+  void* handle(const Assignment& chunk) const { return opened_.at(*chunk.dataset).get(); }
+  PendingChunk& pending(const Assignment& chunk) { return written(chunk)->pending.at(*chunk.origin); }
 
-  std::vector<Buffer> send_pieces_to_owners(const Round& round) {
-    if (std::ranges::all_of(round, [](const Assignment& chunk) { return chunk.senders.empty(); })) return {};
+  // Null unless this rank has written to it.
+  Dataset* written(const Assignment& chunk) const {
+    const auto dirty = file_.dirty.find(*chunk.dataset);
+    return dirty == file_.dirty.end() ? nullptr : dirty->second.get();
+  }
+
+  std::vector<Buffer> send_pieces_to_owners() {
+    if (std::ranges::all_of(round_, [](const Assignment& chunk) { return chunk.senders.empty(); })) return {};
     std::vector<Buffer> messages(ranks_.size());
     ranks_.agree([&] {
-      for (const Assignment& chunk : round) {
-        if (std::ranges::count(chunk.senders, ranks_.rank()) == 0) continue;
-        pending(chunk).put_pieces(messages[chunk.owner]);
+      for (const Assignment& chunk : round_) {
+        if (std::ranges::count(chunk.senders, ranks_.rank()) > 0) pending(chunk).put_pieces(messages[chunk.owner]);
       }
     });
     return ranks_.exchange(messages);
   }
 
   // The result is staged before the old chunk is freed, so that a failed drain can be repeated.
-  void merge(const Round& round, const std::vector<Buffer>& received) {
+  void merge(const std::vector<Buffer>& received) {
     std::vector<MessageReader> messages(received.begin(), received.end());
     Pipeline pipeline;
-    for (const Assignment& chunk : round) {
+    for (const Assignment& chunk : round_) {
       if (!is_own(chunk)) continue;
-      const auto source = std::make_shared<ChunkSource>(dataset_->geometry, &pending(chunk));
+      const Dataset* dataset = written(chunk);
+      const auto source = std::make_shared<ChunkSource>(dataset->geometry, &pending(chunk));
       for (const int sender : chunk.senders) source->add_log(messages[sender].get_bytes());
       if (const engine::Staged* finished = source->finished()) {
         if (file_.is_in_a_hurry || !finished->may_shrink()) continue;
-        pipeline.add(raw_size_, [this, finished] { file_.staging->stager().compress_harder(*finished, true); }, [] {});
+        pipeline.add(
+            chunk.raw_size, [this, finished] { file_.staging->stager().compress_harder(*finished, true); }, [] {});
         continue;
       }
-      source->add_file(*dataset_, opened_->get(), *chunk.origin);
+      source->add_file(*dataset, handle(chunk), *chunk.origin);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(
-          raw_size_, [this, source, merged] { *merged = file_.staging->stage(source->assemble(), dataset_->coding); },
+          chunk.raw_size,
+          [this, source, merged, dataset] { *merged = file_.staging->stage(source->assemble(), dataset->coding); },
           [this, &chunk, merged] {
             pending(chunk).replace(std::make_shared<StagedChunk>(std::move(*merged)), chunk.newest_stamp);
           });
@@ -189,24 +218,22 @@ class DatasetDrain {
   }
 
   // Gives the chunks that no tier had room for, on any rank.
-  std::vector<const Coords*> reserve_all(const Round& round, const std::vector<Buffer>& sizes) {
+  std::vector<const Assignment*> reserve_all(const std::vector<Buffer>& sizes) {
     std::vector<MessageReader> size_of(sizes.begin(), sizes.end());
-    std::vector<const Coords*> in_memory;
-    for (const Assignment& chunk : round) {
+    std::vector<const Assignment*> in_memory;
+    for (const Assignment& chunk : round_) {
       const auto [size, overflow] = size_of[chunk.owner].get<StagedSize>();
       const engine::Staged* own = is_own(chunk) ? &pending(chunk).whole->get() : nullptr;
-      reserve(file_, opened_->get(), token_, *chunk.origin, size, raw_size_, dataset_, own);
-      if (overflow > 0) in_memory.push_back(chunk.origin);
+      reserve(file_, handle(chunk), *chunk.dataset, *chunk.origin, size, chunk.raw_size, written(chunk), own);
+      if (overflow > 0) in_memory.push_back(&chunk);
     }
     return in_memory;
   }
 
   File& file_;
   Communicator& ranks_;
-  Token token_;
-  size_t raw_size_;
-  Dataset* dataset_ = nullptr;  // if this rank has written to it
-  std::optional<OpenedDataset> opened_;
+  const Round& round_;
+  std::map<Token, OpenedDataset> opened_;
 };
 
 }  // namespace
@@ -217,12 +244,12 @@ void drain_with_ranks(File& file, const std::function<void()>& land) {
   // All the ranks are here now, so none is reading.
   const PeerReads::Hold held = file.ranks->peers->hold();
   if (needs_data_out_of_sight(file, announced)) fill_all(file);
+  RoundPlanner planner(file.ranks->communicator->size());
   for (const auto& [token, dataset] : announced) {
     Session::current().cache.erase({file.number, token});
-    DatasetDrain drain(file, token, dataset.raw_size);
-    for (const Round& round : plan_rounds(dataset, file.ranks->communicator->size())) drain.run(round);
-    drain.close();
+    planner.add(token, dataset);
   }
+  for (const Round& round : planner.finish()) RoundDrain(file, round).run();
   land();
   for (const auto& [token, dataset] : std::exchange(file.dirty, {})) dataset->pending.clear();
   file.together([&] {

@@ -102,4 +102,13 @@ Coords slab_chunk(const Coords& dims, size_t element_size, size_t most_bytes) {
   return chunk;
 }
 
+Coords slab_chunk_for_ranks(const Coords& dims, size_t element_size, size_t most_bytes, uint64_t ranks) {
+  constexpr size_t kLeastPartBytes = size_t{16} << 10;
+  Coords part = dims;
+  part.front() = divide_up(dims.front(), ranks);
+  const uint64_t elements = product(part);
+  const bool is_a_chunk = elements >= kLeastPartBytes / element_size && elements <= most_bytes / element_size;
+  return is_a_chunk ? part : slab_chunk(dims, element_size, most_bytes);
+}
+
 }  // namespace hcompress::vol

@@ -38,5 +38,7 @@ inline constexpr size_t kSlabBytes = size_t{1} << 20;
 // The chunk for a dataset that was asked for as contiguous: a run of whole rows, so that access in the order of the
 // elements stays sequential.
 Coords slab_chunk(const Coords& dims, size_t element_size, size_t most_bytes = kSlabBytes);
+// Ranks usually take equal parts of the slowest axis. A part that is a chunk of its own need not be sent to another.
+Coords slab_chunk_for_ranks(const Coords& dims, size_t element_size, size_t most_bytes, uint64_t ranks);
 
 }  // namespace hcompress::vol

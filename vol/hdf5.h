@@ -33,14 +33,14 @@ namespace hcompress::vol {
   X(H5Sselect_valid)                                                                                                  \
   X(H5Tconvert) X(H5Tdetect_class) X(H5Tequal) X(H5Tget_class)                       \
   X(H5Tget_member_name) X(H5Tget_member_type) X(H5Tget_nmembers) X(H5Tget_size) X(H5Tget_super)                       \
-  X(H5Tis_variable_str) X(H5free_memory)                                                                              \
+  X(H5Tis_variable_str) X(H5free_memory) X(H5Tget_member_offset)                                                      \
   X(H5VLget_connector_id_by_value) X(H5VLintrospect_get_conn_cls) X(H5Zfilter_avail)
 
 // Their values change when a program closes the library and opens it again.
 #define HCOMPRESS_HDF5_CONSTANTS(X)                                                                                   \
   X(H5E_CANTOPERATE_g) X(H5E_ERR_CLS_g) X(H5E_VOL_g)                                                                  \
   X(H5P_CLS_DATASET_XFER_ID_g) X(H5P_CLS_FILE_ACCESS_ID_g) X(H5P_LST_DATASET_XFER_ID_g)                              \
-  X(H5P_LST_LINK_ACCESS_ID_g)                                                                                         \
+  X(H5P_LST_LINK_ACCESS_ID_g) X(H5P_LST_DATASET_CREATE_ID_g)                                                          \
   X(H5T_IEEE_F32LE_g) X(H5T_IEEE_F64LE_g) X(H5T_STD_I16LE_g) X(H5T_STD_I32LE_g) X(H5T_STD_I64LE_g)                    \
   X(H5T_STD_U8LE_g) X(H5T_STD_U16LE_g) X(H5T_STD_U32LE_g) X(H5T_STD_U64LE_g)
 // clang-format on

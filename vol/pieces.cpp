@@ -13,6 +13,17 @@ struct Header {
 
 }  // namespace
 
+PieceLog::PieceLog(size_t chunk_elements, size_t element_size)
+    : bytes_(sizeof(Header) + chunk_elements * element_size) {
+  store(bytes_.data(), Header{0, {.length = static_cast<uint32_t>(chunk_elements)}});
+}
+
+MutableBytes PieceLog::whole_chunk(size_t chunk_elements, size_t element_size) {
+  const bool is_whole = bytes_.size() == sizeof(Header) + chunk_elements * element_size &&
+                        load<Header>(bytes_.data()).run.length == chunk_elements;
+  return is_whole ? MutableBytes(bytes_).subspan(sizeof(Header)) : MutableBytes();
+}
+
 void PieceLog::append(Stamp stamp, const ChunkPlan& plan, const uint8_t* packed, size_t element_size) {
   // Growing first leaves the log whole if memory runs out.
   const size_t size = bytes_.size();
@@ -21,11 +32,11 @@ void PieceLog::append(Stamp stamp, const ChunkPlan& plan, const uint8_t* packed,
 
   for (const ChunkPlan::Copy& copy : plan.copies) {
     const Run& run = copy.run;
-    Header last = bytes_.empty() ? Header{} : load<Header>(bytes_.data() + last_);
-    if (!bytes_.empty() && last.stamp == stamp && last.run.count == 1 && run.count == 1 &&
+    Header last = last_ ? load<Header>(bytes_.data() + *last_) : Header{};
+    if (last_ && last.stamp == stamp && last.run.count == 1 && run.count == 1 &&
         last.run.offset + last.run.length == run.offset) {
       last.run.length += run.length;
-      store(bytes_.data() + last_, last);
+      store(bytes_.data() + *last_, last);
     } else {
       last_ = bytes_.size();
       store(bytes_.extend(sizeof(Header)), Header{stamp, run});

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -21,13 +22,21 @@ struct Piece {
 // Each piece is its stamp, its run and its values. With an element size of 0 it records the places alone.
 class PieceLog {
  public:
+  PieceLog() = default;
+  // Takes what bytes() gave.
+  explicit PieceLog(Buffer bytes) : bytes_(std::move(bytes)) {}
+  // One piece that is the whole chunk, whose values are yet to be set.
+  PieceLog(size_t chunk_elements, size_t element_size);
+
+  // For changing them in place. Empty unless the log is that one piece.
+  MutableBytes whole_chunk(size_t chunk_elements, size_t element_size);
   void append(Stamp stamp, const ChunkPlan& plan, const uint8_t* packed, size_t element_size);
   ByteView bytes() const { return bytes_; }
   size_t memory() const { return bytes_.capacity(); }
 
  private:
   Buffer bytes_;
-  size_t last_ = 0;  // where the last piece starts
+  std::optional<size_t> last_;  // where the piece starts that was last appended
 };
 
 // Appends to `pieces`, which point into `log`. Throws unless every piece lies within a chunk of `chunk_elements`.

@@ -24,6 +24,7 @@ class Fetch {
  public:
   Fetch(const Access& access, const ChunkPlan& plan, const OthersWrites& others)
       : dataset_(*access.dataset),
+        handle_(access.handle),
         plan_(plan),
         version_(others.newest),
         cached_(Session::current().cache.find(dataset_.key, plan.origin, version_)) {
@@ -57,11 +58,13 @@ class Fetch {
   // A chunk that was read in part is likely to be asked for again.
   void keep_if_partly_read() {
     if (!is_cacheable_ || decoded_.empty() || plan_.elements >= dataset_.geometry.usable_elements(plan_.origin)) return;
-    Session::current().cache.insert(dataset_.key, plan_.origin, std::move(decoded_), dataset_.cache_limit, version_);
+    Session::current().cache.insert(dataset_.key, plan_.origin, std::move(decoded_), dataset_.cache_limit(handle_),
+                                    version_);
   }
 
  private:
   Dataset& dataset_;
+  void* handle_;
   const ChunkPlan& plan_;
   Stamp version_;
   const Buffer* cached_;

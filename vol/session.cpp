@@ -79,7 +79,7 @@ std::shared_ptr<Dataset> Session::share(std::shared_ptr<Dataset> described) {
   }
   if (!open) return open = std::move(described);
   open->geometry.dims = described->geometry.dims;
-  open->cache_limit = described->cache_limit;
+  open->asked_cache_bytes.reset();
   return open;
 }
 

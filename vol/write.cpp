@@ -62,7 +62,9 @@ class Writer {
     std::optional<Pipeline> pipeline;
     for (; next_ < end_; ++next_) {
       const ChunkPlan& plan = selection_.chunks[next_];
-      if (selection_.may_repeat || plan.elements < geometry_.usable_elements(plan.origin)) {
+      if (may_copy_members(plan)) {
+        copy_members(plan);
+      } else if (selection_.may_repeat || plan.elements < geometry_.usable_elements(plan.origin)) {
         add_piece(plan, packed(plan), stamp);
       } else if (conversion_.writes_in_part()) {
         replace_by_piece(plan, stamp);
@@ -131,6 +133,44 @@ class Writer {
     auto chunk = session_.in_flight.start(file_.staging, std::move(elements), dataset_.coding);
     pending_at(origin).replace(std::move(chunk), stamp);
     note_whole_chunk(file_, dataset_, origin);
+  }
+
+  // A small write to a chunk that is not at hand is cheaper as a piece.
+  bool may_copy_members(const ChunkPlan& plan) {
+    if (!conversion_.copies_members() || file_.ranks) return false;
+    PendingChunk* pending = dataset_.find_pending(plan.origin);
+    return 2 * plan.elements >= geometry_.usable_elements(plan.origin) ||
+           (pending && !values_of(pending->pieces).empty());
+  }
+
+  MutableBytes values_of(PieceLog& log) const {
+    return log.whole_chunk(geometry_.chunk_elements(), geometry_.element_size);
+  }
+
+  PieceLog as_one_piece(const Coords& origin, PendingChunk* pending) {
+    if (pending != nullptr && pending->parked.size() == 1 && pending->pieces.bytes().empty()) {
+      if (PieceLog parked(pending->parked.front().read()); !values_of(parked).empty()) return parked;
+    }
+    PieceLog log(geometry_.chunk_elements(), geometry_.element_size);
+    ChunkSource source(geometry_, pending);
+    source.add_file(dataset_, access_.handle, origin);
+    source.assemble(values_of(log));
+    return log;
+  }
+
+  void copy_members(const ChunkPlan& plan) {
+    PendingChunk* pending = dataset_.find_pending(plan.origin);
+    if (pending == nullptr || values_of(pending->pieces).empty()) {
+      PieceLog whole = as_one_piece(plan.origin, pending);
+      session_.held_bytes += whole.memory();
+      pending = &(pending_at(plan.origin) = {});
+      pending->pieces = std::move(whole);
+    }
+    uint8_t* values = values_of(pending->pieces).data();
+    plan.for_each_span(1, [&](size_t to, size_t from, size_t, size_t count) {
+      conversion_.copy_members(memory_ + from * conversion_.memory_size(), values + to * geometry_.element_size, count);
+    });
+    session_.cache.erase(dataset_.key, plan.origin);
   }
 
   // The compound's other members are about to follow, so it is compressed only when it is drained.
