@@ -13,6 +13,7 @@ class Life:
     environment: str = "HCOMPRESS_PROGRAMS"
     source: str | None = None
     libraries: tuple[str, ...] = ()
+    writes_independently: bool = False  # under MPI, which HDF5 itself refuses for a dataset with any filter
 
 
 def stages(program, *names):
@@ -38,7 +39,9 @@ def pandas_table(rows, gauges, *later):
     )
 
 
-def petsc_solver(options):
+def petsc_solver(collective):
+    options = "-viewer_hdf5_collective" if collective else ""
+
     def solve(ranks, stage):
         return f"mpirun -n {ranks} reaction_diffusion -stage {stage} {options}"
 
@@ -51,6 +54,7 @@ def petsc_solver(options):
         environment="HCOMPRESS_PROGRAMS_MPI",
         source="reaction_diffusion.c",
         libraries=("petsc", "mpi", "m"),
+        writes_independently=not collective,
     )
 
 
@@ -123,6 +127,6 @@ LIVES = {
         source="lattice_history.f90",
         libraries=("hdf5_fortran", "hdf5"),
     ),
-    "petsc": petsc_solver(""),
-    "petsc_collective": petsc_solver("-viewer_hdf5_collective"),
+    "petsc": petsc_solver(collective=False),
+    "petsc_collective": petsc_solver(collective=True),
 }

@@ -39,7 +39,7 @@ class Installation:
 
 
 def run(command, folder, variables):
-    """What a line of shell printed, to its output and as errors. It must succeed."""
+    """What a line of shell printed, to its output and as errors. It must succeed, so put `!` before one that fails."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(
         command, shell=True, cwd=folder, env=variables, text=True, errors="replace", start_new_session=True, **pipes

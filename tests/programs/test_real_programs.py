@@ -1,10 +1,13 @@
 """Programs that know nothing of hcompress print and store, at each step of their lives, what they do without it."""
 
 import functools
+import itertools
 import re
 import shutil
 from dataclasses import dataclass
 
+import h5py
+import numpy as np
 import pytest
 from program_files import contents, datasets_with_our_filter
 from program_lives import LIVES
@@ -74,8 +77,11 @@ def test_every_step_does_something_with_plain_hdf5(name, plain_steps):
         before = step.contents
 
 
-@pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("name", LIVES)
+def hdf5_allows(name, way):
+    return not LIVES[name].writes_independently or WAYS[way].later is CONNECTOR
+
+
+@pytest.mark.parametrize(("name", "way"), [pair for pair in itertools.product(LIVES, WAYS) if hdf5_allows(*pair)])
 def test_the_whole_life_agrees_with_plain_hdf5(name, way, plain_steps, installation, tmp_path):
     life = LIVES[name]
     for plain, step in zip(plain_steps(name), live(life, WAYS[way], installation, tmp_path), strict=True):
@@ -85,3 +91,17 @@ def test_the_whole_life_agrees_with_plain_hdf5(name, way, plain_steps, installat
         assert life.dataset in datasets_with_our_filter(tmp_path / life.file), step.command
         assert step.size < 0.9 * plain.size, step.command
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "way"), [pair for pair in itertools.product(LIVES, WAYS) if not hdf5_allows(*pair)])
+def test_an_independent_restart_with_the_filter_alone_is_told_why_and_loses_nothing(name, way, installation, tmp_path):
+    life = LIVES[name]
+    next(live(life, WAYS[way], installation, tmp_path))
+    with h5py.File(tmp_path / life.file) as file:
+        before = file[life.dataset][...]
+    programs = installation(life.environment, life.source, life.libraries)
+    _, errors = programs.run(f"! {life.later[0]}", tmp_path, FILTER)
+    assert "filter" in errors
+    assert "independent" in errors.lower()
+    with h5py.File(tmp_path / life.file) as file:
+        assert np.array_equal(file[life.dataset][: len(before)], before)
