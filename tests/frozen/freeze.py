@@ -84,6 +84,7 @@ def datasets():
     yield "weighted", {"weights": {"compress": 0.25, "decompress": 0.5, "ratio": 1}, "bandwidth": 1e7}
     yield "bounded", {"priority": "archive", "abs_error": 0.1, "fill_value": [-999.9, 1e20]}
     yield "shortened", {"significant_bits": 5}
+    yield "repeated-priority", {"priority": "archive"}
 
 
 def add_grids(expected):
