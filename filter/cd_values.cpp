@@ -96,11 +96,13 @@ void simplify(codecs::Layout& layout) {
   }
 }
 
-// What NCO passes on from a file whose parameters end with their layout: its last field, after any bytes before that.
+// What NCO passes on from a file whose parameters end with their layout. It copies only types of one field, so that is
+// the field alone, or the field after a count of 1.
 bool is_end_of_layout(unsigned word) {
-  if (word > 0xFF) return (word >> (std::bit_width(word) - 1) / 8 * 8) < 0x80;
-  const std::optional<Field> field = codecs::unpack_field(word);
-  return field && field->width > 1;
+  while (word > 0xFFFF) word >>= 8;
+  const bool has_count = word > 0xFF;
+  const std::optional<Field> field = codecs::unpack_field(has_count ? word >> 8 : word);
+  return field && (has_count ? (word & 0xFF) == 1 : field->width > 1);
 }
 
 Parameters unpack_sections(std::span<const unsigned> values) {

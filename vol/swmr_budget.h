@@ -18,7 +18,8 @@ class SwmrBudget {
     if (left == unearned_.end()) return;
     const size_t earned = std::min(written_bytes, left->second);
     balance_ += static_cast<int64_t>(earned);
-    if ((left->second -= earned) == 0) unearned_.erase(left);
+    left->second -= earned;
+    if (left->second == 0) unearned_.erase(left);
   }
 
   bool affords(size_t size) const { return balance_ >= static_cast<int64_t>(size); }

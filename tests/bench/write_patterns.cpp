@@ -93,11 +93,7 @@ void append_rows(hid_t file, const Values& values, hsize_t count, hsize_t rows_b
   const Id dataset =
       H5Dcreate2(file, "x", H5T_NATIVE_INT32, simple_space(empty, most.data()), H5P_DEFAULT, properties, H5P_DEFAULT);
   for (hsize_t number = 0; number < count; ++number) {
-    const hsize_t size[] = {number + 1, kRow}, start[] = {number, 0};
-    OK(H5Dset_extent(dataset, size));
-    const Id space = H5Dget_space(dataset);
-    OK(H5Sselect_hyperslab(space, H5S_SELECT_SET, start, nullptr, row.data(), nullptr));
-    OK(H5Dwrite(dataset, H5T_NATIVE_INT32, memory, space, H5P_DEFAULT, &values[number * kRow]));
+    append_row(dataset, memory, number, kRow, &values[number * kRow]);
     if (number % rows_between_deletions != 0) continue;
     if (number > 0) OK(H5Ldelete(file, "status", H5P_DEFAULT));
     write(create_dataset(file, "status", kRow), ramp(kRow));

@@ -41,6 +41,14 @@ inline void write(hid_t dataset, const Values& values, hsize_t first = 0, hid_t 
               properties, values.data()));
 }
 
+inline void append_row(hid_t dataset, hid_t memory_space, hsize_t number, hsize_t length, const int32_t* values) {
+  const hsize_t size[] = {number + 1, length}, start[] = {number, 0}, row[] = {1, length};
+  OK(H5Dset_extent(dataset, size));
+  const Id space = H5Dget_space(dataset);
+  OK(H5Sselect_hyperslab(space, H5S_SELECT_SET, start, nullptr, row, nullptr));
+  OK(H5Dwrite(dataset, H5T_NATIVE_INT32, memory_space, space, H5P_DEFAULT, values));
+}
+
 inline Values read_all(hid_t dataset, hid_t properties = H5P_DEFAULT) {
   Values values(H5Sget_simple_extent_npoints(Id(H5Dget_space(dataset))));
   OK(H5Dread(dataset, H5T_NATIVE_INT32, H5S_ALL, H5S_ALL, properties, values.data()));

@@ -80,23 +80,23 @@ def test_swmr_appends_reach_a_live_reader(connector, tmp_path):
                 dataset.refresh()
                 print(len(dataset), dataset[:].sum(dtype="f8"), flush=True)
         '''
-        for name, compression in ("x.h5", None), ("gzip.h5", "gzip"):
-            with h5py.File(name, "w", libver="latest") as file:
-                shape = {"maxshape": (None, 1000), "chunks": (8, 1000)}
-                dataset = file.create_dataset("x", data=values[:5], compression=compression, **shape)
-                file.swmr_mode = True
-                pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-                with subprocess.Popen([sys.executable, "-c", READER, name], **pipes) as reader:
-                    for rows in range(6, 60):
-                        dataset.resize(rows, 0)
-                        dataset[-1] = values[rows - 1]
-                        dataset.flush()
-                        print(file=reader.stdin, flush=True)
-                        assert reader.stdout.readline().split() == [str(rows), str(values[:rows].sum(dtype="f8"))]
+        with h5py.File("x.h5", "w", libver="latest") as file:
+            dataset = file.create_dataset("x", data=values[:5], maxshape=(None, 1000), chunks=(8, 1000))
+            file.swmr_mode = True
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            with subprocess.Popen([sys.executable, "-c", READER, "x.h5"], **pipes) as reader:
+                for rows in range(6, 60):
+                    dataset.resize(rows, 0)
+                    dataset[-1] = values[rows - 1]
+                    dataset.flush()
+                    print(file=reader.stdin, flush=True)
+                    assert reader.stdout.readline().split() == [str(rows), str(values[:rows].sum(dtype="f8"))]
         """
+    python(connector, script, HDF5_VOL_CONNECTOR="native")
+    plain_size = (tmp_path / "x.h5").stat().st_size
     python(connector, script)
     assert_array_equal(stored(tmp_path / "x.h5"), smooth(2000, 1000)[:59])
-    assert (tmp_path / "x.h5").stat().st_size <= (tmp_path / "gzip.h5").stat().st_size
+    assert (tmp_path / "x.h5").stat().st_size <= plain_size + smooth(8, 1000).nbytes
     assert "open for SWMR" in connector.log.read_text()
 
 

@@ -124,6 +124,6 @@ def test_the_last_parameter_alone_is_valid_and_lossless():
             values = x.id.get_create_plist().get_filter(0)[2]
             assert len(values) <= 20
             assert hcompress.options_of(values[-1:]) == {"priority": "archive"}
-    # Where the parameters end with the layout, as for float32 in 330 x 360 and float64 in 12 x 10.
-    for last in 0x130102, 0x13, 0x1B:
+    # Where the parameters end with the layout, after each number of bytes.
+    for last in 0x13, 0x1B, 0x0A01, 0x130102, 0x1B010A0C:
         assert hcompress.options_of([last]) == {"priority": "balanced"}

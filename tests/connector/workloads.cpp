@@ -49,13 +49,7 @@ void appends(const std::string& name, hsize_t count) {
   OK(H5Pset_filter(properties, kFilter, H5Z_FLAG_MANDATORY, 0, nullptr));
   const Id dataset =
       H5Dcreate2(file, "x", H5T_NATIVE_INT32, simple_space(empty, most.data()), H5P_DEFAULT, properties, H5P_DEFAULT);
-  for (hsize_t number = 0; number < count; ++number) {
-    const hsize_t size[] = {number + 1, kRow}, start[] = {number, 0};
-    OK(H5Dset_extent(dataset, size));
-    const Id space = H5Dget_space(dataset);
-    OK(H5Sselect_hyperslab(space, H5S_SELECT_SET, start, nullptr, row.data(), nullptr));
-    OK(H5Dwrite(dataset, H5T_NATIVE_INT32, memory, space, H5P_DEFAULT, &values[number * kRow]));
-  }
+  for (hsize_t number = 0; number < count; ++number) append_row(dataset, memory, number, kRow, &values[number * kRow]);
   REQUIRE(read_all(dataset) == values);
 }
 

@@ -164,6 +164,6 @@ def test_run_exec_keeps_the_callers_directory_streams_and_status(tmp_path):
 
 def test_the_library_exports_only_its_own_names():
     library = Path(hcompress.PLUGIN_PATH).parents[1] / "libhcompress.so"
-    names = command("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).stdout.split()
+    names = command("nm", "--dynamic", "--defined-only", "--extern-only", "--just-symbols", library).stdout.split()
     assert "hcompress_put" in names
     assert [name for name in names if not re.match(r"hcompress_|_Z[A-Z]+9hcompress", name)] == []
