@@ -38,14 +38,16 @@ void drain_datasets(File& file, const std::vector<ObjectKey>& keys) {
 void prepare_to_delete(File& file, const std::optional<std::vector<ObjectKey>>& keys) {
   Session& session = Session::current();
   file.may_have_unlinked = true;
-  keys ? drain_datasets(file, *keys) : drain(file);
-  if (!keys) {
+  if (keys) {
+    drain_datasets(file, *keys);
+    for (const ObjectKey& key : *keys) {
+      session.cache.erase(key);
+      file.filter_use.forget_dataset(key.token);
+    }
+  } else {
+    drain(file);
     session.cache.clear();
     file.filter_use.forget_datasets();
-  }
-  for (const ObjectKey& key : keys.value_or(std::vector<ObjectKey>())) {
-    session.cache.erase(key);
-    file.filter_use.forget_dataset(key.token);
   }
   note_freeing(file);
 }
