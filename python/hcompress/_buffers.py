@@ -2,22 +2,17 @@
 
 import ast
 import ctypes
-import json
 import math
 from collections.abc import Iterator
+from ctypes import byref
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hcompress._library import checked, free
-from hcompress._options import c_options
+from hcompress._library import c_options, call, call_for_json, free
 
-_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
-_compress = checked("hcompress_compress", _pointer, _size, _pointer, _pointer, _pointer, _pointer)
-_decompress = checked("hcompress_decompress", _pointer, _size, _pointer, _size)
-_describe = checked("hcompress_describe", _pointer, _size, _pointer)
-
+_size = ctypes.c_size_t
 Bytes = bytes | bytearray | memoryview
 
 
@@ -76,16 +71,9 @@ def empty_like_described(description: dict[str, Any]) -> NDArray[Any]:
 def compress(array: ArrayLike, priority: str = "balanced", **options: Any) -> bytes:
     """The array, with its type and shape, as bytes. The options are those of Filter."""
     values, description = c_array(np.frombuffer(array, np.uint8) if isinstance(array, bytes) else array)
-    stored, size = _pointer(), _size()
+    stored, size = ctypes.c_void_p(), _size()
     with c_options({"priority": priority, **options}) as handle:
-        _compress(
-            values.ctypes.data,
-            values.nbytes,
-            ctypes.byref(description),
-            handle,
-            ctypes.byref(stored),
-            ctypes.byref(size),
-        )
+        call("hcompress_compress", values, values.nbytes, byref(description), handle, byref(stored), byref(size))
     try:
         return bytes((ctypes.c_char * size.value).from_address(stored.value or 0))
     finally:
@@ -98,17 +86,12 @@ def describe(data: Bytes) -> dict[str, Any]:
     Raises DamagedError unless its checksums hold.
     """
     stored = np.frombuffer(data, np.uint8)
-    text = ctypes.c_char_p()
-    _describe(stored.ctypes.data, stored.size, ctypes.byref(text))
-    try:
-        return dict(json.loads(text.value or b""))
-    finally:
-        free(text)
+    return dict(call_for_json("hcompress_describe", stored, stored.size))
 
 
 def decompress(data: Bytes) -> NDArray[Any]:
     """The array that compress() was given. Raises DamagedError rather than return a wrong value."""
     stored = np.frombuffer(data, np.uint8)
     array = empty_like_described(describe(data))
-    _decompress(stored.ctypes.data, stored.size, array.ctypes.data, array.nbytes)
+    call("hcompress_decompress", stored, stored.size, array, array.nbytes)
     return array

@@ -8,8 +8,8 @@ import h5py
 import numpy as np
 
 from hcompress._filter import FILTER_ID
-from hcompress._staging import Json, for_each_staged_chunk
-from hcompress._tiers import ConfigPath
+from hcompress._library import ConfigPath, Json
+from hcompress._staging import for_each_staged_chunk
 
 SAVED_CHUNKS = "hcompress_saved_chunks"
 

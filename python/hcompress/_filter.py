@@ -1,24 +1,20 @@
 """The filter, for h5py."""
 
 import ctypes
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 
-from hcompress._library import PLUGIN_PATH, checked, declare, free
-from hcompress._options import c_options
+from hcompress._library import PLUGIN_PATH, c_options, call, call_for_json, declare
 
 FILTER_ID = 51267
 BOUNDS = ("abs_error", "significant_bits")
 _MOST_CD_VALUES = 20
 
 _plugin = ctypes.CDLL(str(Path(PLUGIN_PATH) / "libhcompress_filter.so"))
-_plugin_info = declare("H5PLget_plugin_info", ctypes.c_void_p, source=_plugin)
-_cd_values = checked("hcompress_cd_values", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, source=_plugin)
-_describe = checked("hcompress_describe_cd_values", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_void_p, source=_plugin)
+plugin_info = declare("H5PLget_plugin_info", ctypes.c_void_p, source=_plugin)
 
 
 class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
@@ -63,7 +59,7 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
         values = (ctypes.c_uint * _MOST_CD_VALUES)()
         count = ctypes.c_size_t()
         with c_options(options) as handle:
-            _cd_values(handle, values, ctypes.byref(count))
+            call("hcompress_cd_values", handle, values, ctypes.byref(count), source=_plugin)
         self.filter_options = tuple(values[: count.value])
 
 
@@ -80,9 +76,5 @@ def options_of(source: h5py.Dataset | Sequence[int]) -> dict[str, Any] | None:
         properties = source.id.get_create_plist()
         filters = map(properties.get_filter, range(properties.get_nfilters()))
         return next((options_of(values) for number, _, values, _ in filters if number == FILTER_ID), None)
-    text = ctypes.c_char_p()
-    _describe((ctypes.c_uint * len(source))(*source), len(source), ctypes.byref(text))
-    try:
-        return dict(json.loads(text.value or b""))
-    finally:
-        free(text)
+    cd_values = (ctypes.c_uint * len(source))(*source)
+    return dict(call_for_json("hcompress_describe_cd_values", cd_values, len(source), source=_plugin))

@@ -15,7 +15,7 @@ from typing import Any
 import h5py
 from h5py._objects import phil
 
-from hcompress._filter import _plugin_info
+from hcompress._filter import plugin_info
 from hcompress._library import declare
 
 # VTK renames the functions of its copy.
@@ -38,7 +38,7 @@ def _register_through(path: bytes | None) -> None:
         _dlclose(handle)  # otherwise it stays open, so that the address remains that library's
     for address in found:
         _served.add(address)
-        _Register(address)(_plugin_info())
+        _Register(address)(plugin_info())
 
 
 def _loaded_libraries() -> Iterator[bytes | None]:
@@ -54,7 +54,7 @@ def _loaded_libraries() -> Iterator[bytes | None]:
 def register() -> None:
     """Gives the filter to each HDF5 library that is loaded. Importing the package does this, also for later ones."""
     with phil:
-        h5py.h5z.register_filter(_plugin_info())
+        h5py.h5z.register_filter(plugin_info())
         _served.clear()  # a library forgets its filters at H5close
         for path in _loaded_libraries():
             _register_through(path)

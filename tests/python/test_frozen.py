@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import hcompress
+from hcompress._library import call
 
 TESTS = Path(__file__).resolve().parents[1]
 FROZEN = TESTS / "frozen"
@@ -53,10 +54,10 @@ def test_every_truncation_and_flipped_bit_is_an_error(name):
     """Straight to the decoder, since decompress() has describe() check the chunk first."""
     stored = (FROZEN / name).read_bytes()
     out = hcompress.decompress(stored)
-    decompress, refused = hcompress._buffers._decompress, 0
+    refused = 0
     for damaged in damaged_copies(stored):
         try:
-            decompress(bytes(damaged), len(damaged), out.ctypes.data, out.nbytes)
+            call("hcompress_decompress", bytes(damaged), len(damaged), out, out.nbytes)
         except hcompress.DamagedError:
             refused += 1
     assert refused == 9 * len(stored)

@@ -15,7 +15,8 @@ from hcompress._archive.geometry import Box, Shape
 from hcompress._archive.isolation import plain_message
 from hcompress._archive.survey import Survey
 from hcompress._archive.workers import Job, in_order
-from hcompress._staging import Json, verify_staged
+from hcompress._library import Json
+from hcompress._staging import verify_staged
 
 _CHECKSUMMED = {hcompress.FILTER_ID, h5z.FILTER_DEFLATE, h5z.FILTER_FLETCHER32}
 _MOST_CHUNKS_A_JOB = 1024

@@ -15,9 +15,8 @@ from hcompress._archive import hdf5
 from hcompress._archive.dataset import Dataset, Filter
 from hcompress._archive.elements import Bytes
 from hcompress._archive.geometry import Box, Shape
-from hcompress._buffers import _decompress
-from hcompress._filter import _plugin_info
-from hcompress._library import _last_error, declare, free
+from hcompress._filter import plugin_info
+from hcompress._library import call, declare, free, last_error
 
 GZIP_LEVEL = 4
 # For smaller chunks, HDF5's own loop on one thread beats Python's on several.
@@ -38,7 +37,7 @@ class _FilterClass(ctypes.Structure):
     )
 
 
-_apply_filter = _FilterClass.from_address(_plugin_info()).apply
+_apply_filter = _FilterClass.from_address(plugin_info()).apply
 
 
 _Memory = ctypes.c_uint8 * sys.maxsize  # a type for each size would be slow to make
@@ -70,7 +69,7 @@ def encode_hcompress(values: Bytes, chunk: Shape, fill: Bytes, cd_values: Sequen
         parameters = (ctypes.c_uint * len(cd_values))(*cd_values)
         stored_size = _apply_filter(0, len(cd_values), parameters, size, ctypes.byref(capacity), ctypes.byref(buffer))
         if not stored_size:
-            raise OSError(_last_error().decode(errors="replace"))
+            raise OSError(last_error().decode(errors="replace"))
         return bytes(_memory_at(buffer.value, stored_size))
     finally:
         free(buffer)
@@ -84,7 +83,7 @@ def encode_gzip(values: Bytes, chunk: Shape, fill: Bytes) -> bytes:
 
 def decode_hcompress(stored: bytes, size: int) -> Bytes:
     values = np.empty(size, np.uint8)
-    _decompress(stored, len(stored), values.ctypes.data, size)
+    call("hcompress_decompress", stored, len(stored), values, size)
     return values
 
 

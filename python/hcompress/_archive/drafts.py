@@ -12,11 +12,10 @@ import socket
 from collections.abc import Iterator
 from pathlib import Path
 
-from hcompress._library import checked
+from hcompress._library import call_for
 
 PREFIX = ".hcompress-"
 _HAS_WRITER = "another program has it open for writing"
-_has_writer = checked("hcompress_has_writer", ctypes.c_char_p, ctypes.POINTER(ctypes.c_int))
 
 
 def _process_space() -> str:
@@ -77,9 +76,7 @@ def draft_beside(output: Path) -> Iterator[Path]:
 
 def require_no_writer(path: Path) -> None:
     """Also one that takes no lock, as under MPI or with HDF5_USE_FILE_LOCKING=FALSE, if this host can tell."""
-    answer = ctypes.c_int()
-    _has_writer(os.fsencode(path), answer)
-    if answer.value:
+    if call_for(ctypes.c_int, "hcompress_has_writer", path):
         raise OSError(_HAS_WRITER)
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from hcompress._archive import hdf5
 from hcompress._archive.dataset import BLOCK_BYTES
-from hcompress._quantities import thread_count
+from hcompress._library import thread_count
 
 Result = TypeVar("Result")
 Job = tuple[int, Callable[[], Result]]  # the bytes that it holds, and the work

@@ -15,7 +15,6 @@ from hcompress._archive.advice import WORTHWHILE_SAVING, Prediction, Site, choos
 from hcompress._archive.isolation import isolated
 from hcompress._archive.plan import Settings
 from hcompress._archive.sampling import CONTENDERS, PRESENT, UNCOMPRESSED, Cost, Estimate, estimate
-from hcompress._quantities import parse_bandwidth, parse_size
 from hcompress.cli import advice_plot, storing
 from hcompress.cli.files import files_among, open_file, size_of
 from hcompress.cli.output import (
@@ -40,8 +39,8 @@ def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    speed: dict[str, Any] = {"type": storing.option_type(parse_bandwidth), "metavar": "SPEED"}
-    size: dict[str, Any] = {"type": _positive(parse_size), "metavar": "SIZE"}
+    speed: dict[str, Any] = {"type": storing.option_type(storing.parse_bandwidth), "metavar": "SPEED"}
+    size: dict[str, Any] = {"type": _positive(storing.parse_size), "metavar": "SIZE"}
     price: dict[str, Any] = {"type": _positive(float), "metavar": "PRICE"}
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="an HDF5 or NetCDF-4 file, or a folder of them")

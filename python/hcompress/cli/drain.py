@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hcompress import _staging
 from hcompress._export import SAVED_CHUNKS, export
-from hcompress._staging import Json
+from hcompress._library import Json
 from hcompress.cli.output import complain, printable, progress_bar, size_text
 from hcompress.cli.status import by_file
 

@@ -7,9 +7,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from hcompress._library import checked
-
-_measure = checked("hcompress_measure_directory", ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p)
+from hcompress._library import call
 
 # Where sites put scratch space. Other mount points are not ours to write to unasked.
 _USUAL_VARIABLES = ("SLURM_TMPDIR", "LOCAL_SCRATCH", "TMPDIR", "BBPATH", "DW_JOB_STRIPED", "DW_JOB_PRIVATE")
@@ -38,7 +36,7 @@ def _file_system(directory: Path) -> str:
 
 def measure(directory: Path, written_as: str | None = None) -> Place:
     bandwidth, latency = ctypes.c_double(), ctypes.c_double()
-    _measure(os.fsencode(directory), ctypes.byref(bandwidth), ctypes.byref(latency))
+    call("hcompress_measure_directory", directory, ctypes.byref(bandwidth), ctypes.byref(latency))
     return Place(
         path=written_as or str(directory.absolute()),
         file_system=_file_system(directory),

@@ -16,18 +16,10 @@ from rich.console import Console
 from rich.text import Text
 
 from hcompress._buffers import c_array
-from hcompress._library import checked, declare
-from hcompress._tiers import take_text
+from hcompress._library import c_object, call, call_for_json, take_text
 from hcompress.cli import machine
 from hcompress.cli.files import datasets_of, has_plain_values, open_file, path_of
 from hcompress.cli.output import print_table, size_text
-
-_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
-_new = declare("hcompress_profiler_new", _pointer)
-_free = declare("hcompress_profiler_free", None, _pointer)
-_add = checked("hcompress_profiler_add", _pointer, _pointer, _size, _pointer)
-_add_synthetic = checked("hcompress_profiler_add_synthetic", _pointer, _size)
-_fit = checked("hcompress_profiler_fit", _pointer, _pointer, _pointer)
 
 BUILT_IN_SAMPLES = 500
 _SAMPLE_BYTES = 1 << 20
@@ -73,20 +65,17 @@ def _samples(path: Path, count: int) -> Iterator[tuple[str, NDArray[Any]]]:
 
 
 def _fit_model(files: list[Path], synthetic: int, show: Callable[[str], None]) -> tuple[str, list[dict[str, Any]]]:
-    profiler = _new()
-    try:
+    with c_object("hcompress_profiler") as profiler:
         for path in files:
             for name, sample in _samples(path, max(1, _MOST_FILE_SAMPLES // len(files))):
                 show(f"Timing the codecs on {name}")
                 values, description = c_array(sample)
-                _add(profiler, values.ctypes.data, values.nbytes, ctypes.byref(description))
+                call("hcompress_profiler_add", profiler, values, values.nbytes, ctypes.byref(description))
         show(f"Timing the codecs on {synthetic} built-in samples")
-        _add_synthetic(profiler, synthetic)
-        model, summary = ctypes.c_char_p(), ctypes.c_char_p()
-        _fit(profiler, ctypes.byref(model), ctypes.byref(summary))
-        return take_text(model), json.loads(take_text(summary))
-    finally:
-        _free(profiler)
+        call("hcompress_profiler_add_synthetic", profiler, synthetic)
+        model = ctypes.c_char_p()
+        summary = call_for_json("hcompress_profiler_fit", profiler, ctypes.byref(model))
+        return take_text(model), summary
 
 
 def _write(path: Path, text: str) -> None:

@@ -5,7 +5,8 @@ import json
 import time
 from pathlib import Path
 
-from hcompress._staging import Json, status
+from hcompress._library import Json
+from hcompress._staging import status
 from hcompress.cli.output import print_table, printable, size_text
 
 _STATES = {

@@ -1,17 +1,26 @@
 """The options that say how to store datasets, which `repack` and `advise` share."""
 
 import argparse
+import ctypes
 import shlex
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import hcompress
 from hcompress._archive.plan import Settings
-from hcompress._quantities import parse_size, thread_count
+from hcompress._library import call_for, thread_count
 
 Value = TypeVar("Value")
 
 _LEAST_CHUNK_SIZE, _MOST_CHUNK_SIZE = 4 << 10, 512 << 20
+
+
+def parse_size(text: str) -> int:
+    return int(call_for(ctypes.c_uint64, "hcompress_parse_size", text))
+
+
+def parse_bandwidth(text: str) -> float:
+    return float(call_for(ctypes.c_double, "hcompress_parse_bandwidth", text))
 
 
 def option_type(parse: Callable[[str], Value]) -> Callable[[str], Value]:

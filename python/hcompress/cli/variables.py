@@ -5,9 +5,8 @@ import ctypes
 import os
 from pathlib import Path
 
-from hcompress._library import PLUGIN_PATH
+from hcompress._library import CONNECTOR_PATH, thread_count
 from hcompress._plugin_path import plugin_path, selected_connector
-from hcompress._quantities import thread_count
 from hcompress._tiers import reason_to_skip
 
 # Each sets the variable HCOMPRESS_ and its name. The library checks the values.
@@ -39,11 +38,11 @@ def _selected_config() -> str | None:
 def _load_connector() -> None:
     if os.environ.get("HDF5_PLUGIN_PRELOAD") == "::":
         raise ValueError("HDF5_PLUGIN_PRELOAD=:: turns off all of HDF5's plugins: unset it")
-    path = Path(PLUGIN_PATH) / "libhcompress_connector.so"
-    if not path.exists():
-        raise OSError(f"there is no connector at {path}: build against HDF5 1.14 or later, or use --filter-only")
+    if not CONNECTOR_PATH.exists():
+        remedy = "build against HDF5 1.14 or later, or use --filter-only"
+        raise OSError(f"there is no connector at {CONNECTOR_PATH}: {remedy}")
     try:
-        ctypes.CDLL(str(path))
+        ctypes.CDLL(str(CONNECTOR_PATH))
     except OSError as error:
         raise OSError(f"the connector cannot load: {error}") from error
 

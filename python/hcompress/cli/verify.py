@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hcompress._archive.check import Findings, Problem, check
 from hcompress._archive.isolation import Show, isolated
-from hcompress._quantities import thread_count
+from hcompress._library import thread_count
 from hcompress.cli.files import files_among, open_file, size_of
 from hcompress.cli.output import complain, printable, progress_bar, size_text
 
