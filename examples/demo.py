@@ -2,25 +2,25 @@
 
 import argparse
 import json
-import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 
 import h5py
 
 import hcompress
-from hcompress.cli.files import datasets_of, has_plain_values, open_file, path_of
+from hcompress._archive.geometry import consecutive
+from hcompress.cli.files import LEAST_ARRAY_BYTES, arrays_of, open_file, path_of
 from hcompress.cli.inspect import inspect_file
 from hcompress.cli.output import print_table, shares_text, size_text
+from hcompress.cli.summary import add_up
 
 MIB = 1 << 20
 RANKS, STEPS, PARTICLES, PARTICLE_BYTES = 2, 4, 500_000, 32
-LEAST_DATASET_BYTES = 4096
 
 # Under the connector the program asks for nothing: the environment selects it.
 SETUPS = {
@@ -33,29 +33,20 @@ SETUPS = {
 }
 
 
-def arrays_of(source):
+def read_arrays(source):
     with open_file(source) as file:
-        for dataset in datasets_of(file):
-            if has_plain_values(dataset) and dataset.shape and dataset.nbytes >= LEAST_DATASET_BYTES:
-                yield path_of(dataset), dataset[...]
-
-
-def chunks_for(array):
-    """Whole rows, of about 1 MiB."""
-    shape = list(array.shape)
-    for axis, length in enumerate(array.shape):
-        parts = math.ceil(array.itemsize * math.prod(shape) / MIB)
-        shape[axis] = max(1, length // parts)
-    return tuple(shape)
+        for dataset in arrays_of(file):
+            yield path_of(dataset), dataset[...]
 
 
 def write_copy(source, target, setup):
     """Returns the seconds spent writing and closing."""
     seconds = 0.0
     with h5py.File(target, "w") as file:
-        for name, array in arrays_of(source):
+        for name, array in read_arrays(source):
+            chunks = consecutive(array.shape, MIB // array.itemsize) if SETUPS[setup] else None
             start = time.perf_counter()
-            file.create_dataset(name, data=array, chunks=chunks_for(array) if SETUPS[setup] else None, **SETUPS[setup])
+            file.create_dataset(name, data=array, chunks=chunks, **SETUPS[setup])
             seconds += time.perf_counter() - start
         start = time.perf_counter()
     return seconds + time.perf_counter() - start
@@ -71,7 +62,7 @@ def check_copy(source, target):
     """Returns the seconds spent reading."""
     seconds = 0.0
     with h5py.File(target) as file:
-        for name, array in arrays_of(source):
+        for name, array in read_arrays(source):
             start = time.perf_counter()
             back = file[name][...]
             seconds += time.perf_counter() - start
@@ -112,7 +103,7 @@ class Connector:
         settings = {
             "tiers": self.tiers,
             "destination": {"bandwidth": "25MB/s"},
-            "datasets": {"min_size": LEAST_DATASET_BYTES},
+            "datasets": {"min_size": LEAST_ARRAY_BYTES},
         }
         (disk / "config.yaml").write_text(json.dumps(settings, ensure_ascii=False))
         self.environment = {
@@ -122,11 +113,6 @@ class Connector:
         }
 
     def print_tiers(self):
-        stored, candidates = Counter(), defaultdict(Counter)
-        for line in self.report.read_text().splitlines():
-            for tier in json.loads(line)["tiers"]:
-                stored[tier["name"]] += tier["stored_bytes"]
-                candidates[tier["name"]].update(tier["candidates"])
         if any(any(Path(tier["path"]).glob("*")) for tier in self.tiers):
             sys.exit("demo: the connector left files in the tiers")
         capacities = {tier["name"]: size_text(tier["capacity"]) for tier in self.tiers}
@@ -134,17 +120,15 @@ class Connector:
             "What the connector staged (the tiers are empty again)",
             ["Tier", ">Capacity", ">Took", "Transform+codec"],
             (
-                [name, capacities.get(name, ""), size_text(size), shares_text(candidates[name])]
-                for name, size in stored.items()
-                if size or name in capacities
+                [name, capacities.get(name, ""), size_text(tier.stored_bytes), shares_text(tier.candidates)]
+                for name, tier in add_up(self.report.read_bytes().splitlines(), 0).tiers.items()
+                if tier.stored_bytes or name in capacities
             ),
         )
 
 
 def show_file(source, memory, disk):
-    sizes = [array.nbytes for _, array in arrays_of(source)]
-    if not sizes:
-        sys.exit(f"demo: {source} has no dataset of fixed-size values and {size_text(LEAST_DATASET_BYTES)} or more")
+    sizes = [array.nbytes for _, array in read_arrays(source)]
     connector = Connector(memory, disk, sum(sizes))
     rows = []
     for setup in SETUPS:

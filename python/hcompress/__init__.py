@@ -9,7 +9,7 @@ Importing this registers the filter with every HDF5 library of the process, and 
 from hcompress import _plugin_path  # noqa: F401  (it must come before h5py)
 
 # isort: split
-from hcompress import _h5py_report, _hosts, _workers, _xarray_save
+from hcompress import _h5py_report, _hosts, _xarray_save
 from hcompress._buffers import compress, decompress, describe
 from hcompress._filter import FILTER_ID, Filter, options_of
 from hcompress._hosts import register
@@ -40,6 +40,6 @@ __all__ = [
 
 register()
 _hosts.register_with_later_libraries()
-_workers.hand_down()
+_hosts.hand_down()
 _h5py_report.install()
 _xarray_save.install()

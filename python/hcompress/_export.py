@@ -1,12 +1,12 @@
 """Saves a file's staged chunks to a new file, for when its own metadata did not survive."""
 
-import os
-import tempfile
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from hcompress._archive.drafts import draft_beside, sync
+from hcompress._archive.geometry import cell_count
 from hcompress._filter import FILTER_ID
 from hcompress._library import ConfigPath, Json
 from hcompress._staging import for_each_staged_chunk
@@ -54,7 +54,7 @@ class _Export:
         datasets = []
         for name, saved in self.saved.items():
             dataset = self.out[name]
-            total = int(np.prod(-(-np.array(dataset.shape) // dataset.chunks)))
+            total = cell_count(dataset.shape, dataset.chunks)
             if len(saved) < total:
                 dataset.attrs[SAVED_CHUNKS] = np.array(sorted(saved), np.uint64).reshape(-1, dataset.ndim)
             datasets.append({"dataset": name, "saved_chunks": len(saved), "chunks": total})
@@ -65,8 +65,7 @@ def export(file: Path, new: Path, config: ConfigPath = None) -> Json:
     """The staged data stays. A dataset that is not whole gets the starts of the chunks that it has as an attribute."""
     if new.exists():
         raise FileExistsError(f"{new} exists already")
-    with tempfile.TemporaryDirectory(dir=new.absolute().parent, prefix=".hcompress-") as directory:
-        draft = Path(directory) / new.name
+    with draft_beside(new) as draft:
         # Older formats have no room for a large attribute.
         with h5py.File(draft, "w", libver=("v108", "latest")) as out:
             saving = _Export(out)
@@ -74,7 +73,6 @@ def export(file: Path, new: Path, config: ConfigPath = None) -> Json:
             report = saving.finish()
         if not report["datasets"]:
             raise ValueError(f"nothing is staged for {file}")
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
+        sync(draft)
         draft.rename(new)
     return report

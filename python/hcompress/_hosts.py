@@ -1,4 +1,4 @@
-"""Registers the filter with every HDF5 library in the process.
+"""Registers the filter with every HDF5 library in the process, and hands it down to the processes that this starts.
 
 Wheels such as h5py's, netCDF4's and PyTables' each bring their own. The plugin path would not do for them: one that has
 started no longer reads it, and none loads a plugin in order to write.
@@ -6,6 +6,7 @@ started no longer reads it, and none loads a plugin in order to write.
 
 import ctypes
 import functools
+import multiprocessing
 import os
 from collections.abc import Iterator
 from importlib.machinery import ExtensionFileLoader
@@ -16,7 +17,8 @@ import h5py
 from h5py._objects import phil
 
 from hcompress._filter import plugin_info
-from hcompress._library import declare
+from hcompress._library import PLUGIN_PATH, declare
+from hcompress._plugin_path import plugin_path
 
 # VTK renames the functions of its copy.
 _REGISTER_NAMES = (b"H5Zregister", b"vtkhdf5_H5Zregister")
@@ -77,3 +79,15 @@ def register_with_later_libraries() -> None:
 
     ExtensionFileLoader.exec_module = exec_module  # type: ignore[method-assign]
     ctypes.CDLL.__init__ = init  # type: ignore[method-assign]
+
+
+class _ImportOnArrival:
+    """Unpickling one imports the package."""
+
+
+def hand_down() -> None:
+    """Any program can then read through the plugin path. Python's workers also compress what they write."""
+    if ":" not in PLUGIN_PATH:
+        os.environ["HDF5_PLUGIN_PATH"] = plugin_path(os.fsdecode(h5py.h5pl.get(i)) for i in range(h5py.h5pl.size()))
+    # Each Process inherits these settings, and is pickled with them for spawn and forkserver. Dask and joblib use it.
+    getattr(multiprocessing.current_process(), "_config", {})["hcompress"] = _ImportOnArrival()

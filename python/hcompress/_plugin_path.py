@@ -42,12 +42,6 @@ def selected_connector() -> tuple[str, str]:
     return name, settings.strip()
 
 
-def export_plugin_path(known_defaults: Iterable[str]) -> None:
-    """For the programs that this one starts, and for an HDF5 that is loaded behind Python's back."""
-    if ":" not in PLUGIN_PATH:
-        os.environ["HDF5_PLUGIN_PATH"] = plugin_path(known_defaults)
-
-
 # HDF5 loads the selected connector as h5py is imported, and cannot start without it.
 if selected_connector()[0] == "hcompress":
     os.environ["HDF5_PLUGIN_PATH"] = plugin_path()

@@ -242,11 +242,11 @@ def test_a_disk_that_fills_at_any_point(hc, monkeypatch):
 
 # Says when the first chunk is being compressed, and goes on when its input is closed.
 PAUSING = """
-import sys, time
+import os, sys
 from hcompress import cli
 from hcompress._archive import coding
 encode = coding.encode_hcompress
-coding.encode_hcompress = lambda *arguments: (print(flush=True), sys.stdin.read(), encode(*arguments))[2]
+coding.encode_hcompress = lambda *arguments: (print(flush=True), os.read(0, 1), encode(*arguments))[2]
 sys.exit(cli.main())"""
 
 

@@ -13,8 +13,6 @@ from hcompress._archive.dataset import Dataset
 from hcompress._archive.elements import Bytes
 from hcompress._archive.survey import Survey
 
-MOST_FILL_VALUES = 3  # the filter's limit
-
 # Attributes by which CF and NeXus name the coordinates of a variable.
 _NAMING_ATTRIBUTES = ("coordinates", "bounds", "climatology", "formula_terms", "node_coordinates", "axes")
 _COORDINATE_NAMES = ("time", "lat", "latitude", "lon", "longitude")

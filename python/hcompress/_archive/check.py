@@ -1,7 +1,7 @@
 """Reads and decodes every chunk of a file, and every replica of those that are staged."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from hcompress._archive.dataset import BLOCK_BYTES, Dataset, is_pending_marker
 from hcompress._archive.geometry import Box, Shape
 from hcompress._archive.isolation import plain_message
 from hcompress._archive.survey import Survey
-from hcompress._archive.workers import Job, in_order
+from hcompress._archive.workers import Advance, Job, Show, byte_counter, in_order
 from hcompress._library import Json
 from hcompress._staging import verify_staged
 
@@ -88,14 +88,7 @@ def _decode_all(dataset: Dataset, batch: _Batch) -> _Checked:
     return sum(len(stored) for _, _, stored in batch), problems
 
 
-def _read_through_hdf5(dataset: Dataset, box: Box) -> None:
-    with dataset.read(box):
-        pass
-
-
-def _dataset_jobs(
-    dataset: Dataset, staged: _Staged, findings: Findings, advance: Callable[[int], None]
-) -> Iterator[Job[_Checked]]:
+def _dataset_jobs(dataset: Dataset, staged: _Staged, findings: Findings, advance: Advance) -> Iterator[Job[_Checked]]:
     if dataset.has_values and dataset.missing_filters:
         missing = dataset.missing_filters[0]
         raise OSError(f"it cannot be checked: its filter {missing.number} ({missing}) is not installed")
@@ -111,7 +104,7 @@ def _dataset_jobs(
         try:
             if threaded or hcompress.FILTER_ID in numbers:
                 skipped, stored = dataset.id.read_direct_chunk(box.start)
-                if not skipped and is_pending_marker(stored):
+                if not skipped and hcompress.FILTER_ID in numbers and is_pending_marker(stored):
                     findings.staged_chunks += 1
                     findings.problems += [
                         _problem(dataset, box, fault) for fault in staged.faults_of(dataset, box.start)
@@ -120,8 +113,8 @@ def _dataset_jobs(
             if threaded:
                 batch.append((box, skipped, stored))
             else:
-                _read_through_hdf5(dataset, box)
-                advance(dataset.stored_bytes * box.size * dataset.element.size // dataset.raw_bytes)
+                with dataset.read(box):
+                    advance(dataset.stored_bytes * box.size * dataset.element.size // dataset.raw_bytes)
         except hdf5.FAILURES as error:
             findings.problems.append(_problem(dataset, box, error))
         if batch and len(batch) >= batch_length:
@@ -131,19 +124,13 @@ def _dataset_jobs(
         yield len(batch) * dataset.chunk_bytes, functools.partial(_decode_all, dataset, batch)
 
 
-def check(file: h5py.File, config: Path | None, show: Callable[[float], None]) -> Findings:
-    """`show` is told the share that is done."""
+def check(file: h5py.File, config: Path | None, show: Show) -> Findings:
     findings, staged = Findings(), _Staged(file, config)
     damage: dict[bytes, Exception] = {}
     survey = Survey(file, damage)
     for path, error in damage.items():
         findings.problems.append(Problem(path.decode(errors="backslashreplace"), None, None, plain_message(error)))
-    done, total = 0, file.id.get_filesize()
-
-    def advance(size: int) -> None:
-        nonlocal done
-        done += size
-        show(min(1.0, done / total))
+    advance = byte_counter(file.id.get_filesize(), show)
 
     def jobs() -> Iterator[Job[_Checked]]:
         for node in survey.datasets():

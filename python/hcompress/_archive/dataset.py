@@ -6,7 +6,7 @@ import ctypes
 import importlib
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,8 @@ import hcompress
 from hcompress._archive import hdf5
 from hcompress._archive.elements import Bytes, element_of, room_for
 from hcompress._archive.geometry import Box, Shape, cell_count, grown
+from hcompress._filter import BOUNDS
+from hcompress._library import call_for
 
 BLOCK_BYTES = 4 << 20
 # Every build of HDF5 has these.
@@ -30,7 +32,7 @@ BUILT_IN_FILTERS = {
 _MOST_CHUNKS_A_CALL = 1024  # HDF5 takes kilobytes for each
 _MOST_OBJECTS_A_BLOCK = 1 << 16
 _CACHE_BYTES, _CACHE_SLOTS = 32 << 20, 521
-_MARKER_BYTES = 23
+_HEAD_BYTES = 64  # more than a pending marker takes
 
 
 class Filter(NamedTuple):
@@ -47,19 +49,9 @@ def filters_of(properties: Any) -> list[Filter]:
     return [Filter(*properties.get_filter(i)) for i in range(properties.get_nfilters())]
 
 
-def recorded_bound(cd_values: Sequence[int]) -> dict[str, Any]:
-    try:
-        options = hcompress.options_of(cd_values) or {}
-    except ValueError:
-        return {}  # parameters from a later release; the chunks decode without them
-    return {key: options[key] for key in ("abs_error", "significant_bits") if key in options}
-
-
 def is_pending_marker(head: bytes) -> bool:
-    if not (len(head) >= _MARKER_BYTES and head[0] == 0xC8 and head[2] & 1):
-        return False
     try:
-        hcompress.describe(head)
+        call_for(ctypes.c_size_t, "hcompress_decompressed_size", head, len(head))
     except (OSError, ValueError) as error:
         return "hcompress drain" in str(error)
     return False
@@ -127,19 +119,18 @@ class Dataset:
         return [item for item in self.filters if not h5z.filter_avail(item.number)]
 
     @property
-    def bound(self) -> dict[str, Any]:
-        """The error bound that its values were rounded to, if any."""
-        return next((recorded_bound(item.values) for item in self.filters if item.number == hcompress.FILTER_ID), {})
+    def options(self) -> dict[str, Any] | None:
+        """Those of our filter. None for those of a later release, whose chunks decode without them."""
+        ours = (item.values for item in self.filters if item.number == hcompress.FILTER_ID)
+        try:
+            return next(map(hcompress.options_of, ours), {})
+        except ValueError:
+            return None
 
     @property
-    def has_unknown_options(self) -> bool:
-        try:
-            for item in self.filters:
-                if item.number == hcompress.FILTER_ID:
-                    hcompress.options_of(item.values)
-        except ValueError:
-            return True
-        return False
+    def bound(self) -> dict[str, Any]:
+        """The error bound that its values were rounded to, if any."""
+        return {key: value for key, value in (self.options or {}).items() if key in BOUNDS}
 
     @property
     def needs_plugin(self) -> bool:
@@ -248,5 +239,5 @@ class Dataset:
         # Only some versions of HDF5 count the user block in a chunk's address.
         bases = {0, self._file.get_create_plist().get_userblock()}
         descriptor = self._file.get_vfd_handle()
-        heads = (os.pread(descriptor, _MARKER_BYTES, base + address) for address in addresses for base in bases)
+        heads = (os.pread(descriptor, _HEAD_BYTES, base + address) for address in addresses for base in bases)
         return sum(map(is_pending_marker, heads))

@@ -58,14 +58,14 @@ def _remove_abandoned_drafts(directory: Path) -> None:
 
 
 @contextlib.contextmanager
-def draft_beside(output: Path) -> Iterator[Path]:
-    """An empty file that only its owner can read, and that is gone afterwards."""
+def draft_beside(output: Path, mode: int = 0o666) -> Iterator[Path]:
+    """An empty file that is gone afterwards."""
     _remove_abandoned_drafts(output.parent)
     # The random part keeps two machines of one name from publishing each other's drafts.
     draft = output.with_name(f"{_DRAFT}{os.getpid()}.{secrets.token_hex(4)}")
     try:
         try:
-            draft.touch(0o600, exist_ok=False)
+            draft.touch(mode, exist_ok=False)
         except OSError as error:
             raise OSError(f"cannot write in {output.parent}: {error.strerror}") from error
         yield draft

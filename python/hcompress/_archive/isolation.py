@@ -12,15 +12,14 @@ import re
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from hcompress._archive import hdf5
+from hcompress._archive.workers import Show
 
 Result = TypeVar("Result")
-Show = Callable[[float], None]
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -44,12 +43,18 @@ def _keep_freed_memory() -> None:
         set_option(_M_TRIM_THRESHOLD, 64 << 20)
 
 
-def _serve(work: Callable[[Show], object], pipe: Connection, abandon: Callable[[], None]) -> NoReturn:
+def _serve(work: Callable[[Show], object], pipe: tuple[Connection, Connection], abandon: Callable[[], None]) -> None:
+    """Sends the shares that are done, as floats, and then the result or an OSError."""
+    receiver, sender = pipe
+    receiver.close()
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # the parent decides
+    _keep_freed_memory()
     shown = 0.0
 
-    def send(kind: str, value: object) -> None:
+    def send(message: object) -> None:
         try:
-            pipe.send((kind, value))
+            sender.send(message)
         except BrokenPipeError:  # the parent was killed
             abandon()
             os._exit(1)
@@ -58,50 +63,38 @@ def _serve(work: Callable[[Show], object], pipe: Connection, abandon: Callable[[
         nonlocal shown
         if time.monotonic() - shown > _SECONDS_BETWEEN_UPDATES:
             shown = time.monotonic()
-            send("progress", share)
+            send(float(share))
 
     def fail(error: BaseException | None) -> NoReturn:
-        send("error", plain_message(error or OSError("HDF5 could not close an object")))
+        send(OSError(plain_message(error or "HDF5 could not close an object")))
         os._exit(1)
 
     # h5py closes an object in its destructor, and HDF5 writes at that moment.
     sys.excepthook = lambda _kind, error, _trace: fail(error)
     sys.unraisablehook = lambda failure: fail(failure.exc_value)
     try:
-        send("result", work(show))
+        send(work(show))
     except (*hdf5.FAILURES, MemoryError) as error:
         fail(error)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
 
 
 def isolated(work: Callable[[Show], Result], show: Show, abandon: Callable[[], None] = lambda: None) -> Result:
     """Any failure is an OSError. If this process is killed, the other calls `abandon` and ends."""
-    receiver, sender = multiprocessing.Pipe(duplex=False)
-    child = os.fork()
-    if child == 0:
-        try:
-            receiver.close()
-            for number in STOP_SIGNALS:
-                signal.signal(number, signal.SIG_IGN)  # the parent decides
-            _keep_freed_memory()
-            _serve(work, sender, abandon)
-        finally:
-            os._exit(1)
+    receiver, sender = pipe = multiprocessing.Pipe(duplex=False)
+    process = multiprocessing.get_context("fork").Process(target=_serve, args=(work, pipe, abandon))
+    process.start()
     try:
         sender.close()
         with contextlib.suppress(EOFError), receiver:
-            while (message := receiver.recv())[0] == "progress":
-                show(message[1])
-            if message[0] == "error":
-                raise OSError(message[1])
-            result: Result = message[1]
-            return result
+            while isinstance(message := receiver.recv(), float):
+                show(message)
+            if isinstance(message, OSError):
+                raise message
+            return cast(Result, message)
     finally:
-        os.kill(child, signal.SIGKILL)
-        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        process.kill()
+        process.join()
+    status = process.exitcode or 0
     if status == -signal.SIGKILL:
         raise OSError("the process that worked on it was killed, perhaps for lack of memory")
     cause = signal.strsignal(-status) if status < 0 else f"status {status}"

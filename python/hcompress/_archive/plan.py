@@ -12,7 +12,7 @@ from h5py import h5d, h5z
 
 import hcompress
 from hcompress._archive import hdf5
-from hcompress._archive.accuracy import MOST_FILL_VALUES, Bound, coordinates_of, float_type
+from hcompress._archive.accuracy import Bound, coordinates_of, float_type
 from hcompress._archive.chunking import allowed_chunk, chunk_for
 from hcompress._archive.coding import GZIP_LEVEL
 from hcompress._archive.dataset import Dataset
@@ -21,7 +21,7 @@ from hcompress._archive.survey import Node, Survey
 from hcompress._archive.workers import naming
 
 PRIORITIES = ("fast", "balanced", "archive")
-_MOST_CHUNK_BYTES = 2**32 - 2**20
+MOST_CHUNK_BYTES = 2**32 - 2**20
 
 Value = TypeVar("Value")
 
@@ -84,7 +84,7 @@ def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) ->
         return "it is excluded"
     if dataset.missing_filters:
         return f"its filter is not installed ({dataset.missing_filters[0]})"
-    if dataset.has_unknown_options:
+    if dataset.options is None:
         return "a later hcompress wrote it, perhaps with an error bound"
     if dataset.bound:
         return "it was rounded before, and keeps that bound"
@@ -104,7 +104,7 @@ def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings:
     if reason and not (required and dataset.element.is_plain):
         return Plan(reason=reason, required=required)
     chunk = chunk_for(dataset, paths, settings.chunk_size, keep=settings.keep_chunks)
-    if math.prod(chunk) * dataset.element.size > _MOST_CHUNK_BYTES and not required:
+    if math.prod(chunk) * dataset.element.size > MOST_CHUNK_BYTES and not required:
         return Plan(reason="its chunks are too large")
     abs_error, bits = _ruled(settings.abs_errors, paths), _ruled(settings.significant_bits, paths)
     if abs_error is None and bits is None:
@@ -113,8 +113,10 @@ def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings:
     if dtype is None or is_coordinate:
         return Plan(chunk, "it is a coordinate" if dtype else "it is not an array of IEEE floats")
     bound = Bound.of(dataset, dtype, abs_error, bits)
-    if len(bound.fill_values) > MOST_FILL_VALUES:
-        return Plan(chunk, f"it has more than {MOST_FILL_VALUES} fill values")
+    try:
+        hcompress.Filter(**bound.options())
+    except ValueError as error:  # too many fill values
+        return Plan(chunk, str(error))
     return Plan(chunk, bound=bound)
 
 

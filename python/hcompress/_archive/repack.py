@@ -3,7 +3,7 @@
 import filecmp
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from hcompress._archive.drafts import is_same, sync
 from hcompress._archive.plan import Plan, Settings, excludes, matches, paths_of, plans_for
 from hcompress._archive.rebuild import rebuild
 from hcompress._archive.survey import Survey
+from hcompress._archive.workers import Show, byte_counter
 
 _NO_GAIN = "compressing it anew saves nothing"
 # The file is written again if leaving some datasets as they were saves this share of it.
@@ -42,15 +43,6 @@ class Outcome:
     datasets: list[DatasetResult]
     copied: bool = False  # byte for byte, since repacking saved nothing
     notes: list[str] = field(default_factory=list)
-
-
-class _Progress:
-    def __init__(self, total: int, show: Callable[[float], None]) -> None:
-        self._total, self._show, self.done = max(1, total), show, 0
-
-    def advance(self, size: int) -> None:
-        self.done += size
-        self._show(min(1.0, self.done / self._total))
 
 
 def _other_files(survey: Survey) -> Iterator[bytes]:
@@ -110,11 +102,8 @@ def _complete(result: DatasetResult, plan: Plan, written: Dataset, error: float 
         result.largest_error = error
 
 
-def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show: Callable[[float], None]) -> Outcome:
-    """When this returns, the draft is verified and synced, unless the source is its own output and stays as it is.
-
-    `show` is told the share that is done.
-    """
+def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show: Show) -> Outcome:
+    """Leaves the draft verified and synced, unless the source is its own output and stays as it is."""
     path = Path(file.filename)
     source = Survey(file)
     source.add_unnamed_datatypes()
@@ -130,14 +119,15 @@ def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show:
             notes.append(f"{node.name} was rounded with {dataset.bound}, which gzip cannot record")
     outcome = Outcome(list(results.values()), notes=notes)
 
-    progress = _Progress(2 * sum(result.raw_bytes for result in outcome.datasets), show)
-    cleared = rebuild(source, draft, plans, settings, progress.advance)
+    total = 2 * sum(result.raw_bytes for result in outcome.datasets)  # written, then compared
+    advance = byte_counter(total, show)
+    cleared = rebuild(source, draft, plans, settings, advance)
     if not settings.always:
         grown = _grown_datasets(source, draft, plans)
         if sum(grown.values()) > _WORTH_ANOTHER_PASS * draft.stat().st_size:
             plans |= dict.fromkeys(grown, Plan(reason=_NO_GAIN))
-            progress.done = 0
-            cleared = rebuild(source, draft, plans, settings, progress.advance)
+            advance = byte_counter(total, show)
+            cleared = rebuild(source, draft, plans, settings, advance)
         if draft.stat().st_size >= path.stat().st_size and not any(plan.required for plan in plans.values()):
             if not is_same(path, output):
                 _copy(path, draft)
@@ -154,7 +144,7 @@ def repack(file: h5py.File, draft: Path, output: Path, settings: Settings, show:
         synced = syncer.submit(sync, draft)
         result = Survey(written)
         result.add_unnamed_datatypes()
-        errors = compare(source, result, plans, progress.advance)
+        errors = compare(source, result, plans, advance)
         for node in source.datasets():
             number = node.number
             _complete(results[number], plans[number], Dataset(written.id, node.path), errors.get(number))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from hcompress._archive.elements import Bytes
 from hcompress._archive.geometry import Box, Shape, cell_count
 from hcompress._archive.plan import PRIORITIES, Plan, Settings, plans_for, properties_for
 from hcompress._archive.survey import Node, Survey
-from hcompress._archive.workers import naming
+from hcompress._archive.workers import Show, naming
 
 PRESENT, UNCOMPRESSED, GZIP = "present", "uncompressed", "gzip"
 CONTENDERS = (PRESENT, UNCOMPRESSED, GZIP, *PRIORITIES)
@@ -150,7 +150,7 @@ def _measure(survey: Survey, draw: _Draw, settings: Settings, repeats: int) -> t
     return costs, sampled
 
 
-def estimate(file: h5py.File, settings: Settings, budget: int, show: Callable[[float], None]) -> Estimate:
+def estimate(file: h5py.File, settings: Settings, budget: int, show: Show) -> Estimate:
     """Samples about `budget` raw bytes. What repack would leave alone, and the metadata, count as they are now."""
     survey = Survey(file)
     candidates = []

@@ -12,9 +12,21 @@ from hcompress._library import thread_count
 
 Result = TypeVar("Result")
 Job = tuple[int, Callable[[], Result]]  # the bytes that it holds, and the work
+Show = Callable[[float], None]  # is told the share that is done
 Advance = Callable[[int], None]  # is told of bytes that are done
 
 _JOBS_A_THREAD = 3
+
+
+def byte_counter(total: int, show: Show) -> Advance:
+    done = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        show(min(1.0, done / max(1, total)))
+
+    return advance
 
 
 def in_order(jobs: Iterable[Job[Result]]) -> Iterator[Result]:

@@ -1,7 +1,6 @@
 """The picture for `hcompress advise --plot`."""
 
 import importlib.util
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from hcompress._archive.advice import Prediction, Site
 from hcompress._archive.models import Codec
 from hcompress._archive.sampling import UNCOMPRESSED
+from hcompress.cli.files import require_writable
 from hcompress.cli.output import size_text
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -18,8 +18,7 @@ def check(path: Path) -> None:
     """Before the measuring. The suffix also keeps `--plot data.h5` from drawing over the data."""
     if path.suffix.lower() not in _FORMATS:
         raise ValueError(f"--plot takes a name that ends in {', '.join(_FORMATS)}, not {path}")
-    if not os.access(path.parent, os.W_OK):
-        raise PermissionError(f"cannot write {path}: its directory is missing or read-only")
+    require_writable(path)
     if importlib.util.find_spec("matplotlib") is None:
         raise OSError("--plot needs matplotlib, which is not installed")
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import h5py
 
 from hcompress._archive import drafts
+from hcompress.cli.output import size_text
 
+LEAST_ARRAY_BYTES = 4096
 _SUFFIXES = (".h5", ".hdf5", ".he5", ".nc", ".nc4")
 
 
@@ -25,6 +27,11 @@ def require_hdf5(path: Path) -> None:
     if not h5py.is_hdf5(path):
         remedy = ", but classic NetCDF: `nccopy -k nc4` converts it" if is_classic_netcdf else ""
         raise ValueError(f"{path} is not an HDF5 or NetCDF-4 file{remedy}")
+
+
+def require_writable(path: Path) -> None:
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"cannot write {path}: its directory is missing or read-only")
 
 
 @contextlib.contextmanager
@@ -113,3 +120,13 @@ def has_plain_values(dataset: h5py.Dataset) -> bool:
         return not dataset.dtype.hasobject
     except (TypeError, ValueError):
         return False
+
+
+def arrays_of(file: h5py.File) -> list[h5py.Dataset]:
+    """The datasets that are worth measuring on; at least one."""
+    found = [d for d in datasets_of(file) if has_plain_values(d) and d.shape and d.nbytes >= LEAST_ARRAY_BYTES]
+    if not found:
+        raise ValueError(
+            f"{file.filename} has no dataset of fixed-size values and {size_text(LEAST_ARRAY_BYTES)} or more"
+        )
+    return found

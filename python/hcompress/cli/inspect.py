@@ -11,14 +11,13 @@ from pathlib import Path
 import h5py
 
 import hcompress
-from hcompress._archive.dataset import Dataset, recorded_bound
+from hcompress._archive.dataset import Dataset
+from hcompress._archive.plan import MOST_CHUNK_BYTES
 from hcompress._tiers import reason_to_skip
-from hcompress.cli.files import datasets_of, has_plain_values, open_file, path_of
+from hcompress.cli.files import datasets_of, has_plain_values, open_file
 from hcompress.cli.output import bound_text, print_table, shares_text, size_text
 
-# The connector's own limits.
-_LEAST_CHUNK_BYTES = 1024
-_MOST_CHUNK_BYTES = 2**32 - 2**20
+_LEAST_CHUNK_BYTES = 1024  # the connector's limit
 
 
 @dataclass
@@ -42,13 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, help="the connector's configuration (default: $HCOMPRESS_CONFIG)")
 
 
-def _read_chunks(dataset: h5py.Dataset, filters: list[int], report: DatasetReport) -> None:
+def _read_chunks(dataset: Dataset, filters: list[int], report: DatasetReport) -> None:
     place = filters.index(hcompress.FILTER_ID)
     later = filters[place + 1 :]
     if later not in ([], [h5py.h5z.FILTER_FLETCHER32]):
         return
     counts: Counter[str] = Counter()
-    for corner in Dataset(dataset.file.id, h5py.h5i.get_name(dataset.id)).corners():
+    for corner in dataset.corners():
         skipped, stored = dataset.id.read_direct_chunk(corner)
         if skipped >> place & 1:
             counts["unfiltered"] += len(stored)
@@ -61,55 +60,47 @@ def _read_chunks(dataset: h5py.Dataset, filters: list[int], report: DatasetRepor
     report.candidates = dict(counts.most_common())
 
 
-def _why_left_alone(dataset: h5py.Dataset, report: DatasetReport, config: Path | None) -> str:
+def _why_left_alone(dataset: Dataset, report: DatasetReport, config: Path | None) -> str:
     """The connector's rules, as far as the file still shows what they were applied to."""
-    properties = dataset.id.get_create_plist()
-    element_size = dataset.id.get_type().get_size()
     if report.filters:
         return f"it has a filter other than hcompress ({', '.join(report.filters)})"
     if not report.shape:
         return "it is a scalar or has no elements"
-    largest = element_size * math.prod(dataset.id.get_space().get_simple_extent_dims(maxdims=True))
+    largest = dataset.element.size * math.prod(dataset.space.get_simple_extent_dims(maxdims=True))
     if reason := reason_to_skip(report.path, largest, config):
         return reason
-    chunk_bytes = element_size * math.prod(dataset.chunks or ())
     obstacles = {
         "it is a scalar or has no elements": largest == 0,
-        "its data is in external files": properties.get_external_count() > 0,
-        "it is compact or virtual": properties.get_layout() not in (h5py.h5d.CONTIGUOUS, h5py.h5d.CHUNKED),
-        "its type has variable-length data or references": not has_plain_values(dataset),
-        "its chunks are too small to gain": dataset.chunks and chunk_bytes < _LEAST_CHUNK_BYTES,
-        "its chunks are too large": chunk_bytes > _MOST_CHUNK_BYTES,
+        "its data is in external files": dataset.properties.get_external_count() > 0,
+        "it is compact or virtual": dataset.layout not in (h5py.h5d.CONTIGUOUS, h5py.h5d.CHUNKED),
+        "its type has variable-length data or references": not dataset.element.is_plain,
+        "its chunks are too small to gain": dataset.chunk and dataset.chunk_bytes < _LEAST_CHUNK_BYTES,
+        "its chunks are too large": dataset.chunk_bytes > MOST_CHUNK_BYTES,
         "its space was allocated early, at the program's request or by MPI without the connector": (
-            properties.get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
+            dataset.properties.get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
         ),
     }
     otherwise = "it was written without the connector, under other settings, or named too late for their patterns"
     return next((obstacle for obstacle, holds in obstacles.items() if holds), otherwise)
 
 
-def _report(dataset: h5py.Dataset, config: Path | None) -> DatasetReport:
-    properties = dataset.id.get_create_plist()
-    filters = [properties.get_filter(i) for i in range(properties.get_nfilters())]
-    numbers = [number for number, *_ in filters]
-    element_size = dataset.id.get_type().get_size()
-    plain = has_plain_values(dataset)
+def _report(item: h5py.Dataset, config: Path | None) -> DatasetReport:
+    dataset = Dataset(item.file.id, h5py.h5i.get_name(item.id))
+    numbers = [one.number for one in dataset.filters]
+    plain = has_plain_values(item)
     report = DatasetReport(
-        path=path_of(dataset),
-        shape=list(dataset.shape or ()),
-        type="other" if not plain else "compound" if dataset.dtype.names else str(dataset.dtype),
-        raw_bytes=element_size * dataset.id.get_space().get_simple_extent_npoints(),
+        path=dataset.name,
+        shape=list(dataset.whole.shape),
+        type="other" if not plain else "compound" if item.dtype.names else str(item.dtype),
+        # Chunks that were never written are no merit of the codec.
+        raw_bytes=dataset.raw_bytes if dataset.chunk else dataset.element.size * (item.size or 0),
         stored_bytes=dataset.id.get_storage_size(),
-        filters=[name.decode(errors="replace").split(";")[0] or str(number) for number, _, _, name in filters],
+        filters=list(map(str, dataset.filters)),
+        **dataset.bound,
     )
-    # Chunks that were never written are no merit of the codec, and variable-length data is stored elsewhere.
-    if dataset.chunks:
-        report.raw_bytes = min(report.raw_bytes, dataset.id.get_num_chunks() * element_size * math.prod(dataset.chunks))
-    if plain and report.stored_bytes:
+    if plain and report.stored_bytes:  # variable-length data is stored elsewhere
         report.ratio = report.raw_bytes / report.stored_bytes
     if hcompress.FILTER_ID in numbers:
-        bound = recorded_bound(filters[numbers.index(hcompress.FILTER_ID)][2])
-        report.abs_error, report.significant_bits = bound.get("abs_error"), bound.get("significant_bits")
         _read_chunks(dataset, numbers, report)
     else:
         report.left_alone = _why_left_alone(dataset, report, config)
@@ -118,7 +109,7 @@ def _report(dataset: h5py.Dataset, config: Path | None) -> DatasetReport:
 
 def inspect_file(path: Path, config: Path | None = None) -> list[DatasetReport]:
     with open_file(path) as file:
-        return [_report(dataset, config) for dataset in datasets_of(file)]
+        return [_report(item, config) for item in datasets_of(file)]
 
 
 def _row(report: DatasetReport) -> list[str]:

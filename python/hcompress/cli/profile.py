@@ -4,7 +4,6 @@ import argparse
 import ctypes
 import json
 import math
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -15,15 +14,16 @@ from numpy.typing import NDArray
 from rich.console import Console
 from rich.text import Text
 
+from hcompress._archive.drafts import draft_beside
+from hcompress._archive.geometry import grown
 from hcompress._buffers import c_array
 from hcompress._library import c_object, call, call_for_json, take_text
 from hcompress.cli import machine
-from hcompress.cli.files import datasets_of, has_plain_values, open_file, path_of
+from hcompress.cli.files import arrays_of, open_file, path_of, require_writable
 from hcompress.cli.output import print_table, size_text
 
 BUILT_IN_SAMPLES = 500
 _SAMPLE_BYTES = 1 << 20
-_LEAST_DATASET_BYTES = 4096
 _MOST_FILE_SAMPLES = 32
 
 
@@ -41,9 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _sample(dataset: h5py.Dataset, position: float) -> NDArray[Any]:
     """A block of whole rows, or of a chunk's shape, about that far into the dataset."""
-    block = [min(n, m) for n, m in zip(dataset.chunks or dataset.shape, dataset.shape, strict=True)]
-    for axis in range(len(block)):
-        block[axis] = max(1, min(block[axis], _SAMPLE_BYTES // (dataset.dtype.itemsize * math.prod(block[axis + 1 :]))))
+    largest = tuple(map(min, dataset.chunks or dataset.shape, dataset.shape))
+    block = grown((1,) * dataset.ndim, largest, _SAMPLE_BYTES // dataset.dtype.itemsize)
     corner = [int(position * (length // n)) * n for n, length in zip(block, dataset.shape, strict=True)]
     values: NDArray[Any] = dataset[tuple(slice(at, at + n) for at, n in zip(corner, block, strict=True))]
     return values
@@ -52,12 +51,7 @@ def _sample(dataset: h5py.Dataset, position: float) -> NDArray[Any]:
 def _samples(path: Path, count: int) -> Iterator[tuple[str, NDArray[Any]]]:
     """From the largest datasets."""
     with open_file(path) as file:
-        usable = [d for d in datasets_of(file) if has_plain_values(d) and d.shape and d.nbytes >= _LEAST_DATASET_BYTES]
-        if not usable:
-            raise ValueError(
-                f"{path} has no dataset of fixed-size values and {size_text(_LEAST_DATASET_BYTES)} or more"
-            )
-        largest = sorted(usable, key=lambda dataset: -dataset.nbytes)[:count]
+        largest = sorted(arrays_of(file), key=lambda dataset: -dataset.nbytes)[:count]
         for dataset in largest:
             takes = min(count // len(largest), math.ceil(dataset.nbytes / _SAMPLE_BYTES))
             for i in range(takes):
@@ -78,16 +72,6 @@ def _fit_model(files: list[Path], synthetic: int, show: Callable[[str], None]) -
         return take_text(model), summary
 
 
-def _write(path: Path, text: str) -> None:
-    """In one step, since a running job may be reading the file."""
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="surrogateescape")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _check(arguments: argparse.Namespace, outputs: list[Path]) -> None:
     """Before the minute of measuring."""
     if arguments.samples < 0:
@@ -97,8 +81,7 @@ def _check(arguments: argparse.Namespace, outputs: list[Path]) -> None:
     for path in outputs:
         if path.exists() and not (arguments.force and path.is_file()):
             raise FileExistsError(f"{path} exists: choose another name, or replace a file with --force")
-        if not os.access(path.parent, os.W_OK):
-            raise PermissionError(f"cannot write {path}: its directory is missing or read-only")
+        require_writable(path)
 
 
 def _print(report: dict[str, Any]) -> None:
@@ -148,7 +131,9 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.files, arguments.samples, lambda doing: status.update(Text(doing))
         )
     for path in outputs:
-        _write(path, texts[path])
+        with draft_beside(path) as draft:  # a running job may be reading the file
+            draft.write_text(texts[path], encoding="utf-8", errors="surrogateescape")
+            draft.replace(path)
     if arguments.json:
         print(json.dumps(report, indent=2))
     else:

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import NoReturn
 
 from hcompress._archive.drafts import draft_beside, is_same, publish, require_no_writer, writers_kept_out
-from hcompress._archive.isolation import STOP_SIGNALS, Show, isolated
+from hcompress._archive.isolation import STOP_SIGNALS, isolated
 from hcompress._archive.plan import PRIORITIES, Settings
 from hcompress._archive.ranks import Company, Rank
 from hcompress._archive.repack import DatasetResult, Outcome, repack
+from hcompress._archive.workers import Show
 from hcompress.cli import storing
 from hcompress.cli.files import files_among, files_under, open_file, require_hdf5, size_of
 from hcompress.cli.output import bound_text, complain, print_table, printable, progress_bar, size_text
@@ -125,7 +126,7 @@ def _repack_file(source: Path, output: Path, settings: Settings, replace: bool, 
     output = Path(os.path.realpath(output))  # a symbolic link stays one
     require_hdf5(source)
     version = _version_of(source)
-    with writers_kept_out(source), draft_beside(output) as draft:
+    with writers_kept_out(source), draft_beside(output, 0o600) as draft:
         outcome = isolated(lambda show: repack(open_file(source), draft, output, settings, show), show, draft.unlink)
         require_no_writer(source)
         if _version_of(source) != version:

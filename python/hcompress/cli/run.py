@@ -10,17 +10,17 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from hcompress.cli import child, summary, variables
+from hcompress.cli import child, env, summary
 
 _BATCH_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- COMMAND [ARGUMENT ...]"
-    variables.add_arguments(parser)
+    env.add_variable_options(parser)
     parser.add_argument("--report", metavar="FILE", help="append each process's figures here, where every node can")
     parser.add_argument("-q", "--quiet", action="store_true", help="print no summary")
-    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program and its arguments")
 
 
 @contextlib.contextmanager
@@ -49,17 +49,17 @@ def _lines_after(path: Path, offset: int) -> list[bytes]:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    words = arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words
-    if not words:
+    command = arguments.program[1:] if arguments.program[:1] == ["--"] else arguments.program
+    if not command:
         raise ValueError("name a command, as in: hcompress run -- ./simulation")
-    variables.checked(arguments)
+    env.set_variables(arguments)
     with _report_file(arguments.report or os.environ.get("HCOMPRESS_REPORT")) as report:
         earlier_bytes = report.stat().st_size
         start = time.monotonic()
         try:
-            status = child.run(words, os.environ | {"HCOMPRESS_REPORT": str(report)})
+            status = child.run(command, os.environ | {"HCOMPRESS_REPORT": str(report)})
         except OSError as error:
-            print(f"hcompress run: cannot run {words[0]}: {error.strerror}", file=sys.stderr)
+            print(f"hcompress run: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
             return 127 if isinstance(error, FileNotFoundError) else 126
         totals = summary.add_up(_lines_after(report, earlier_bytes), time.monotonic() - start)
     # Nobody listening is no reason to change the command's status.

@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from collections import Counter
 from pathlib import Path
 
 from hcompress._library import Json
@@ -22,11 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, help="the writer's configuration; by default HCOMPRESS_CONFIG")
 
 
-def _add(totals: dict[str, int], more: dict[str, int]) -> None:
-    for name, size in more.items():
-        totals[name] = totals.get(name, 0) + size
-
-
 def by_file(staged: list[Json]) -> list[Json]:
     """Adds up the processes that wrote one file."""
     files: dict[tuple[str, bool, str], Json] = {}
@@ -34,12 +30,12 @@ def by_file(staged: list[Json]) -> list[Json]:
         if "file" not in one:
             continue
         same = {key: one[key] for key in ("file", "file_exists", "state")}
-        empty = {"chunks": 0, "bytes": 0, "tiers": {}, "datasets": {}, "writers": []}
+        empty = {"chunks": 0, "bytes": 0, "tiers": Counter(), "datasets": Counter(), "writers": []}
         total = files.setdefault((one["file"], one["file_exists"], one["state"]), same | empty)
         total["chunks"] += one["chunks"]
         total["bytes"] += one["bytes"]
-        _add(total["tiers"], one["tiers"])
-        _add(total["datasets"], one["datasets"])
+        total["tiers"].update(one["tiers"])
+        total["datasets"].update(one["datasets"])
         total["writers"].append({key: one[key] for key in ("host", "process", "rank", "time")})
     return [files[key] for key in sorted(files)]
 

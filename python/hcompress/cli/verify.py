@@ -6,7 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from hcompress._archive.check import Findings, Problem, check
-from hcompress._archive.isolation import Show, isolated
+from hcompress._archive.isolation import isolated
+from hcompress._archive.workers import Show
 from hcompress._library import thread_count
 from hcompress.cli.files import files_among, open_file, size_of
 from hcompress.cli.output import complain, printable, progress_bar, size_text
