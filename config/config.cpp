@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
-#include <cstdlib>
-#include <memory>
+#include <fstream>
 #include <stdexcept>
 #include <system_error>
 
+#include "config/environment.h"
 #include "config/paths.h"
 #include "config/schema.h"
 #include "config/units.h"
@@ -27,20 +26,13 @@ bool matches(const std::string& pattern, std::string_view path) {
 }
 
 std::string read_text(const std::string& path) {
-  const auto refuse = [&](const std::string& cause) {
-    throw std::invalid_argument("cannot read the configuration " + path + ": " + cause);
-  };
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
-  if (!file) refuse(std::generic_category().message(errno));
+  const std::string failure = "cannot read the configuration " + path + ": ";
+  std::ifstream file(path, std::ios::binary);
   std::string text;
-  for (char block[4096]; text.size() <= kMaxFileSize;) {
-    const size_t count = std::fread(block, 1, sizeof block, file.get());
-    if (std::ferror(file.get()) != 0) refuse(std::generic_category().message(errno));
-    text.append(block, count);
-    if (count < sizeof block) return text;
-  }
-  refuse("it is larger than " + format_size(kMaxFileSize));
-  return {};
+  for (char letter = 0; text.size() <= kMaxFileSize && file.get(letter);) text += letter;
+  if (file) throw std::invalid_argument(failure + "it is larger than " + format_size(kMaxFileSize));
+  if (!file.eof()) throw std::invalid_argument(failure + std::generic_category().message(errno));
+  return text;
 }
 
 }  // namespace
@@ -67,20 +59,6 @@ std::optional<std::string> Datasets::reason_to_skip(std::string_view path, uint6
   return std::nullopt;
 }
 
-Compression Overrides::applied_to(Compression above) const {
-  above.priority = priority.value_or(above.priority);
-  if (priority || weights) above.weights = weights;
-  above.codec = codec.value_or(above.codec);
-  above.transform = transform.value_or(above.transform);
-  above.abs_error = abs_error;
-  above.significant_bits = significant_bits;
-  above.fill_values = fill_values;
-  above.replicas = replicas.value_or(above.replicas);
-  if (replicas) above.replicas_are_a_wish = replicas_are_a_wish;
-  above.replication = replication.value_or(above.replication);
-  return above;
-}
-
 Config Config::for_file(std::string_view absolute_path) const {
   Config result = *this;
   result.files.clear();
@@ -89,7 +67,7 @@ Config Config::for_file(std::string_view absolute_path) const {
   result.compression = file->compression;
   result.drain = file->drain;
   result.hot_after_reads = file->hot_after_reads;
-  for (DatasetRule& rule : result.datasets.rules) rule.compression = rule.overrides.applied_to(result.compression);
+  result.datasets.rules = file->dataset_rules;
   return result;
 }
 
@@ -101,8 +79,7 @@ const Compression& Config::compression_for(std::string_view dataset_path) const 
 }
 
 Config load(const std::string& path) {
-  const char* from_environment = std::getenv("HCOMPRESS_CONFIG");
-  const std::string file = path.empty() && from_environment != nullptr ? from_environment : path;
+  const std::string file = path.empty() ? variable("HCOMPRESS_CONFIG") : path;
   return parse_with_variables(file.empty() ? "" : read_text(file), file);
 }
 

@@ -45,34 +45,18 @@ struct Compression {
   bool replicas_are_a_wish = false;  // a requirement asked for as many as there are tiers, so fewer will do
 };
 
-// What one level (the whole run, a file rule or a dataset rule) says itself, by its keys and its requirements.
-struct Overrides {
-  std::optional<Priority> priority;  // also discards the weights of the levels above
-  std::optional<Weights> weights;
-  std::optional<std::string> codec;
-  std::optional<std::string> transform;
-  std::optional<double> abs_error;
-  std::optional<int> significant_bits;
-  std::vector<double> fill_values;
-  std::optional<uint32_t> replicas;
-  std::optional<Replication> replication;
-  bool replicas_are_a_wish = false;
-
-  Compression applied_to(Compression above) const;
-};
-
+// What a rule omits, it inherits: a dataset rule from the file rule, and that from the whole run.
 struct DatasetRule {
   std::string match;
-  Overrides overrides;
-  Compression compression;  // the overrides, applied to Config::compression
+  Compression compression;
 };
 
-// What the rule omits is the whole run's.
 struct FileRule {
   std::string match;  // a shell wildcard over the absolute path, in which * also matches slashes
   Compression compression;
   Drain drain = Drain::close;
   uint32_t hot_after_reads = 0;
+  std::vector<DatasetRule> dataset_rules;
 };
 
 // Patterns are shell wildcards over a dataset's path, in which * also matches slashes. The leading slash is optional.

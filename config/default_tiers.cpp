@@ -5,9 +5,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+
+#include "config/environment.h"
 
 namespace hcompress::config {
 namespace {
@@ -50,8 +51,8 @@ void add_tier(std::vector<Tier>& tiers, const std::string& name, const fs::path&
 std::vector<Tier> default_tiers() {
   std::vector<Tier> tiers;
   add_tier(tiers, "ram", "/dev/shm");
-  const char* temporary = std::getenv("TMPDIR");
-  add_tier(tiers, "tmp", temporary != nullptr && *temporary == '/' ? temporary : "/tmp");
+  const std::string temporary = variable("TMPDIR");
+  add_tier(tiers, "tmp", temporary.starts_with('/') ? temporary : "/tmp");
   return tiers;
 }
 

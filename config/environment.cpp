@@ -18,11 +18,6 @@ struct Copy {
 
 std::atomic<const Copy*> newest = nullptr;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
-
 size_t usable_cores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
@@ -30,6 +25,11 @@ size_t usable_cores() {
 }
 
 }  // namespace
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
 
 void read_environment() {
   Environment now{variable("HCOMPRESS_LOG"), variable("HCOMPRESS_REPORT"), variable("HCOMPRESS_THREADS"),

@@ -17,6 +17,9 @@ struct Environment {
   bool operator==(const Environment&) const = default;
 };
 
+// The present value, or "". Only on the program's thread.
+std::string variable(const char* name);
+
 // On the program's thread, as it opens a file, creates a dataset with the filter, or calls the C API.
 void read_environment();
 // The last copy, which stays valid. The first call makes one if there is none.

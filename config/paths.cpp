@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
 
+#include "config/environment.h"
 #include "config/words.h"
 
 namespace hcompress::config {
@@ -24,9 +24,8 @@ std::string account_field(const std::string& user, char* passwd::* field) {
   return error == 0 && found != nullptr ? entry.*field : "";
 }
 
-std::string variable(const std::string& name) {
-  const char* set = std::getenv(name.c_str());
-  std::string value = set == nullptr ? "" : set;
+std::string required_variable(const std::string& name) {
+  std::string value = variable(name.c_str());
   // Containers and batch systems often leave these two unset.
   if (value.empty() && name == "USER") value = account_field("", &passwd::pw_name);
   if (value.empty() && name == "HOME") value = account_field("", &passwd::pw_dir);
@@ -48,7 +47,7 @@ std::string take_braced(std::string_view& text) {
 
 std::string take_home(std::string_view& text) {
   const std::string user(take(text, text.find('/')).substr(1));
-  std::string home = user.empty() ? variable("HOME") : account_field(user, &passwd::pw_dir);
+  std::string home = user.empty() ? required_variable("HOME") : account_field(user, &passwd::pw_dir);
   if (home.empty()) throw std::invalid_argument("there is no user named " + user);
   return home;
 }
@@ -56,9 +55,9 @@ std::string take_home(std::string_view& text) {
 std::string take_variable(std::string_view& text) {
   constexpr std::string_view kNameLetters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
   text.remove_prefix(1);
-  if (text.starts_with('{')) return variable(take_braced(text));
+  if (text.starts_with('{')) return required_variable(take_braced(text));
   const std::string name(take(text, text.find_first_not_of(kNameLetters)));
-  return name.empty() ? "$" : variable(name);
+  return name.empty() ? "$" : required_variable(name);
 }
 
 }  // namespace

@@ -23,17 +23,17 @@ constexpr std::array<Requirement, 8> kRequirements{{
 
 }  // namespace
 
-void Requirement::complete(Overrides& level, size_t tier_count) const {
-  if (!level.replicas && replicas != any) {
-    level.replicas_are_a_wish = replicas == most;
-    level.replicas = replicas == most ? std::clamp<size_t>(tier_count, 1, kMaxReplicas) : 1;
+void Requirement::apply_to(Compression& compression, size_t tier_count) const {
+  if (replicas != any) {
+    compression.replicas_are_a_wish = replicas == most;
+    compression.replicas = replicas == most ? std::clamp<size_t>(tier_count, 1, kMaxReplicas) : 1;
   }
-  if (!level.replication) level.replication = replication;
-  if (!level.priority && !level.weights) level.weights = weights;
+  if (replication) compression.replication = *replication;
+  if (weights) compression.weights = weights;
 }
 
 const Requirement& requirement_named(std::string_view name) {
-  Words names;
+  Names names;
   for (const Requirement& requirement : kRequirements) names.push_back(requirement.name);
   return kRequirements[choose(name, names, "requirement")];
 }

@@ -18,8 +18,7 @@ struct Requirement {
   std::optional<Weights> weights;
   bool wants_hot_data = false;
 
-  // Sets only what `level` has left open, so that its keys and its earlier requirements win.
-  void complete(Overrides& level, size_t tier_count) const;
+  void apply_to(Compression& compression, size_t tier_count) const;
 };
 
 // Throws std::invalid_argument with the nearest name.

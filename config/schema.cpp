@@ -5,15 +5,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <span>
-#include <sstream>
 #include <stdexcept>
 
 #include "config/default_tiers.h"
+#include "config/environment.h"
 #include "config/paths.h"
 #include "config/requirements.h"
 #include "config/units.h"
@@ -30,8 +30,8 @@ constexpr uint32_t kUsualHotReads = 2;
 constexpr std::array<std::string_view, 3> kAccuracyKeys{"abs_error", "significant_bits", "fill_value"};
 
 // Not a std::invalid_argument, so that the innermost place is the one reported.
-struct Refusal : std::runtime_error {
-  Refusal(const YAML::Mark& mark, const std::string& cause) : std::runtime_error(cause), line(mark.line + 1) {}
+struct ErrorAtLine : std::runtime_error {
+  ErrorAtLine(const YAML::Mark& mark, const std::string& cause) : std::runtime_error(cause), line(mark.line + 1) {}
   int line;
 };
 
@@ -43,19 +43,23 @@ void at(const Node& place, const std::string& prefix, const std::function<void()
   try {
     body();
   } catch (const std::invalid_argument& error) {
-    throw Refusal(place.Mark(), prefix + error.what());
+    throw ErrorAtLine(place.Mark(), prefix + error.what());
   }
 }
 
 bool is_quoted(const Node& node) { return node.Tag() == "!"; }
 
+// YAML takes any character beyond ASCII for a letter. In a path or a pattern, those that pass for its own spaces and
+// quotes would go unnoticed, as would bytes that are not UTF-8.
 const std::string& text(const Node& node) {
   require(node.IsScalar(), "expected a single value");
-  const std::string& value = node.Scalar();
-  // As part of a path or a pattern they would go unnoticed.
-  const bool curly = value.starts_with("\u201c") || value.starts_with("\u2018") || value.starts_with("\u201e");
-  require(!curly || is_quoted(node), value + " has typographic quotes: write \" or '");
-  return value;
+  const std::string escaped =
+      nlohmann::json(node.Scalar()).dump(-1, ' ', true, nlohmann::json::error_handler_t::replace);
+  for (const char* code : {"\\u00a0", "\\u00ab", "\\u200", "\\u201", "\\u202", "\\u3000", "\\ufeff", "\\ufffd"}) {
+    require(is_quoted(node) || escaped.find(code) == escaped.npos,
+            escaped + " has a typographic quote, dash or space, or is not UTF-8: retype it, or put it in plain quotes");
+  }
+  return node.Scalar();
 }
 
 bool is_among(std::string_view word, std::span<const std::string_view> names) {
@@ -64,7 +68,7 @@ bool is_among(std::string_view word, std::span<const std::string_view> names) {
 
 // Calls the readers in the order of `keys`, whatever the order in the file. A key without a value counts as omitted.
 void read_map(const Node& map, const Keys& keys) {
-  Words names;
+  Names names;
   for (const auto& key : keys) names.push_back(key.first);
   require(map.IsMap(), "expected keys with values, as in '" + std::string(names[0]) + ": ...'");
   std::vector<std::optional<std::pair<Node, Node>>> entries(keys.size());
@@ -92,6 +96,10 @@ void read_list(const Node& list, const Reader& read_item) {
           "a list needs brackets, as in [a, b]");
   if (!list.IsSequence()) return read_item(list);
   for (const auto& item : list) at(item, "", [&] { read_item(item); });
+}
+
+Reader collect(std::vector<Node>& items) {
+  return [&items](const Node& list) { read_list(list, [&](const Node& item) { items.push_back(item); }); };
 }
 
 template <typename Number>
@@ -131,69 +139,47 @@ std::string pinned_name(const Node& node) {
   return name == "auto" ? "" : name;
 }
 
-// What the whole run, a file rule or a dataset rule says.
-struct Level {
-  Overrides overrides;
-  std::optional<Drain> drain;
-  std::optional<uint32_t> hot_after_reads;
-  std::vector<const Requirement*> requirements;
-
-  void meet_requirements(size_t tier_count) {
-    for (const Requirement* requirement : requirements) {
-      requirement->complete(overrides, tier_count);
-      if (requirement->wants_hot_data && !hot_after_reads) hot_after_reads = kUsualHotReads;
+// They change what was inherited. Requirements come first, so that the other keys beat them.
+Keys compression_keys(Compression& compression, uint32_t& hot_after_reads, const std::vector<Tier>& tiers) {
+  const auto read_requirements = [&](const Node& list) {
+    std::vector<Requirement> requirements;
+    read_list(list, [&](const Node& item) { requirements.push_back(requirement_named(text(item))); });
+    std::ranges::reverse(requirements);  // the first beats the rest
+    for (const Requirement& requirement : requirements) {
+      requirement.apply_to(compression, tiers.size());
+      if (requirement.wants_hot_data) hot_after_reads = kUsualHotReads;
     }
-  }
-};
-
-Keys common_keys(Level& level) {
-  Overrides& overrides = level.overrides;
+  };
+  const auto read_priority = [&](const Node& value) {
+    compression.priority = parse_priority(text(value));
+    compression.weights.reset();
+  };
   const auto read_replicas = [&](const Node& value) {
-    overrides.replicas = number<uint32_t>(value, "a whole number from 1 to 5", 1, kMaxReplicas);
+    compression.replicas = number<uint32_t>(value, "a whole number from 1 to 5", 1, kMaxReplicas);
+    compression.replicas_are_a_wish = false;
   };
   const auto read_replication = [&](const Node& value) {
-    overrides.replication = static_cast<Replication>(choose(text(value), {"sync", "async"}, "mode"));
+    compression.replication = static_cast<Replication>(choose(text(value), {"sync", "async"}, "mode"));
   };
-  const auto read_requirements = [&](const Node& list) {
-    read_list(list, [&](const Node& item) { level.requirements.push_back(&requirement_named(text(item))); });
-  };
-  return {{"priority", [&](const Node& value) { overrides.priority = parse_priority(text(value)); }},
-          {"weights", [&](const Node& value) { overrides.weights = read_weights(value); }},
-          {"codec", [&](const Node& value) { overrides.codec = pinned_name(value); }},
-          {"transform", [&](const Node& value) { overrides.transform = pinned_name(value); }},
+  return {{"requirements", read_requirements},
+          {"priority", read_priority},
+          {"weights", [&](const Node& value) { compression.weights = read_weights(value); }},
+          {"codec", [&](const Node& value) { compression.codec = pinned_name(value); }},
+          {"transform", [&](const Node& value) { compression.transform = pinned_name(value); }},
           {"replicas", read_replicas},
-          {"replication", read_replication},
-          {"requirements", read_requirements}};
+          {"replication", read_replication}};
 }
 
-Keys dataset_keys(Level& level) {
-  using Limits = std::numeric_limits<double>;
-  Keys keys = common_keys(level);
-  keys.emplace_back("abs_error", [&](const Node& value) {
-    level.overrides.abs_error = number(value, "a number above 0", Limits::denorm_min(), Limits::max());
-  });
-  keys.emplace_back("significant_bits", [&](const Node& value) {
-    level.overrides.significant_bits = number(value, "a whole number from 1 to 52", 1, 52);
-  });
-  keys.emplace_back("fill_value", [&](const Node& list) {
-    read_list(list, [&](const Node& item) {
-      const std::string word = canonical(text(item));
-      if (word == "nan" || word == ".nan") return;  // stays exact anyway
-      level.overrides.fill_values.push_back(number(item, "a finite number", Limits::lowest(), Limits::max()));
-    });
-  });
-  return keys;
-}
-
-// For the whole run too.
-Keys file_keys(Level& level) {
-  Keys keys = common_keys(level);
+// Of a FileRule, or of the Config for the whole run.
+template <typename Scope>
+Keys file_keys(Scope& scope, const std::vector<Tier>& tiers) {
+  Keys keys = compression_keys(scope.compression, scope.hot_after_reads, tiers);
   keys.emplace_back("drain", [&](const Node& value) {
-    level.drain = static_cast<Drain>(choose(text(value), {"close", "background", "manual"}, "mode"));
+    scope.drain = static_cast<Drain>(choose(text(value), {"close", "background", "manual"}, "mode"));
   });
   keys.emplace_back("hot_data", [&](const Node& map) {
     const auto read_count = [&](const Node& value) {
-      level.hot_after_reads = number<uint32_t>(value, "a whole number from 0 (never) to 1000000", 0, 1'000'000);
+      scope.hot_after_reads = number<uint32_t>(value, "a whole number from 0 (never) to 1000000", 0, 1'000'000);
     };
     read_map(map, {{"after_reads", read_count}});
   });
@@ -220,15 +206,28 @@ void add_tier(const Node& node, const std::string& origin, std::vector<Tier>& ti
   tiers.push_back(tier);
 }
 
-void add_dataset_rule(const Node& node, Config& config) {
-  std::string match;
-  Level level;
-  Keys keys = dataset_keys(level);
-  keys.emplace(keys.begin(), "match", [&](const Node& value) { match = text(value); });
+DatasetRule read_dataset_rule(const Node& node, const Compression& inherited, const std::vector<Tier>& tiers) {
+  using Limits = std::numeric_limits<double>;
+  DatasetRule rule{"", inherited};
+  uint32_t hot_after_reads = 0;  // only whole files have it
+  Keys keys = compression_keys(rule.compression, hot_after_reads, tiers);
+  keys.emplace(keys.begin(), "match", [&](const Node& value) { rule.match = text(value); });
+  keys.emplace_back("abs_error", [&](const Node& value) {
+    rule.compression.abs_error = number(value, "a number above 0", Limits::denorm_min(), Limits::max());
+  });
+  keys.emplace_back("significant_bits", [&](const Node& value) {
+    rule.compression.significant_bits = number(value, "a whole number from 1 to 52", 1, 52);
+  });
+  keys.emplace_back("fill_value", [&](const Node& list) {
+    read_list(list, [&](const Node& item) {
+      const std::string word = canonical(text(item));
+      if (word == "nan" || word == ".nan") return;  // stays exact anyway
+      rule.compression.fill_values.push_back(number(item, "a finite number", Limits::lowest(), Limits::max()));
+    });
+  });
   read_map(node, keys);
-  require(!match.empty(), "a rule needs 'match', a pattern for the paths of its datasets");
-  level.meet_requirements(config.tiers.size());
-  config.datasets.rules.push_back({match, level.overrides, level.overrides.applied_to(config.compression)});
+  require(!rule.match.empty(), "a rule needs 'match', a pattern for the paths of its datasets");
+  return rule;
 }
 
 std::string file_pattern(const Node& node, const std::string& origin) {
@@ -240,31 +239,26 @@ std::string file_pattern(const Node& node, const std::string& origin) {
   return std::filesystem::path(pattern.starts_with('/') ? pattern : "*/" + pattern).lexically_normal();
 }
 
-void add_file_rule(const Node& node, const std::string& origin, Config& config) {
-  std::string match;
-  Level level;
-  Keys keys = file_keys(level);
-  keys.emplace(keys.begin(), "match", [&](const Node& value) { match = file_pattern(value, origin); });
+FileRule read_file_rule(const Node& node, const std::string& origin, const Config& config) {
+  FileRule rule{"", config.compression, config.drain, config.hot_after_reads, {}};
+  Keys keys = file_keys(rule, config.tiers);
+  keys.emplace(keys.begin(), "match", [&](const Node& value) { rule.match = file_pattern(value, origin); });
   read_map(node, keys);
-  require(!match.empty(), "a rule needs 'match', a pattern for the paths of its files");
-  level.meet_requirements(config.tiers.size());
-  config.files.push_back({match, level.overrides.applied_to(config.compression), level.drain.value_or(config.drain),
-                          level.hot_after_reads.value_or(config.hot_after_reads)});
+  require(!rule.match.empty(), "a rule needs 'match', a pattern for the paths of its files");
+  return rule;
 }
 
-void read_datasets(const Node& node, Config& config) {
+void read_datasets(const Node& node, Datasets& datasets, std::vector<Node>& rules) {
   const auto into = [](std::vector<std::string>& patterns) {
     return [&patterns](const Node& list) {
       patterns.clear();
       read_list(list, [&](const Node& item) { patterns.push_back(text(item)); });
     };
   };
-  read_map(node, {{"min_size", [&](const Node& value) { config.datasets.min_size = parse_size(text(value)); }},
-                  {"include", into(config.datasets.include)},
-                  {"exclude", into(config.datasets.exclude)},
-                  {"rules", [&](const Node& list) {
-                     read_list(list, [&](const Node& item) { add_dataset_rule(item, config); });
-                   }}});
+  read_map(node, {{"min_size", [&](const Node& value) { datasets.min_size = parse_size(text(value)); }},
+                  {"include", into(datasets.include)},
+                  {"exclude", into(datasets.exclude)},
+                  {"rules", collect(rules)}});
 }
 
 void read_learning(const Node& node, const std::string& origin, Learning& learning) {
@@ -280,127 +274,78 @@ void read_learning(const Node& node, const std::string& origin, Learning& learni
                   {"model", read_model}});
 }
 
-void read_variables(Level& level) {
-  constexpr std::array<std::pair<const char*, std::string_view>, 4> kVariables{{{"HCOMPRESS_PRIORITY", "priority"},
-                                                                                {"HCOMPRESS_CODEC", "codec"},
-                                                                                {"HCOMPRESS_DRAIN", "drain"},
-                                                                                {"HCOMPRESS_REPLICAS", "replicas"}}};
-  const Keys keys = file_keys(level);
-  for (const auto& [variable, key] : kVariables) {
-    const char* value = std::getenv(variable);
-    if (value == nullptr || *value == '\0') continue;
-    if (key == "priority") level.overrides.weights.reset();
+void read_variables(const Keys& keys) {
+  for (const std::string name : {"PRIORITY", "CODEC", "DRAIN", "REPLICAS"}) {
+    const std::string value = variable(("HCOMPRESS_" + name).c_str());
     try {
-      std::ranges::find(keys, key, &Keys::value_type::first)->second(Node(value));
+      if (!value.empty()) std::ranges::find(keys, canonical(name), &Keys::value_type::first)->second(Node(value));
     } catch (const std::invalid_argument& error) {
-      throw std::invalid_argument(std::string(variable) + ": " + error.what());
+      throw std::invalid_argument("HCOMPRESS_" + name + ": " + error.what());
     }
   }
 }
 
-enum class Variables : uint8_t { ignore, obey };
+Node only_document(std::string yaml) try {
+  // A lone CR ends a line in YAML, but not in yaml-cpp, where a first comment would hide the rest. UTF-16 has zeros.
+  if (yaml.find('\n') == yaml.npos && yaml.find('\0') == yaml.npos) std::ranges::replace(yaml, '\r', '\n');
+  std::vector<Node> found;
+  std::ranges::remove_copy_if(YAML::LoadAll(yaml), std::back_inserter(found), &Node::IsNull);
+  if (found.size() > 1) throw ErrorAtLine(found[1].Mark(), "a second YAML document starts here");
+  return found.empty() ? Node() : found[0];
+} catch (const YAML::Exception& error) {
+  throw ErrorAtLine(error.mark,
+                    "not valid YAML: " + error.msg + " (indent with spaces, and quote values that hold { or *)");
+}
 
-Config read_config(const Node& root, const std::string& origin, Variables variables) {
+Config read_config(std::string_view yaml, const std::string& origin, bool with_variables) try {
   Config config;
-  Level level;
-  bool has_tiers = false;
-  // The rules build on the tiers and on the whole run's settings, so they are read last.
-  std::vector<std::function<void()>> rule_readers;
-  const auto last = [&](const std::string& name, const Reader& read) {
-    return [&rule_readers, name, read](const Node& value) {
-      rule_readers.emplace_back([=] { at(value, name + ": ", [&] { read(value); }); });
-    };
-  };
-  Keys keys = file_keys(level);
-  keys.emplace_back("tiers", [&](const Node& list) {
-    has_tiers = true;
+  config.tiers = default_tiers();
+  std::vector<Node> file_rules;
+  std::vector<Node> dataset_rules;
+  Keys keys = file_keys(config, config.tiers);
+  // First, since a requirement counts them.
+  keys.emplace(keys.begin(), "tiers", [&](const Node& list) {
+    config.tiers.clear();
     read_list(list, [&](const Node& item) { add_tier(item, origin, config.tiers); });
   });
   keys.emplace_back("destination", [&](const Node& map) {
     read_map(map,
              {{"bandwidth", [&](const Node& value) { config.destination_bandwidth = parse_bandwidth(text(value)); }}});
   });
-  keys.emplace_back("files", last("files", [&](const Node& list) {
-                      read_list(list, [&](const Node& item) { add_file_rule(item, origin, config); });
-                    }));
-  keys.emplace_back("datasets", last("datasets", [&](const Node& map) { read_datasets(map, config); }));
+  keys.emplace_back("files", collect(file_rules));
+  keys.emplace_back("datasets", [&](const Node& map) { read_datasets(map, config.datasets, dataset_rules); });
   keys.emplace_back("learning", [&](const Node& map) { read_learning(map, origin, config.learning); });
-  if (!root.IsNull()) at(root, "", [&] { read_map(root, keys); });
+  if (const Node root = only_document(std::string(yaml)); !root.IsNull()) at(root, "", [&] { read_map(root, keys); });
+  if (with_variables) read_variables(keys);
 
-  if (variables == Variables::obey) read_variables(level);
-  if (!has_tiers) config.tiers = default_tiers();
-  level.meet_requirements(config.tiers.size());
-  config.compression = level.overrides.applied_to({});
-  config.drain = level.drain.value_or(Drain::close);
-  config.hot_after_reads = level.hot_after_reads.value_or(0);
-  for (const auto& read : rule_readers) read();
+  // The rules inherit all of the above.
+  for (const Node& node : file_rules)
+    at(node, "", [&] { config.files.push_back(read_file_rule(node, origin, config)); });
+  for (const Node& node : dataset_rules) {
+    at(node, "", [&] { config.datasets.rules.push_back(read_dataset_rule(node, config.compression, config.tiers)); });
+    for (FileRule& file : config.files) {
+      file.dataset_rules.push_back(read_dataset_rule(node, file.compression, config.tiers));
+    }
+  }
   return config;
-}
-
-// yaml-cpp takes a lone carriage return for a letter, and so a file with old Mac line ends for one long line. It does
-// the same with the no-break spaces of text pasted from a web page; those inside a word stay.
-std::string with_plain_blanks(std::string_view yaml) {
-  constexpr std::string_view kNoBreakSpace = "\u00a0";
-  std::string result(yaml);
-  if (result.find('\0') != result.npos) return result;  // UTF-16, which yaml-cpp decodes
-  if (result.find('\n') == result.npos) std::ranges::replace(result, '\r', '\n');
-  for (size_t at = result.find(kNoBreakSpace); at != result.npos; at = result.find(kNoBreakSpace, at + 1)) {
-    if (at == 0 || std::string_view("\n :,-[{").find(result[at - 1]) != result.npos) {
-      result.replace(at, kNoBreakSpace.size(), " ");
-    }
-  }
-  return result;
-}
-
-// yaml-cpp's own messages seldom name the cause.
-Refusal explain(const YAML::Exception& error, const std::string& yaml) {
-  std::istringstream lines(yaml);
-  YAML::Mark place;
-  for (std::string line; place.line <= error.mark.line && std::getline(lines, line); ++place.line) {
-    if (line.starts_with("```")) return {place, "remove this line of Markdown, which is not YAML"};
-    const size_t first = line.find_first_not_of(" \t\r");
-    if (first != line.npos && line.find('\t') < first)
-      return {place, "YAML is indented with spaces, and this is a tab"};
-  }
-  return {error.mark, "not valid YAML: " + error.msg + " (check the indentation, and quote values that hold { or *)"};
-}
-
-Node only_document(std::string_view yaml) {
-  const std::string plain = with_plain_blanks(yaml);
-  try {
-    std::vector<Node> found;
-    for (const Node& document : YAML::LoadAll(plain)) {
-      if (!document.IsNull()) found.push_back(document);
-    }
-    if (found.size() > 1) throw Refusal(found[1].Mark(), "a second YAML document starts here");
-    return found.empty() ? Node() : found[0];
-  } catch (const YAML::Exception& error) {
-    throw explain(error, plain);
-  }
-}
-
-Config read_text(std::string_view yaml, const std::string& origin, Variables variables) {
-  try {
-    return read_config(only_document(yaml), origin, variables);
-  } catch (const Refusal& refusal) {
-    throw std::invalid_argument(origin + ", line " + std::to_string(refusal.line) + ": " + refusal.what());
-  }
+} catch (const ErrorAtLine& error) {
+  throw std::invalid_argument(origin + ", line " + std::to_string(error.line) + ": " + error.what());
 }
 
 }  // namespace
 
 Weights parse_weights(std::string_view text) {
   try {
-    return read_weights(only_document(text));
+    return read_weights(only_document(std::string(text)));
   } catch (const std::exception& error) {
     throw std::invalid_argument(std::string("weights: ") + error.what());
   }
 }
 
-Config parse(std::string_view yaml, const std::string& origin) { return read_text(yaml, origin, Variables::ignore); }
+Config parse(std::string_view yaml, const std::string& origin) { return read_config(yaml, origin, false); }
 
 Config parse_with_variables(std::string_view yaml, const std::string& origin) {
-  return read_text(yaml, origin, Variables::obey);
+  return read_config(yaml, origin, true);
 }
 
 }  // namespace hcompress::config

@@ -24,9 +24,8 @@ constexpr Kind kDuration{"duration", "50us, 2 ms or 0.1s"};
 class Quantity {
  public:
   Quantity(std::string_view text, const Kind& kind) : text_(text), kind_(kind) {
-    const std::string plain = with_plain_spaces(text);
-    const char* const end = plain.data() + plain.size();
-    const char* const start = plain.data() + std::min(plain.find_first_not_of(" \t+"), plain.size());
+    const char* const end = text.data() + text.size();
+    const char* const start = text.data() + std::min(text.find_first_not_of(" \t+"), text.size());
     const auto [rest, error] = std::from_chars(start, end, number);
     if (error == std::errc::result_out_of_range) refuse("it is out of range");
     if (error != std::errc() || !std::isfinite(number)) refuse("it does not start with a number");
@@ -62,16 +61,6 @@ class Quantity {
   std::string unit;
 
  private:
-  // Text pasted from documents has no-break and thin spaces before its units.
-  static std::string with_plain_spaces(std::string_view text) {
-    std::string plain(text);
-    for (const std::string_view space : {"\u00a0", "\u2009", "\u202f"}) {
-      for (size_t at = plain.find(space); at != plain.npos; at = plain.find(space))
-        plain.replace(at, space.size(), " ");
-    }
-    return plain;
-  }
-
   std::string_view text_;
   Kind kind_;
 };
@@ -104,13 +93,12 @@ double parse_duration(std::string_view text) {
   time.refuse(time.unit.empty() ? "it has no unit" : "its unit is unknown");
 }
 
-std::string format_size(uint64_t bytes) {
-  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+std::string format_size(double bytes) {
+  constexpr std::array kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
   size_t power = 0;
-  while (bytes >> (10 * power) >= 1024) ++power;
-  const double count = std::ldexp(static_cast<double>(bytes), -10 * static_cast<int>(power));
+  for (; bytes >= 1024 && power + 1 < kUnits.size(); ++power) bytes /= 1024;
   std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%.4g %s", count, kUnits[power]);
+  std::snprintf(text.data(), text.size(), "%.*f %s", power == 0 ? 0 : 1, bytes, kUnits[power]);
   return text.data();
 }
 

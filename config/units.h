@@ -16,6 +16,6 @@ double parse_bandwidth(std::string_view text);
 double parse_duration(std::string_view text);
 
 // "1.5 MiB", for messages.
-std::string format_size(uint64_t bytes);
+std::string format_size(double bytes);
 
 }  // namespace hcompress::config

@@ -42,7 +42,7 @@ std::string canonical(std::string_view word) {
   return result;
 }
 
-size_t choose(std::string_view word, const Words& choices, std::string_view what) {
+size_t choose(std::string_view word, const Names& choices, std::string_view what) {
   const std::string wanted = canonical(word);
   const auto nearest = std::ranges::min_element(choices, {}, [&](auto choice) { return distance(wanted, choice); });
   if (*nearest == wanted) return nearest - choices.begin();

@@ -8,13 +8,13 @@
 
 namespace hcompress::config {
 
-using Words = std::vector<std::string_view>;
+using Names = std::vector<std::string_view>;
 
 // In lower case, without outer spaces, and with underscores for inner spaces and hyphens.
 std::string canonical(std::string_view word);
 
 // The index of `word` in `choices`. Throws std::invalid_argument with the nearest choice; `what` is "key",
 // "priority"...
-size_t choose(std::string_view word, const Words& choices, std::string_view what);
+size_t choose(std::string_view word, const Names& choices, std::string_view what);
 
 }  // namespace hcompress::config

@@ -15,7 +15,7 @@ using hcompress::testing::ScopedVariable;
 using hcompress::testing::ScratchDirectory;
 
 TEST_CASE("quantities are read as people type them", "[config]") {
-  for (const char* text : {"4GiB", "4 gib", "4g", "4G", "4Gi", " 4096 MiB ", "4\u00a0GiB", "4294967296"}) {
+  for (const char* text : {"4GiB", "4 gib", "4g", "4G", "4Gi", " 4096 MiB ", "4294967296"}) {
     CHECK(parse_size(text) == uint64_t{4} << 30);
   }
   for (const char* text : {"4 GB", "4gb", "4e9", "4 GBytes", "0.004TB"}) CHECK(parse_size(text) == 4'000'000'000);
@@ -33,6 +33,7 @@ TEST_CASE("a bad quantity is refused with its cause", "[config]") {
   CHECK_THROWS_WITH(parse_size("-1GB"), ContainsSubstring("negative"));
   CHECK_THROWS_WITH(parse_size("1,5GB"), ContainsSubstring("comma"));
   CHECK_THROWS_WITH(parse_size("1 500 MB"), ContainsSubstring("unit is unknown"));
+  CHECK_THROWS_WITH(parse_size("4\u00a0GiB"), ContainsSubstring("unit is unknown"));
   CHECK_THROWS_WITH(parse_size("4GB/s"), ContainsSubstring("unit is unknown"));
   CHECK_THROWS_WITH(parse_size("1e30"), ContainsSubstring("out of range"));
   CHECK_THROWS_WITH(parse_bandwidth("0MB/s"), ContainsSubstring("zero"));
@@ -208,12 +209,16 @@ TEST_CASE("a file pattern is a whole path, the end of one, or starts beside the 
 TEST_CASE("files are read as editors save them", "[config]") {
   using namespace std::string_literals;
   const std::string text = GENERATE("\xEF\xBB\xBFpriority: fast\r\nreplicas: 2\r\n"s, "PRIORITY: Fast\nReplicas: '2'"s,
-                                    "priority: fast\rreplicas: 2\r"s, "\u00a0priority:\u00a0fast\n replicas: +2"s,
+                                    "priority: fast\rreplicas: 2\r"s, " priority: fast\n replicas: +2"s,
                                     "---\npriority: fast\ntiers:\nreplicas: 2\n---\n"s);
   const ScratchDirectory scratch;
   const Config config = load(scratch.write("my config.yaml", text));
   CHECK(config.compression.priority == Priority::fast);
   CHECK(config.compression.replicas == 2);
+}
+
+TEST_CASE("plain quotes keep any character", "[config]") {
+  CHECK(parse("tiers: [{capacity: 1g, path: '/ada\u2019s\u00a0'}]").tiers[0].path == "/ada\u2019s\u00a0");
 }
 
 TEST_CASE("a bad configuration is refused with its line and cause", "[config]") {
@@ -239,9 +244,13 @@ TEST_CASE("a bad configuration is refused with its line and cause", "[config]") 
       {"datasets: {rules: {match: a, drain: manual}}", "unknown key 'drain'"},
       {"files: [{drain: manual}]", "a rule needs 'match'"},
       {"requirements:\n- min_storage\n- durability", "line 3: unknown requirement 'durability'; the nearest is 'max_d"},
-      {"tiers:\n\t- path: /a\n\t\tcapacity: 1g", "line 2: YAML is indented with spaces, and this is a tab"},
-      {"```yaml\npriority: fast\n```", "line 1: remove this line of Markdown"},
-      {"datasets:\n  exclude: [\u201c*/mesh\u201d]", "line 2: \u201c*/mesh\u201d has typographic quotes"},
+      {"tiers:\n\t- path: /a\n\t\tcapacity: 1g", "indent with spaces"},
+      {"```yaml\npriority: fast\n```", "not valid YAML"},
+      {"datasets:\n  exclude: [\u201c*/mesh\u201d]", R"(line 2: "\u201c*/mesh\u201d" has a typographic quote)"},
+      {"tiers:\n- capacity: 1g\n  path: \u00a0/a", R"(line 3: path: "\u00a0/a" has a typographic)"},
+      {"tiers: [{capacity: 1g, path: /a\u00a0}]", R"(path: "/a\u00a0" has a typographic)"},
+      {"tiers: [{capacity: 1g, path: /caf\xe9}]", "is not UTF-8"},
+      {"priority:\u00a0fast\nreplicas: 2", "not valid YAML"},
       {"datasets:\n  exclude: /a, /b", "line 2: exclude: a list needs brackets"},
       {"just words", "line 1: expected keys with values"},
   }));
