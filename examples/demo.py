@@ -13,9 +13,9 @@ from pathlib import Path
 import h5py
 
 import hcompress
-from hcompress._archive.geometry import consecutive
+from hcompress._archive.file.geometry import consecutive
+from hcompress.cli.commands.inspect import inspect_file
 from hcompress.cli.files import LEAST_ARRAY_BYTES, arrays_of, open_file, path_of
-from hcompress.cli.inspect import inspect_file
 from hcompress.cli.output import print_table, shares_text, size_text
 from hcompress.cli.summary import add_up
 

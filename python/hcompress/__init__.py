@@ -9,12 +9,12 @@ Importing this registers the filter with every HDF5 library of the process, and 
 from hcompress import _plugin_path  # noqa: F401  (it must come before h5py)
 
 # isort: split
-from hcompress import _h5py_report, _hosts, _xarray_save
 from hcompress._buffers import compress, decompress, describe
 from hcompress._filter import FILTER_ID, Filter, options_of
-from hcompress._hosts import register
+from hcompress._integration import h5py_properties, registration, xarray_backends
+from hcompress._integration.netcdf import filter_variable, filter_xarray
+from hcompress._integration.registration import register
 from hcompress._library import PLUGIN_PATH, DamagedError, codecs, transforms
-from hcompress._netcdf import filter_variable, filter_xarray
 from hcompress._tiers import analyze, get, put, remove, set_weights
 
 __all__ = [
@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 register()
-_hosts.register_with_later_libraries()
-_hosts.hand_down()
-_h5py_report.install()
-_xarray_save.install()
+registration.register_with_later_libraries()
+registration.export_to_subprocesses()
+h5py_properties.install()
+xarray_backends.install()

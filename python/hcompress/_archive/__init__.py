@@ -1,1 +1,4 @@
-"""Work on files that already exist: repacking, checking and advising. Only the calling thread ever calls HDF5."""
+"""Work on files that already exist. Only the calling thread ever calls HDF5.
+
+Imports go one way: advise -> repack -> runtime -> file. verify and export need only the last two.
+"""

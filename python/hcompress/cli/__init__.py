@@ -1,10 +1,10 @@
-"""The `hcompress` command. Each subcommand is a module with add_arguments(parser) and run(arguments)."""
+"""The `hcompress` command."""
 
 import argparse
 import os
 import sys
 
-from hcompress.cli import advise, drain, env, inspect, profile, repack, run, status, verify
+from hcompress.cli.commands import advise, drain, env, inspect, profile, repack, run, status, verify
 
 _COMMANDS = {
     "run": run,

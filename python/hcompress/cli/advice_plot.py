@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hcompress._archive.advice import Prediction, Site
-from hcompress._archive.models import Codec
-from hcompress._archive.sampling import UNCOMPRESSED
+from hcompress._archive.advise.advice import Prediction, Site
+from hcompress._archive.advise.models import Codec
+from hcompress._archive.advise.sampling import UNCOMPRESSED
 from hcompress.cli.files import require_writable
 from hcompress.cli.output import size_text
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import h5py
 
-from hcompress._archive import drafts
+from hcompress._archive.runtime import atomic_write
 from hcompress.cli.output import size_text
 
 LEAST_ARRAY_BYTES = 4096
@@ -62,7 +62,7 @@ def open_file(path: Path) -> h5py.File:
 def files_under(folder: Path, others: list[Path], but: Path | None = None) -> Iterator[Path]:
     """The HDF5 files at any depth, in a fixed order. All else is added to `others`, as are links to folders."""
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(drafts.PREFIX) or (but and path.is_dir() and drafts.is_same(path, but)):
+        if path.name.startswith(atomic_write.PREFIX) or (but and path.is_dir() and atomic_write.is_same(path, but)):
             continue
         if path.is_dir() and not path.is_symlink():
             yield from files_under(path, others, but)

@@ -15,7 +15,7 @@ def printable(text: str) -> str:
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def complain(command: str, path: object, problem: object) -> None:
+def print_error(command: str, path: object, problem: object) -> None:
     """Names the file, unless the problem does."""
     place = "" if str(path) in str(problem) else f"{path}: "
     print(printable(f"hcompress {command}: {place}{problem}"), file=sys.stderr, flush=True)

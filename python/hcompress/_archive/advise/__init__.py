@@ -1,0 +1,1 @@
+"""Predicts from samples what a repack would gain."""

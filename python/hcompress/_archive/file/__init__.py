@@ -1,0 +1,1 @@
+"""An HDF5 file as it is stored: its objects, datasets, elements and chunks."""

@@ -1,0 +1,162 @@
+"""Filters, run outside HDF5 so that threads can share the work."""
+
+import ctypes
+import math
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from h5py import h5z
+
+import hcompress
+from hcompress._archive.file import hdf5
+from hcompress._archive.file.dataset import Dataset, Filter
+from hcompress._archive.file.elements import Bytes
+from hcompress._archive.file.geometry import Box, Shape
+from hcompress._filter import plugin_info
+from hcompress._library import call, declare, free, last_error
+
+GZIP_LEVEL = 4
+# For smaller chunks, HDF5's own loop on one thread beats Python's on several.
+_LEAST_THREADED_CHUNK_BYTES = 32 << 10
+_PIPELINES = ([hcompress.FILTER_ID], [h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
+
+_pointer, _size = ctypes.c_void_p, ctypes.c_size_t
+_malloc = declare("malloc", _pointer, _size, source=ctypes.CDLL(None))
+
+
+class _FilterClass(ctypes.Structure):
+    """H5Z_class2_t."""
+
+    _fields_ = (
+        ("numbers", ctypes.c_uint * 4),
+        ("name_and_callbacks", _pointer * 3),
+        ("apply", ctypes.CFUNCTYPE(_size, ctypes.c_uint, _size, _pointer, _size, _pointer, _pointer)),
+    )
+
+
+_apply_filter = _FilterClass.from_address(plugin_info()).apply
+
+
+_Memory = ctypes.c_uint8 * sys.maxsize  # a type for each size would be slow to make
+
+
+def _memory_at(address: int, size: int) -> memoryview:
+    return memoryview(_Memory.from_address(address))[:size]
+
+
+def _fill_chunk(chunk: Bytes, values: Bytes, fill: Bytes) -> Bytes:
+    """The padding of an edge chunk is what a reader sees once the dataset has grown."""
+    chunk[tuple(map(slice, values.shape))] = values
+    elements = chunk.view(f"V{fill.size}")  # NumPy is slow to repeat a short last axis
+    for axis, length in enumerate(values.shape[:-1]):
+        if length < chunk.shape[axis]:
+            elements[(slice(None),) * axis + (slice(length, None),)] = fill.view(elements.dtype)
+    return chunk
+
+
+def encode_hcompress(values: Bytes, chunk: Shape, fill: Bytes, cd_values: Sequence[int]) -> bytes:
+    """By the filter itself, so the bytes are those that H5Dwrite would store."""
+    size = math.prod(chunk) * fill.size
+    buffer, capacity = _pointer(_malloc(size)), _size(size)
+    if not buffer.value:
+        raise MemoryError
+    try:
+        memory = np.frombuffer(_memory_at(buffer.value, size), np.uint8)
+        _fill_chunk(memory.reshape(*chunk, fill.size), values, fill)
+        parameters = (ctypes.c_uint * len(cd_values))(*cd_values)
+        stored_size = _apply_filter(0, len(cd_values), parameters, size, ctypes.byref(capacity), ctypes.byref(buffer))
+        if not stored_size:
+            raise OSError(last_error().decode(errors="replace"))
+        return bytes(_memory_at(buffer.value, stored_size))
+    finally:
+        free(buffer)
+
+
+def encode_gzip(values: Bytes, chunk: Shape, fill: Bytes) -> bytes:
+    """As HDF5's shuffle and deflate."""
+    whole = _fill_chunk(np.empty((*chunk, fill.size), np.uint8), values, fill)
+    return zlib.compress(whole.reshape(-1, fill.size).T.tobytes(), GZIP_LEVEL)
+
+
+def decode_hcompress(stored: bytes, size: int) -> Bytes:
+    values = np.empty(size, np.uint8)
+    call("hcompress_decompress", stored, len(stored), values, size)
+    return values
+
+
+def _inflate(stored: bytes, size: int) -> Bytes:
+    inflater = zlib.decompressobj()
+    try:
+        values = inflater.decompress(stored, size + 1)
+    except zlib.error as error:
+        raise hcompress.DamagedError(f"damaged chunk: gzip says {error}") from error
+    if not inflater.eof:
+        raise hcompress.DamagedError("damaged chunk: its gzip stream does not end")
+    return np.frombuffer(values, np.uint8)
+
+
+def _unshuffle(shuffled: Bytes, width: int) -> Bytes:
+    values = np.empty((shuffled.size // width, width), np.uint8)
+    for index, column in enumerate(shuffled.reshape(width, -1)):
+        values[:, index] = column
+    return values
+
+
+def decode(filters: Sequence[Filter], skipped: int, stored: bytes, size: int) -> Bytes:
+    """One chunk of a dataset that can_decode() accepts. `skipped` is its filter mask."""
+    values = np.frombuffer(stored, np.uint8)
+    if not skipped >> (len(filters) - 1) & 1:
+        values = (decode_hcompress if filters[-1].number == hcompress.FILTER_ID else _inflate)(stored, size)
+    if values.size != size:
+        raise hcompress.DamagedError(f"damaged chunk: it holds {values.size} bytes where {size} were expected")
+    return _unshuffle(values, filters[0].values[0]) if len(filters) > 1 and not skipped & 1 else values
+
+
+def can_decode(dataset: Dataset) -> bool:
+    return (
+        dataset.element.is_plain
+        and [item.number for item in dataset.filters] in _PIPELINES
+        and (len(dataset.filters) == 1 or dataset.filters[0].values == (dataset.element.size,))
+        and hdf5.numbers("H5Pget_chunk_opts", dataset.properties) == (0,)  # else its edge chunks skip the filters
+    )
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """A box of plain values that was read, and that any thread may decode."""
+
+    dataset: Dataset
+    box: Box
+    plain: Bytes | None  # or else:
+    chunks: Sequence[tuple[Box, int, bytes]] = ()  # each with its filter mask
+
+    def pieces(self) -> Iterator[tuple[Box, Bytes]]:
+        if self.plain is not None:
+            yield self.box, self.plain
+        for place, skipped, stored in self.chunks:
+            try:
+                values = decode(self.dataset.filters, skipped, stored, self.dataset.chunk_bytes)
+            except (OSError, ValueError) as error:
+                raise OSError(f"the chunk at {place.start}: {error}") from error
+            shared = place.overlap(self.box)
+            yield shared, values.reshape(*place.shape, -1)[shared.within(place)]
+
+    def values(self) -> Bytes:
+        if len(self.chunks) <= 1:
+            return next(self.pieces())[1]
+        values = np.empty((*self.box.shape, self.dataset.element.size), np.uint8)
+        for box, piece in self.pieces():
+            values[box.within(self.box)] = piece
+        return values
+
+
+def fetch(dataset: Dataset, box: Box) -> Fetched:
+    """All chunks of the box must exist."""
+    chunk = dataset.chunk
+    if not chunk or dataset.chunk_bytes < _LEAST_THREADED_CHUNK_BYTES or not can_decode(dataset):
+        return Fetched(dataset, box, dataset.read_plain(box))
+    chunks = [(Box(corner, chunk), *dataset.id.read_direct_chunk(corner)) for corner in box.corners(chunk)]
+    return Fetched(dataset, box, None, chunks)

@@ -1,0 +1,1 @@
+"""Plans a new file, writes it, and compares it with its source."""

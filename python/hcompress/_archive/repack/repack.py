@@ -1,0 +1,152 @@
+"""One file, from its source to a verified temporary file."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+
+from hcompress._archive.file import hdf5
+from hcompress._archive.file.dataset import Dataset
+from hcompress._archive.file.object_graph import ObjectGraph
+from hcompress._archive.repack.compare import compare
+from hcompress._archive.repack.plan import Plan, Settings, excludes, matches, paths_of, plans_for
+from hcompress._archive.repack.rebuild import rebuild
+from hcompress._archive.runtime.atomic_write import is_same, sync
+from hcompress._archive.runtime.thread_pool import Show, byte_counter
+
+_NO_GAIN = "compressing it anew saves nothing"
+# The file is written again if leaving some datasets as they were saves this share of it.
+_WORTH_ANOTHER_PASS = 0.01
+
+
+@dataclass
+class DatasetResult:
+    path: str
+    raw_bytes: int
+    stored_before: int
+    stored_after: int
+    chunks: list[int] | None = None
+    left_alone: str | None = None
+    kept_exact: str | None = None  # why, though a bound was asked for
+    abs_error: float | None = None
+    significant_bits: int | None = None
+    largest_error: float | None = None
+
+
+@dataclass
+class Outcome:
+    datasets: list[DatasetResult]
+    copied: bool = False  # byte for byte, since repacking saved nothing
+    notes: list[str] = field(default_factory=list)
+
+
+def _other_files(graph: ObjectGraph) -> Iterator[bytes]:
+    for node in graph.nodes:
+        yield from (link.target[0] for link in node.links if link.kind == h5py.h5l.TYPE_EXTERNAL)
+    for node in graph.datasets():
+        properties = graph.open(node).get_create_plist()
+        yield from (properties.get_external(index)[0] for index in range(properties.get_external_count()))
+        if properties.get_layout() == h5py.h5d.VIRTUAL:
+            indices = range(properties.get_virtual_count())
+            yield from (hdf5.text("H5Pget_virtual_filename", properties, index) for index in indices)
+
+
+def _notes(source: ObjectGraph, settings: Settings, output: Path) -> Iterator[str]:
+    paths_by_number = paths_of(source)
+    paths = [path for node in source.datasets() for path in paths_by_number[node.number]]
+    rules = [(pattern, matches) for pattern, _ in (*settings.abs_errors, *settings.significant_bits)]
+    for pattern, applies in rules + [(pattern, excludes) for pattern in settings.exclude]:
+        if pattern != "*" and not any(applies(pattern, path) for path in paths):
+            yield f"no dataset matches '{pattern}'"
+    path = Path(source.file.filename)
+    others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"."})
+    if not is_same(path, output) and any(is_same(path.parent / name, path) for name in others):
+        yield f"it refers to itself by name, so {output.name} still needs {path.name} unless it takes its place"
+    relative = [name for name in others if not os.path.isabs(name)]
+    if relative and not is_same(path.resolve().parent, output.parent):
+        more = f" and {len(relative) - 1} more" if len(relative) > 1 else ""
+        yield f"it names other files by relative paths, which are kept as they are: {relative[0]}{more}"
+
+
+def _grown_datasets(source: ObjectGraph, temporary: Path, plans: dict[int, Plan]) -> dict[int, int]:
+    """By how many bytes, for those that could have stayed as they were."""
+    with h5py.File(temporary, "r") as result:
+        changes = {
+            node.number: Dataset(result.id, node.path).footprint - Dataset(source.file.id, node.path).footprint
+            for node in source.datasets()
+            if plans[node.number].chunk and not plans[node.number].required
+        }
+    return {number: change for number, change in changes.items() if change > 0}
+
+
+def _copy(source: Path, temporary: Path) -> None:
+    shutil.copyfile(source, temporary)
+    if not filecmp.cmp(source, temporary, shallow=False):
+        raise OSError("the copy differs from its source")
+    sync(temporary)
+
+
+def _complete(result: DatasetResult, plan: Plan, written: Dataset, error: float | None) -> None:
+    result.stored_after = written.stored_bytes
+    if not plan.chunk:
+        result.left_alone = plan.reason
+        return
+    result.chunks, result.kept_exact = list(plan.chunk), plan.reason
+    if plan.bound:
+        result.abs_error, result.significant_bits = plan.bound.abs_error, plan.bound.significant_bits
+        result.largest_error = error
+
+
+def repack(file: h5py.File, temporary: Path, output: Path, settings: Settings, show: Show) -> Outcome:
+    """Leaves the temporary file verified and synced, unless the source is its own output and stays as it is."""
+    path = Path(file.filename)
+    source = ObjectGraph(file)
+    source.add_unnamed_datatypes()
+    notes = list(_notes(source, settings, output))
+    plans: dict[int, Plan] = {}
+    results: dict[int, DatasetResult] = {}
+    for node, dataset, plan in plans_for(source, settings):
+        plans[node.number] = plan
+        results[node.number] = DatasetResult(node.name, dataset.raw_bytes, dataset.stored_bytes, dataset.stored_bytes)
+        if not plan.chunk:
+            results[node.number].left_alone = plan.reason
+        if plan.required and dataset.bound:
+            notes.append(f"{node.name} was rounded with {dataset.bound}, which gzip cannot record")
+    outcome = Outcome(list(results.values()), notes=notes)
+
+    total = 2 * sum(result.raw_bytes for result in outcome.datasets)  # written, then compared
+    advance = byte_counter(total, show)
+    cleared = rebuild(source, temporary, plans, settings, advance)
+    if not settings.always:
+        grown = _grown_datasets(source, temporary, plans)
+        if sum(grown.values()) > _WORTH_ANOTHER_PASS * temporary.stat().st_size:
+            plans |= dict.fromkeys(grown, Plan(reason=_NO_GAIN))
+            advance = byte_counter(total, show)
+            cleared = rebuild(source, temporary, plans, settings, advance)
+        if temporary.stat().st_size >= path.stat().st_size and not any(plan.required for plan in plans.values()):
+            if not is_same(path, output):
+                _copy(path, temporary)
+            for unchanged in outcome.datasets:
+                unchanged.left_alone = unchanged.left_alone or _NO_GAIN
+            outcome.copied = True
+            return outcome
+    if cleared.could_be_followed and is_same(path, output):
+        raise ValueError("it has references to objects without a link, which would be lost: repack it to another name")
+    if cleared.count:
+        notes.append(f"{cleared.count} references pointed to objects that were deleted or unlinked, and are now null")
+
+    with ThreadPoolExecutor(1) as syncer, h5py.File(temporary, "r") as written:
+        synced = syncer.submit(sync, temporary)
+        result = ObjectGraph(written)
+        result.add_unnamed_datatypes()
+        errors = compare(source, result, plans, advance)
+        for node in source.datasets():
+            number = node.number
+            _complete(results[number], plans[number], Dataset(written.id, node.path), errors.get(number))
+        synced.result()
+    return outcome

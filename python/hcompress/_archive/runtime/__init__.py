@@ -1,0 +1,1 @@
+"""Threads, processes, ranks and safe output for the work on files."""

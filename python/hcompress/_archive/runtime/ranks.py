@@ -1,0 +1,82 @@
+"""Sharing files among the ranks of a job. The launcher's variables suffice, so MPI is never started."""
+
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hcompress._archive.runtime.atomic_write import PREFIX
+
+# The rank, their number, and their number on this host. A batch script of Slurm has a rank too, but is not a step.
+_LAUNCHERS = (
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
+    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS_PER_NODE"),
+)
+_SECONDS_TO_START = 3.0
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+
+@dataclass(frozen=True)
+class Rank:
+    index: int = 0
+    count: int = 1
+    on_this_host: int = 1
+
+    @classmethod
+    def from_environment(cls) -> "Rank":
+        # The shell of `srun --pty` is task 0 of a step whose other tasks run no command of the user's.
+        for names in _LAUNCHERS[:-1] if "SLURM_PTY_PORT" in os.environ else _LAUNCHERS:
+            index, count, local = (os.environ.get(name, "") for name in names)
+            if index.isdigit() and count.isdigit() and int(index) < int(count):
+                return cls(int(index), int(count), max(1, int(local)) if local.isdigit() else 1)
+        return cls()
+
+    def share(self, sizes: Sequence[int]) -> list[int]:
+        """The indices that fall to this rank: the largest go first, each to the rank that has least."""
+        loads = [0] * self.count
+        mine = []
+        for index in sorted(range(len(sizes)), key=lambda index: -sizes[index]):
+            taker = loads.index(min(loads))
+            loads[taker] += max(1, sizes[index])
+            if taker == self.index:
+                mine.append(index)
+        return sorted(mine)
+
+    def share_cores(self) -> None:
+        if self.on_this_host > 1 and not os.environ.get("HCOMPRESS_THREADS"):
+            share = max(1, (os.cpu_count() or 1) // self.on_this_host)
+            os.environ["HCOMPRESS_THREADS"] = str(min(share, len(os.sched_getaffinity(0))))
+
+
+class RankBarrier:
+    """Open MPI kills a job when one rank fails, so that rank waits: each keeps a marker for as long as it works."""
+
+    def __init__(self, rank: Rank, directory: Path) -> None:
+        job = os.environ.get("PMIX_NAMESPACE", "") if "OMPI_COMM_WORLD_RANK" in os.environ else ""
+        stem = f"{PREFIX}rank.{hashlib.sha256(job.encode()).hexdigest()[:16]}"
+        self._markers = [directory / f"{stem}.{index}" for index in range(rank.count if job and rank.count > 1 else 0)]
+        self._own = self._markers[rank.index : rank.index + 1]
+        self._start = time.monotonic()
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        try:
+            for marker in self._own:
+                with contextlib.suppress(OSError):  # the outputs will fail too, and say why
+                    marker.touch()
+            yield
+        finally:
+            for marker in self._own:
+                with contextlib.suppress(OSError):
+                    marker.unlink()
+
+    def wait_for_the_others(self) -> None:
+        while self._markers and (
+            time.monotonic() - self._start < _SECONDS_TO_START or any(map(os.path.exists, self._markers))
+        ):
+            time.sleep(_SECONDS_BETWEEN_LOOKS)

@@ -1,0 +1,52 @@
+"""Threads that work ahead of the caller, in bounded memory."""
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from hcompress._archive.file import hdf5
+from hcompress._archive.file.dataset import BLOCK_BYTES
+from hcompress._library import thread_count
+
+Result = TypeVar("Result")
+Job = tuple[int, Callable[[], Result]]  # the bytes that it holds, and the work
+Show = Callable[[float], None]  # is told the share that is done
+Advance = Callable[[int], None]  # is told of bytes that are done
+
+_JOBS_A_THREAD = 3
+
+
+def byte_counter(total: int, show: Show) -> Advance:
+    done = 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        show(min(1.0, done / max(1, total)))
+
+    return advance
+
+
+def in_order(jobs: Iterable[Job[Result]]) -> Iterator[Result]:
+    """Jobs are made, and results used, on the calling thread."""
+    threads = thread_count()
+    most = _JOBS_A_THREAD * threads
+    running: collections.deque[tuple[int, Future[Result]]] = collections.deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for size, work in jobs:
+            running.append((size, pool.submit(work)))
+            while len(running) > most or sum(size for size, _ in running) > most * BLOCK_BYTES:
+                yield running.popleft()[1].result()
+        while running:
+            yield running.popleft()[1].result()
+
+
+@contextlib.contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Puts the object's name in front of an error."""
+    try:
+        yield
+    except hdf5.FAILURES as error:
+        raise OSError(f"{name}: {error}") from error

@@ -1,0 +1,145 @@
+"""Complete files from their staged data. It can run on every node at once, and again after an interruption."""
+
+import argparse
+import json
+import resource
+import socket
+from pathlib import Path
+
+from hcompress import _staging
+from hcompress._archive.export import SAVED_CHUNKS, export
+from hcompress._library import Json
+from hcompress.cli.commands.status import by_file
+from hcompress.cli.output import print_error, printable, progress_bar, size_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="by default, all that have staged data")
+    parser.add_argument("--config", type=Path, help="the writer's configuration; by default HCOMPRESS_CONFIG")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--export", type=Path, metavar="NEW", help="save FILE's staged data to a new file instead")
+    instead.add_argument(
+        "--discard",
+        action="store_true",
+        help="delete FILE's staged data for good; without FILE, that of the files which are gone",
+    )
+    instead.add_argument(
+        "--discard-hot",
+        action="store_true",
+        help="delete FILE's hot replicas and read counts, or without FILE all; no data is lost",
+    )
+
+
+def _print_missing(path: Path, regions: list[Json]) -> None:
+    for region in regions:
+        where = ", ".join(
+            f"{start}:{start + count}" for start, count in zip(region["start"], region["count"], strict=True)
+        )
+        print_error("drain", path, f"{region['dataset']}[{where}] is missing: {region['cause']}")
+
+
+def _drain(path: Path, config: Path | None) -> Json:
+    report: Json = {"file": str(path), "filled_chunks": 0, "filled_bytes": 0, "chunks_on_other_hosts": 0, "missing": []}
+    try:
+        if not path.exists() and _staging.status(path, config)["staged"]:
+            raise OSError("it is gone: name it where it is now, or use --export or --discard")
+        with progress_bar(path.name, 0, 1000, 1000) as show:
+            report |= _staging.drain(path, config, lambda done, total: show(done / max(1, total)))
+    except OSError as error:
+        report["problems"] = [str(error)]
+    report["ok"] = not report["missing"] and not report["problems"]
+    report["complete"] = report["ok"] and not report["chunks_on_other_hosts"]
+    return report
+
+
+def _print(path: Path, report: Json) -> None:
+    _print_missing(path, report["missing"])
+    for problem in report["problems"]:
+        print_error("drain", path, problem)
+    line = f"{path}: {'complete' if report['complete'] else 'NOT complete'}"
+    if report["filled_chunks"]:
+        line += f"; drained {report['filled_chunks']:,} chunks, {size_text(report['filled_bytes'])}"
+    if report["chunks_on_other_hosts"]:
+        line += f"; {report['chunks_on_other_hosts']:,} chunks are for other hosts to drain"
+    print(printable(line), flush=True)
+
+
+def _may_be_open(file: Json) -> bool:
+    """Not every file system shows the lock of a writer on another host."""
+    is_elsewhere = all(writer["host"] != socket.gethostname() for writer in file["writers"])
+    return bool(file["state"] == "interrupted" and is_elsewhere)
+
+
+def _staged_files(config: Path | None) -> tuple[list[Path], list[str]]:
+    """And the problems. A file that a program still writes is that program's to drain."""
+    staged = _staging.status(None, config)["staged"]
+    files = [file for file in by_file(staged) if file["state"] != "open"]
+    paths = [Path(file["file"]) for file in files if not _may_be_open(file)]
+    for path in sorted({Path(file["file"]) for file in files}.difference(paths)):
+        print_error("drain", path, "left alone, since another host wrote it and has not closed it: name it to drain it")
+    return list(dict.fromkeys(paths)), [one["problem"] for one in staged if "problem" in one]
+
+
+def _run_drain(arguments: argparse.Namespace) -> tuple[Json, bool]:
+    paths, problems = (arguments.files, []) if arguments.files else _staged_files(arguments.config)
+    reports = []
+    for path in paths:
+        reports.append(_drain(path, arguments.config))
+        if not arguments.json:
+            _print(path, reports[-1])
+    for path in {path.absolute().parent: path for path in paths}.values() or [None]:
+        _staging.sweep(path, arguments.config)
+    if not arguments.json:
+        for problem in problems:
+            print_error("drain", "", problem)
+        if not paths and not problems:
+            print("Nothing to drain.")
+    return {"files": reports, "problems": problems}, not problems and all(report["ok"] for report in reports)
+
+
+def _run_export(arguments: argparse.Namespace) -> tuple[Json, bool]:
+    if len(arguments.files) != 1:
+        raise ValueError("--export needs one FILE")
+    report = export(arguments.files[0], arguments.export, arguments.config)
+    if not arguments.json:
+        _print_missing(arguments.files[0], report["missing"])
+        for dataset in report["datasets"]:
+            line = (
+                f"{arguments.export}: {dataset['dataset']}: {dataset['saved_chunks']:,} of {dataset['chunks']:,} chunks"
+            )
+            is_whole = dataset["saved_chunks"] == dataset["chunks"]
+            print(printable(line if is_whole else f"{line}; its attribute {SAVED_CHUNKS} says which"))
+        print("The data stays staged until `hcompress drain --discard`.")
+    return report, not report["missing"]
+
+
+def _run_discard(arguments: argparse.Namespace) -> tuple[Json, bool]:
+    discarded = []
+    for path in arguments.files or [None]:
+        discarded += _staging.discard(path, arguments.config)
+        _staging.sweep(path, arguments.config)
+    files = by_file(discarded)
+    if not arguments.json:
+        for file in files:
+            print(printable(f"{file['file']}: discarded {file['chunks']:,} chunks, {size_text(file['bytes'])}"))
+        if not discarded:
+            print("Nothing to discard.")
+    return {"discarded": files}, True
+
+
+def _run_discard_hot(arguments: argparse.Namespace) -> tuple[Json, bool]:
+    size = sum(_staging.discard_hot(path, arguments.config) for path in arguments.files or [None])
+    if not arguments.json:
+        print(f"Discarded {size_text(size)} of hot replicas." if size else "No hot replicas to discard.")
+    return {"discarded_hot_bytes": size}, True
+
+
+def run(arguments: argparse.Namespace) -> int:
+    # The journal of each rank is locked, and so open, until its file is complete.
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    action = _run_export if arguments.export else _run_discard if arguments.discard else _run_drain
+    report, succeeded = (_run_discard_hot if arguments.discard_hot else action)(arguments)
+    if arguments.json:
+        print(json.dumps({"ok": succeeded} | report, indent=2))
+    return int(not succeeded)

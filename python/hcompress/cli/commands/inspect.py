@@ -1,0 +1,145 @@
+"""Show each dataset's ratio, transforms, codecs and error bound, or why the connector leaves it alone."""
+
+import argparse
+import json
+import math
+import sys
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import h5py
+
+import hcompress
+from hcompress._archive.file.dataset import Dataset
+from hcompress._archive.repack.plan import MOST_CHUNK_BYTES
+from hcompress._tiers import reason_to_skip
+from hcompress.cli.files import datasets_of, has_plain_values, open_file
+from hcompress.cli.output import bound_text, print_table, shares_text, size_text
+
+_LEAST_CHUNK_BYTES = 1024  # the connector's limit
+
+
+@dataclass
+class DatasetReport:
+    path: str
+    shape: list[int]
+    type: str
+    raw_bytes: int
+    stored_bytes: int
+    filters: list[str]
+    ratio: float | None = None
+    candidates: dict[str, int] = field(default_factory=dict)  # raw bytes for each transform+codec
+    abs_error: float | None = None
+    significant_bits: int | None = None
+    left_alone: str | None = None
+    errors: list[str] = field(default_factory=list)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="an HDF5 or NetCDF-4 file")
+    parser.add_argument("--config", type=Path, help="the connector's configuration (default: $HCOMPRESS_CONFIG)")
+
+
+def _read_chunks(dataset: Dataset, filters: list[int], report: DatasetReport) -> None:
+    place = filters.index(hcompress.FILTER_ID)
+    later = filters[place + 1 :]
+    if later not in ([], [h5py.h5z.FILTER_FLETCHER32]):
+        return
+    counts: Counter[str] = Counter()
+    for corner in dataset.corners():
+        skipped, stored = dataset.id.read_direct_chunk(corner)
+        if skipped >> place & 1:
+            counts["unfiltered"] += len(stored)
+            continue
+        try:
+            for subtask in hcompress.describe(stored[:-4] if later else stored)["subtasks"]:
+                counts[f"{subtask['transform']}+{subtask['codec']}"] += subtask["length"]
+        except (OSError, ValueError) as error:
+            report.errors.append(f"the chunk at {corner}: {error}")
+    report.candidates = dict(counts.most_common())
+
+
+def _why_left_alone(dataset: Dataset, report: DatasetReport, config: Path | None) -> str:
+    """The connector's rules, as far as the file still shows what they were applied to."""
+    if report.filters:
+        return f"it has a filter other than hcompress ({', '.join(report.filters)})"
+    if not report.shape:
+        return "it is a scalar or has no elements"
+    largest = dataset.element.size * math.prod(dataset.space.get_simple_extent_dims(maxdims=True))
+    if reason := reason_to_skip(report.path, largest, config):
+        return reason
+    obstacles = {
+        "it is a scalar or has no elements": largest == 0,
+        "its data is in external files": dataset.properties.get_external_count() > 0,
+        "it is compact or virtual": dataset.layout not in (h5py.h5d.CONTIGUOUS, h5py.h5d.CHUNKED),
+        "its type has variable-length data or references": not dataset.element.is_plain,
+        "its chunks are too small to gain": dataset.chunk and dataset.chunk_bytes < _LEAST_CHUNK_BYTES,
+        "its chunks are too large": dataset.chunk_bytes > MOST_CHUNK_BYTES,
+        "its space was allocated early, at the program's request or by MPI without the connector": (
+            dataset.properties.get_alloc_time() == h5py.h5d.ALLOC_TIME_EARLY
+        ),
+    }
+    otherwise = "it was written without the connector, under other settings, or named too late for their patterns"
+    return next((obstacle for obstacle, holds in obstacles.items() if holds), otherwise)
+
+
+def _report(item: h5py.Dataset, config: Path | None) -> DatasetReport:
+    dataset = Dataset(item.file.id, h5py.h5i.get_name(item.id))
+    numbers = [one.number for one in dataset.filters]
+    plain = has_plain_values(item)
+    report = DatasetReport(
+        path=dataset.name,
+        shape=list(dataset.whole.shape),
+        type="other" if not plain else "compound" if item.dtype.names else str(item.dtype),
+        # Chunks that were never written are no merit of the codec.
+        raw_bytes=dataset.raw_bytes if dataset.chunk else dataset.element.size * (item.size or 0),
+        stored_bytes=dataset.id.get_storage_size(),
+        filters=list(map(str, dataset.filters)),
+        **dataset.bound,
+    )
+    if plain and report.stored_bytes:  # variable-length data is stored elsewhere
+        report.ratio = report.raw_bytes / report.stored_bytes
+    if hcompress.FILTER_ID in numbers:
+        _read_chunks(dataset, numbers, report)
+    else:
+        report.left_alone = _why_left_alone(dataset, report, config)
+    return report
+
+
+def inspect_file(path: Path, config: Path | None = None) -> list[DatasetReport]:
+    with open_file(path) as file:
+        return [_report(item, config) for item in datasets_of(file)]
+
+
+def _row(report: DatasetReport) -> list[str]:
+    coding = shares_text(report.candidates) or " then ".join(report.filters)
+    if bound := bound_text(report.abs_error, report.significant_bits):
+        coding += f"; lossy: {bound}"
+    return [
+        report.path,
+        f"{report.type}[{','.join(map(str, report.shape))}]",
+        size_text(report.raw_bytes),
+        size_text(report.stored_bytes),
+        f"{report.ratio:.2f}" if report.ratio else "",
+        "UNREADABLE" if report.errors else f"left alone: {report.left_alone}" if report.left_alone else coding,
+    ]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        reports = inspect_file(arguments.file, arguments.config)
+    except (KeyError, RuntimeError) as error:
+        raise OSError(f"{arguments.file} is damaged: {error}") from error
+    if arguments.json:
+        print(json.dumps({"file": str(arguments.file), "datasets": [asdict(report) for report in reports]}, indent=2))
+    else:
+        raw = sum(report.raw_bytes for report in reports if report.ratio)
+        stored = sum(report.stored_bytes for report in reports if report.ratio)
+        total = f"{size_text(raw)} stored in {size_text(stored)}, ratio {raw / stored:.2f}" if stored else "no data"
+        headers = ["Dataset", "Type", ">Raw", ">Stored", ">Ratio", "Transform+codec"]
+        print_table(f"{arguments.file}: {total}", headers, map(_row, reports))
+    for report in reports:
+        for problem in report.errors:
+            print(f"hcompress inspect: {report.path}, {problem}", file=sys.stderr)
+    return int(any(report.errors for report in reports))
