@@ -3,7 +3,9 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <charconv>
 #include <cstdlib>
 #include <thread>
 
@@ -17,6 +19,14 @@ struct Copy {
 };
 
 std::atomic<const Copy*> newest = nullptr;
+
+// Negative if it is not set to one.
+int whole_number(const char* name) {
+  const std::string text = variable(name);
+  int number = -1;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
 
 size_t usable_cores() {
   cpu_set_t allowed;
@@ -43,6 +53,26 @@ const Environment& environment() {
     read_environment();
   }
   return newest.load()->environment;
+}
+
+JobRank job_rank() {
+  // A batch script of Slurm has no step. The shell of `srun --pty` has one whose other tasks run nothing of the user's.
+  const char* step_size = variable("SLURM_PTY_PORT").empty() ? "SLURM_STEP_NUM_TASKS" : "";
+  const std::array<std::array<const char*, 3>, 5> launchers{{
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"},
+      {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"},
+      {"PMIX_RANK", "", ""},
+      {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
+      {"SLURM_PROCID", step_size, "SLURM_NTASKS_PER_NODE"},
+  }};
+  int index = -1;
+  for (const auto& [rank, size, local_size] : launchers) {
+    if (index < 0) index = whole_number(rank);
+    if (index >= 0 && index == whole_number(rank) && index < whole_number(size)) {
+      return {index, whole_number(size), std::max(1, whole_number(local_size))};
+    }
+  }
+  return {std::max(0, index)};
 }
 
 }  // namespace hcompress::config

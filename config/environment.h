@@ -25,4 +25,12 @@ void read_environment();
 // The last copy, which stays valid. The first call makes one if there is none.
 const Environment& environment();
 
+// This process's place in a job, from the variables of mpirun or srun. MPI need not be started.
+struct JobRank {
+  int index = 0;
+  int count = 0;  // 0: not known
+  int on_this_host = 1;
+};
+JobRank job_rank();
+
 }  // namespace hcompress::config

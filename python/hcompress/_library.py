@@ -49,7 +49,7 @@ last_error = declare("hcompress_last_error", ctypes.c_char_p)
 free = declare("hcompress_free", None, ctypes.c_void_p)
 
 
-def _argument(value: Any) -> Any:
+def c_argument(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return ctypes.c_void_p(value.ctypes.data)
     if isinstance(value, str | os.PathLike):
@@ -61,7 +61,7 @@ def _argument(value: Any) -> Any:
 
 def call(name: str, *arguments: Any, source: ctypes.CDLL = library) -> None:
     """Calls a C function that returns a status, and raises its error. Arrays go as pointers, integers as size_t."""
-    status = getattr(source, name)(*map(_argument, arguments))
+    status = getattr(source, name)(*map(c_argument, arguments))
     if status < 0:
         raise _EXCEPTIONS.get(status, OSError)(last_error().decode(errors="replace"))
 

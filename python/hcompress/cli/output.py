@@ -1,6 +1,7 @@
 """Tables and quantities for people."""
 
 import contextlib
+import ctypes
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
@@ -8,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
+
+from hcompress._library import call_for_text
 
 
 def printable(text: str) -> str:
@@ -54,11 +57,7 @@ def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]
 
 
 def size_text(size: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
-        if size < 1024:
-            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
-        size /= 1024
-    return f"{size:.1f} PiB"
+    return call_for_text("hcompress_format_size", ctypes.c_double(size))
 
 
 def speed_text(speed: float) -> str:

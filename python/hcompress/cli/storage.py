@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcompress._library import call
+from hcompress.cli.output import speed_text
 
 # Where sites put scratch space. Other mount points are not ours to write to unasked.
 _USUAL_VARIABLES = ("SLURM_TMPDIR", "LOCAL_SCRATCH", "TMPDIR", "BBPATH", "DW_JOB_STRIPED", "DW_JOB_PRIVATE")
@@ -61,19 +62,16 @@ def find_tiers() -> list[Directory]:
     return list(found.values())
 
 
-def _speed(place: Directory) -> str:
-    return f"{place.bandwidth / 1e6:.4g}MB/s" if place.bandwidth < 1e9 else f"{place.bandwidth / 1e9:.3g}GB/s"
-
-
 def _tier_line(place: Directory, number: int) -> str:
     in_memory = place.file_system in _IN_MEMORY
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     capacity = min(place.free_bytes // 4, memory // 8) if in_memory else place.free_bytes // 2
     shared = place.file_system in _SHARED
     name = "ram" if in_memory else "shared" if shared else "local"
+    path, speed = json.dumps(place.path, ensure_ascii=False), speed_text(place.bandwidth)
     return (
-        f"- {{name: {name}{number}, path: {json.dumps(place.path, ensure_ascii=False)}, "
-        f"capacity: {max(1, capacity // _MIB)}MiB, bandwidth: {_speed(place)}{', shared: true' if shared else ''}}}"
+        f"- {{name: {name}{number}, path: {path}, "
+        f"capacity: {max(1, capacity // _MIB)}MiB, bandwidth: {speed}{', shared: true' if shared else ''}}}"
     )
 
 
@@ -95,7 +93,7 @@ def configuration(tiers: list[Directory], destination: Directory, model: Path) -
 {tier_lines}
 
 # Where the HDF5 files live ({destination.file_system}), for one process. Divide it by the ranks that share it.
-destination: {{bandwidth: {_speed(destination)}}}
+destination: {{bandwidth: {speed_text(destination.bandwidth)}}}
 
 # Or fast, or archive; or instead, weights: {{compress: 0.3, decompress: 0.3, ratio: 0.4}}
 priority: balanced

@@ -309,10 +309,13 @@ def test_under_mpirun_each_file_is_done_once_and_a_failure_ends_no_other_rank(hc
 
 
 def test_ranks_come_from_the_launcher(monkeypatch):
-    monkeypatch.setattr(os, "environ", {"SLURM_PROCID": "0", "SLURM_NTASKS": "8"})
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    monkeypatch.setenv("SLURM_NTASKS", "8")
     assert Rank.from_environment().count == 1  # a batch script, whose other tasks do not exist
-    os.environ |= {"SLURM_PROCID": "2", "SLURM_STEP_NUM_TASKS": "8"}
+    monkeypatch.setenv("SLURM_PROCID", "2")
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "8")
+    monkeypatch.setenv("PMIX_RANK", "2")  # which comes without a count
     assert Rank.from_environment() == Rank(2, 8)
-    os.environ |= {"SLURM_PTY_PORT": "40000"}
+    monkeypatch.setenv("SLURM_PTY_PORT", "40000")
     assert Rank.from_environment().count == 1  # an interactive shell
     assert [Rank(index, 2).share([1, 9, 4, 4]) for index in range(2)] == [[1], [0, 2, 3]]

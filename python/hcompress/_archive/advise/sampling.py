@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import h5py
@@ -35,12 +35,7 @@ class Cost:
     opening_seconds: float = 0  # whatever the filter
 
     def plus(self, other: "Cost", times: float = 1) -> "Cost":
-        return Cost(
-            self.stored_bytes + times * other.stored_bytes,
-            self.compress_seconds + times * other.compress_seconds,
-            self.decompress_seconds + times * other.decompress_seconds,
-            self.opening_seconds + times * other.opening_seconds,
-        )
+        return Cost(*(own + times * more for own, more in zip(astuple(self), astuple(other), strict=True)))
 
 
 @dataclass

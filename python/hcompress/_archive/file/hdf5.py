@@ -6,8 +6,9 @@ import uuid
 from typing import Any
 
 import h5py
-import numpy as np
 from h5py._objects import ObjectID, phil
+
+from hcompress._library import c_argument
 
 DEFAULT = 0  # H5P_DEFAULT, H5S_ALL and H5E_DEFAULT
 # h5py raises all of these for a damaged file.
@@ -52,20 +53,13 @@ def _function(name: str, result: Any) -> Any:
     return function
 
 
-def _argument(value: Any) -> Any:
-    if isinstance(value, ObjectID):
-        return ctypes.c_int64(value.id)
-    if isinstance(value, np.ndarray):
-        return ctypes.c_void_p(value.ctypes.data)
-    return ctypes.c_int64(value) if isinstance(value, int) else value
-
-
 def call(name: str, *arguments: Any, result: Any = ctypes.c_int) -> int:
     """Takes h5py's identifiers, arrays, integers and addresses. Raises OSError with HDF5's innermost cause."""
     function = _function(name, result)
+    values = [c_argument(value.id if isinstance(value, ObjectID) else value) for value in arguments]
     # h5py's lock, since the garbage collector may close an identifier on any thread.
     with phil:
-        status: int = function(*map(_argument, arguments))
+        status: int = function(*values)
         if status < 0:
             raise OSError(_cause())
     return status

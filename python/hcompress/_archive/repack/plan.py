@@ -12,8 +12,8 @@ from h5py import h5d, h5z
 
 import hcompress
 from hcompress._archive.file import hdf5
-from hcompress._archive.file.dataset import Dataset
 from hcompress._archive.file.chunk_codec import GZIP_LEVEL
+from hcompress._archive.file.dataset import Dataset
 from hcompress._archive.file.geometry import Shape, ceiling
 from hcompress._archive.file.object_graph import Node, ObjectGraph
 from hcompress._archive.repack.accuracy import Bound, coordinates_of, float_type

@@ -9,14 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hcompress._archive.runtime.atomic_write import PREFIX
+from hcompress._library import call_for_json
 
-# The rank, their number, and their number on this host. A batch script of Slurm has a rank too, but is not a step.
-_LAUNCHERS = (
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"),
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_NTASKS_PER_NODE"),
-)
 _SECONDS_TO_START = 3.0
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -29,12 +23,8 @@ class Rank:
 
     @classmethod
     def from_environment(cls) -> "Rank":
-        # The shell of `srun --pty` is task 0 of a step whose other tasks run no command of the user's.
-        for names in _LAUNCHERS[:-1] if "SLURM_PTY_PORT" in os.environ else _LAUNCHERS:
-            index, count, local = (os.environ.get(name, "") for name in names)
-            if index.isdigit() and count.isdigit() and int(index) < int(count):
-                return cls(int(index), int(count), max(1, int(local)) if local.isdigit() else 1)
-        return cls()
+        index, count, on_this_host = call_for_json("hcompress_job_rank")
+        return cls(index, count, on_this_host) if count else cls()
 
     def share(self, sizes: Sequence[int]) -> list[int]:
         """The indices that fall to this rank: the largest go first, each to the rank that has least."""
