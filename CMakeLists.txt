@@ -35,39 +35,42 @@ if(HCOMPRESS_OLDEST_RUNTIME)
     "-Xlinker \"${HCOMPRESS_OLDEST_RUNTIME}\"" -static-libstdc++ -Wl,--exclude-libs,libstdc++.a)
 endif()
 
-# Every layer that knows nothing of HDF5 adds its sources to this one library.
-add_library(hcompress SHARED)
-target_include_directories(hcompress PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
-target_link_libraries(hcompress PRIVATE Threads::Threads)
-# Worker threads outlive HDF5's dlclose of the plugins.
-target_link_options(hcompress PRIVATE LINKER:-z,nodelete)
+# Every layer adds its sources to this archive. Tests link it to reach what the library hides.
+add_library(hcompress_layers STATIC)
+target_include_directories(hcompress_layers PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(hcompress_layers PRIVATE Threads::Threads)
+function(hcompress_add_sources)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  target_sources(hcompress_layers PRIVATE ${sources})
+endfunction()
 
-# Only our own names are exported, so that the host's copy of a library or template never replaces ours, nor ours its.
-set(exports ${PROJECT_BINARY_DIR}/libhcompress.map)
-file(CONFIGURE OUTPUT ${exports} CONTENT [[
-{
-  global:
-    hcompress_*;
-    _ZN9hcompress*; _ZN[KRO]9hcompress*; _ZNK[RO]9hcompress*;  /* functions and variables */
-    _ZT[ISV]N9hcompress*;                                      /* typeinfo and vtables */
-    _ZZN9hcompress*; _ZGVZN9hcompress*;                        /* statics of inline functions */
-  local: *;
-};
-]])
-target_link_options(hcompress PRIVATE LINKER:--version-script=${exports})
-set_property(TARGET hcompress APPEND PROPERTY LINK_DEPENDS ${exports})
-set_target_properties(hcompress PROPERTIES INSTALL_RPATH $ORIGIN)
+# Only C functions are exported, so that the host's copy of a library or template never replaces ours, nor ours its.
+# An undefined symbol would be a direct call to HDF5 or MPI. And worker threads outlive HDF5's dlclose of the plugins.
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+add_library(hcompress SHARED $<TARGET_OBJECTS:hcompress_layers>)
+target_link_libraries(hcompress PRIVATE $<BUILD_INTERFACE:hcompress_layers> $<BUILD_INTERFACE:hcompress_runtime>)
+target_link_options(hcompress PRIVATE LINKER:--version-script=${exports},--no-undefined,-z,nodelete)
+set_target_properties(hcompress PROPERTIES INSTALL_RPATH $ORIGIN LINK_DEPENDS ${exports})
+# A wheel cannot hold the link from the plain name.
+if(NOT SKBUILD)
+  set_target_properties(hcompress PROPERTIES SOVERSION 0)
+endif()
 install(TARGETS hcompress EXPORT hcompressTargets LIBRARY INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 include(cmake/package.cmake)
 
+# What HDF5 loads: two entry points that lead into the library. HDF5 keeps pointers into plugins that it has closed.
+function(hcompress_add_plugin name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE hcompress hcompress_hdf5_headers)
+  target_link_options(${name} PRIVATE LINKER:--no-undefined,-z,nodelete)
+  set_target_properties(${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${HCOMPRESS_PLUGIN_DIR}
+    INSTALL_RPATH $ORIGIN/../..)
+  install(TARGETS ${name} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${HCOMPRESS_PLUGIN_DIR})
+endfunction()
+
 foreach(layer config codecs tiers engine filter vol)
   add_subdirectory(${layer})
-endforeach()
-
-foreach(library hcompress hcompress_filter hcompress_connector)
-  if(TARGET ${library})
-    target_link_libraries(${library} PRIVATE $<BUILD_INTERFACE:hcompress_runtime>)
-  endif()
 endforeach()
 
 # The rest is not installed.

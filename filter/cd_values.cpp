@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "codecs/wire.h"
+#include "codecs/base/byte_reader.h"
 
 namespace hcompress::filter {
 namespace {
@@ -54,7 +54,7 @@ std::vector<uint8_t> pack_layout(const codecs::Layout& layout) {
 }
 
 codecs::Layout unpack_layout(std::span<const unsigned> words) try {
-  codecs::Cursor in({reinterpret_cast<const uint8_t*>(words.data()), words.size_bytes()});
+  codecs::ByteReader in({reinterpret_cast<const uint8_t*>(words.data()), words.size_bytes()});
   codecs::Layout layout;
   layout.shape.resize(in.varint(kMostAxes));
   for (uint32_t& length : layout.shape) length = static_cast<uint32_t>(in.varint(UINT32_MAX));

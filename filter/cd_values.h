@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "codecs/layout.h"
-#include "engine/options.h"
+#include "codecs/values/layout.h"
+#include "engine/options/options.h"
 
 namespace hcompress::filter {
 

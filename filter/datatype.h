@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "codecs/layout.h"
+#include "codecs/values/layout.h"
 #include "filter/host.h"
 
 namespace hcompress::filter {

@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "engine/rounding.h"
+#include "engine/options/rounding.h"
 
 namespace hcompress::filter {
 

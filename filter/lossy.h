@@ -3,7 +3,7 @@
 
 #include <H5Ipublic.h>
 
-#include "codecs/bytes.h"
+#include "codecs/base/bytes.h"
 #include "filter/cd_values.h"
 #include "filter/host.h"
 

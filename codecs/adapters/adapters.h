@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codecs/codec.h"
+#include "codecs/adapters/codec.h"
 
 namespace hcompress::codecs {
 

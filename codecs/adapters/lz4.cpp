@@ -2,7 +2,7 @@
 #include <lz4hc.h>
 
 #include "codecs/adapters/adapters.h"
-#include "codecs/scratch.h"
+#include "codecs/base/scratch.h"
 
 namespace hcompress::codecs {
 namespace {

@@ -1,7 +1,7 @@
 #include <snappy-c.h>
 
 #include "codecs/adapters/adapters.h"
-#include "codecs/scratch.h"
+#include "codecs/base/scratch.h"
 
 namespace hcompress::codecs {
 namespace {

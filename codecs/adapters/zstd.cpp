@@ -2,7 +2,7 @@
 #include <zstd_errors.h>
 
 #include "codecs/adapters/adapters.h"
-#include "codecs/workspace.h"
+#include "codecs/base/workspace.h"
 
 namespace hcompress::codecs {
 namespace {

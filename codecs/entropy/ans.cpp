@@ -1,7 +1,7 @@
 // The `ans` codec: order-0 range ANS with a table for each class of block. docs/format.md gives the layout.
 #include "codecs/adapters/adapters.h"
+#include "codecs/base/scratch.h"
 #include "codecs/entropy/block_classes.h"
-#include "codecs/scratch.h"
 #include "codecs/simd/kernels.h"
 
 namespace hcompress::codecs {
@@ -95,7 +95,7 @@ std::optional<size_t> encode(ByteView in, MutableBytes out, bool plain, bool hur
 }
 
 bool decode(ByteView in, MutableBytes out, bool plain) {
-  Cursor stored(in);
+  ByteReader stored(in);
   const Setup setup = Setup::unpacked(stored.byte());
   const uint8_t skipped_symbol = setup.skips ? stored.byte() : 0;
   if (setup.tables == 0) {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "codecs/bytes.h"
+#include "codecs/base/bytes.h"
 
 namespace hcompress::codecs {
 

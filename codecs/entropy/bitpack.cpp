@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "codecs/adapters/adapters.h"
-#include "codecs/scratch.h"
+#include "codecs/base/byte_reader.h"
+#include "codecs/base/scratch.h"
 #include "codecs/simd/kernels.h"
-#include "codecs/wire.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -44,7 +44,7 @@ std::optional<size_t> pack(ByteView in, MutableBytes out, int /*level*/) {
 
 bool unpack(ByteView in, MutableBytes out) {
   const size_t blocks = out.size() / kBlock;
-  Cursor stored(in);
+  ByteReader stored(in);
   const size_t widths_size = stored.varint(blocks);
   const size_t trailer = std::max(kSlack, widths_size);
   if (trailer > stored.rest().size()) return false;

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "codecs/exact_math.h"
-#include "codecs/scratch.h"
+#include "codecs/base/exact_math.h"
+#include "codecs/base/scratch.h"
 #include "codecs/simd/kernels.h"
 
 namespace hcompress::codecs {

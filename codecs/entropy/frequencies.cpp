@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "codecs/exact_math.h"
+#include "codecs/base/exact_math.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -44,7 +44,7 @@ void SymbolTable::write(std::vector<uint8_t>& out) const {
   out.resize(start + (position + 7) / 8);
 }
 
-SymbolTable::SymbolTable(Cursor& stored) : first_(stored.byte()), last_(stored.byte()) {
+SymbolTable::SymbolTable(ByteReader& stored) : first_(stored.byte()), last_(stored.byte()) {
   const ByteView bytes = stored.rest();
   size_t position = 0;
   uint32_t root = 0;

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "codecs/wire.h"
+#include "codecs/base/byte_reader.h"
 
 namespace hcompress::codecs {
 
@@ -15,7 +15,7 @@ class SymbolTable {
  public:
   // At least one count is positive.
   SymbolTable(const Histogram& counts, int precision);
-  explicit SymbolTable(Cursor& stored);
+  explicit SymbolTable(ByteReader& stored);
 
   void write(std::vector<uint8_t>& out) const;
   // About what write() and the symbols take together.

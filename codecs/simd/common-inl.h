@@ -10,7 +10,7 @@
 
 #include <array>
 
-#include "codecs/bytes.h"
+#include "codecs/base/bytes.h"
 #include "codecs/simd/kernels.h"
 
 HWY_BEFORE_NAMESPACE();

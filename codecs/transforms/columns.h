@@ -1,8 +1,8 @@
 // Byte columns: all the first bytes of a plane's values, then all the second ones, and so on.
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::codecs {
 

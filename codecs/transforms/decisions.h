@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codecs/entropy/binary_coder.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
 
 namespace hcompress::codecs {
 

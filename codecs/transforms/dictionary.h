@@ -1,8 +1,8 @@
 // Numbers of 2, 4 or 8 bytes that recur. Each distinct value is stored once.
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::codecs {
 

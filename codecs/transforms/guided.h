@@ -2,7 +2,7 @@
 // to the next, but a spline through hundreds of them can. The spline is stored, and then where it is wrong.
 #pragma once
 
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
 #include "codecs/transforms/spline.h"
 
 namespace hcompress::codecs {

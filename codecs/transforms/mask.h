@@ -1,7 +1,7 @@
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::codecs {
 

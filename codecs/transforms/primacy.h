@@ -2,8 +2,8 @@
 // the IDs are laid out by column, and the other bytes go to ISOBAR. For floats of 4 and 8 bytes.
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::codecs {
 

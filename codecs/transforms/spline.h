@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "codecs/scratch.h"
+#include "codecs/base/scratch.h"
 
 namespace hcompress::codecs {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "codecs/recipe.h"
+#include "codecs/streams/recipe.h"
 
 namespace hcompress::codecs {
 

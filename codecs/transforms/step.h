@@ -2,8 +2,8 @@
 // value exact. For floats of 4 and 8 bytes.
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::codecs {
 

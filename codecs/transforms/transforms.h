@@ -1,8 +1,8 @@
 // One plane through one transform.
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::codecs {
 

@@ -1,10 +1,10 @@
 #include "engine/analysis/byte_statistics.h"
 
-#include "codecs/codec.h"
+#include "codecs/adapters/codec.h"
 
-#include "codecs/scratch.h"
+#include "codecs/base/scratch.h"
 #include "codecs/simd/kernels.h"
-#include "codecs/streams.h"
+#include "codecs/streams/streams.h"
 
 namespace hcompress::engine {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "codecs/scratch.h"
-#include "engine/rounding.h"
+#include "codecs/base/scratch.h"
+#include "engine/options/rounding.h"
 
 namespace hcompress::engine {
 namespace {

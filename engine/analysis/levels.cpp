@@ -5,9 +5,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "codecs/base/exact_math.h"
+#include "codecs/base/scratch.h"
 #include "codecs/entropy/frequencies.h"
-#include "codecs/exact_math.h"
-#include "codecs/scratch.h"
 #include "codecs/transforms/step.h"
 
 namespace hcompress::engine {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "codecs/scratch.h"
+#include "codecs/base/scratch.h"
 #include "codecs/simd/kernels.h"
 
 namespace hcompress::engine {

@@ -5,7 +5,7 @@
 #include <array>
 #include <span>
 
-#include "codecs/plane.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::engine {
 

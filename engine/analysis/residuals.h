@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "codecs/recipe.h"
-#include "codecs/scratch.h"
+#include "codecs/base/scratch.h"
+#include "codecs/streams/recipe.h"
 #include "engine/analysis/sample.h"
 
 namespace hcompress::engine {

@@ -1,6 +1,6 @@
 #include "engine/analysis/sample.h"
 
-#include "codecs/exact_math.h"
+#include "codecs/base/exact_math.h"
 
 namespace hcompress::engine {
 namespace {

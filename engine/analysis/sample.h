@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "codecs/plane.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::engine {
 

@@ -1,8 +1,8 @@
 // Whether rounded values are far smoother than their grid, as those of a well-resolved simulation are.
 #pragma once
 
-#include "codecs/plane.h"
-#include "codecs/recipe.h"
+#include "codecs/streams/recipe.h"
+#include "codecs/values/plane.h"
 
 namespace hcompress::engine {
 

@@ -3,13 +3,13 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "codecs/scratch.h"
-#include "engine/c_barrier.h"
-#include "engine/candidates.h"
-#include "engine/compress.h"
-#include "engine/selector.h"
-#include "engine/stager.h"
-#include "engine/stopwatch.h"
+#include "codecs/base/scratch.h"
+#include "engine/api/c_barrier.h"
+#include "engine/encode/compress.h"
+#include "engine/model/candidates.h"
+#include "engine/runtime/stopwatch.h"
+#include "engine/select/slab_plan.h"
+#include "engine/staging/stager.h"
 
 using namespace hcompress;
 using namespace hcompress::engine;
@@ -90,13 +90,12 @@ struct Choice {
 };
 
 // One chunk with nothing but one level to write to, which is the paper's own cost.
-Choice run_engine(const Chunk& chunk, Learner& learner, bool learns, double bandwidth) {
-  const TieredEncoder encoder(chunk.bytes, chunk.layout, {}, learner, learns);
+Choice run_engine(const Chunk& chunk, OnlineModel& online_model, bool learns, double bandwidth) {
+  const Adaptation adaptation{online_model, learns, [&] { return std::vector<Level>{{bandwidth}}; }};
   codecs::Scratch stored;
   Choice choice;
-  const EngineSeconds seconds = encoder.encode(
-      {0, chunk.bytes.size()}, [&] { return std::vector<Level>{{bandwidth}}; },
-      [&](const EncodedPiece& piece) {
+  const EngineSeconds seconds =
+      ChunkEncoder(chunk.bytes, chunk.layout, {}).encode(&adaptation, [&](size_t, const EncodedPiece& piece) {
         stored.buffer().append(piece.stored);
         choice.candidate = piece.candidate;
         choice.predicted_ratio = piece.expected_ratio;
@@ -138,9 +137,9 @@ Json every_candidate(const Array& array) {
 Json engines_choices(const Array& array, double bandwidth) {
   std::vector<Choice> choices;
   for (int run = 0; run < kRuns; ++run) {
-    Learner learner(Model::built_in(), kInterval);
+    OnlineModel online_model(Model::built_in(), kInterval);
     for (size_t i = 0; i < array.chunks.size(); ++i) {
-      const Choice choice = run_engine(array.chunks[i], learner, true, bandwidth);
+      const Choice choice = run_engine(array.chunks[i], online_model, true, bandwidth);
       if (run == 0) choices.push_back(choice);
       if (choice.candidate == choices[i].candidate) choices[i].result.keep_least(choice.result);
     }
@@ -152,11 +151,11 @@ Json engines_choices(const Array& array, double bandwidth) {
 
 // One learner through all the arrays; each prediction is made before its chunk is seen.
 Json one_pass(const std::vector<Array>& arrays, bool learns, double bandwidth) {
-  Learner learner(Model::built_in(), kInterval);
+  OnlineModel online_model(Model::built_in(), kInterval);
   Json rows;
   for (const Array& array : arrays) {
     for (const Chunk& chunk : array.chunks) {
-      rows.push_back(json_of(run_engine(chunk, learner, learns, bandwidth)));
+      rows.push_back(json_of(run_engine(chunk, online_model, learns, bandwidth)));
       rows.back()["first"] = &chunk == &array.chunks.front();
     }
   }
@@ -172,9 +171,10 @@ Json choices_after_error(const Array& array, codecs::CodecId codec, double facto
     model.by_candidate[c].log_compress_speed[feature("one")] += std::log2(factor);
     model.by_candidate[c].log_decompress_speed[feature("one")] += std::log2(factor);
   }
-  Learner learner(model, kInterval);
+  OnlineModel online_model(model, kInterval);
   Json names;
-  for (int i = 0; i < count; ++i) names.push_back(run_engine(array.chunks.front(), learner, true, 100e6).candidate);
+  for (int i = 0; i < count; ++i)
+    names.push_back(run_engine(array.chunks.front(), online_model, true, 100e6).candidate);
   return names;
 }
 

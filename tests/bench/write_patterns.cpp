@@ -6,8 +6,8 @@
 #include <chrono>
 #include <random>
 
-#include "engine/hcompress.h"
-#include "tests/connector/cases.h"
+#include "engine/api/hcompress.h"
+#include "tests/vol/cases.h"
 
 namespace {
 

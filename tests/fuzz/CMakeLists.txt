@@ -1,10 +1,10 @@
 # Without libFuzzer and the sanitizers, which fuzz.sh adds.
 add_library(fuzz_replay OBJECT replay.cpp)
-target_link_libraries(fuzz_replay PUBLIC hcompress)
+target_link_libraries(fuzz_replay PUBLIC hcompress_layers)
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.cpp)
 foreach(source ${targets})
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE fuzz_replay hcompress_filter_support)
+  target_link_libraries(${name} PRIVATE fuzz_replay)
   target_compile_options(${name} PRIVATE -O0)
 endforeach()

@@ -9,13 +9,13 @@ target=${1:?name a target}
 work=build/fuzz/$target
 
 # These are built with the sanitizers. The rest comes from the ordinary library.
-codecs=(codecs/*/*.cpp codecs/{chunk,codec,exact_math,layout,payload,plane,scratch,streams}.cpp)
+codecs=(codecs/{adapters,chunk,entropy,simd,streams,transforms,values}/*.cpp codecs/base/{exact_math,scratch}.cpp)
 case $target in
   chunk) sources=("${codecs[@]}") ;;
   cd_values) sources=("${codecs[@]}" filter/cd_values.cpp engine/analysis/*.cpp
-    engine/{accuracy,analyzer,compress,options,rounding,selector,shortlist}.cpp) ;;
-  model) sources=(engine/model.cpp) ;;
-  journal) sources=(tiers/{journal,owner}.cpp) ;;
+    engine/options/*.cpp engine/select/{slab_plan,shortlist}.cpp engine/encode/compress.cpp) ;;
+  model) sources=(engine/model/model.cpp) ;;
+  journal) sources=(tiers/journal/journal.cpp tiers/store/owner.cpp) ;;
   *) echo "no fuzz target '$target'" >&2 && exit 2 ;;
 esac
 sources+=("tests/fuzz/fuzz_$target.cpp")
@@ -30,9 +30,8 @@ for source in "${sources[@]}"; do
   objects+=("$work/objects/${source//\//-}.o")
   ${CMAKE_CXX_COMPILER_LAUNCHER:-} "${compile[@]}" -c "$source" -o "${objects[-1]}"
 done
-libraries=$PWD/build/lib:$CONDA_PREFIX/lib
 "${compile[@]}" "${objects[@]}" -o "$work/fuzzer" "--ld-path=$(type -P "$(c++ -print-prog-name=ld)")" \
-  -Lbuild/lib "-L$CONDA_PREFIX/lib" "-Wl,-rpath,$libraries,-rpath-link,$libraries" -lhcompress \
+  build/libhcompress_layers.a "-L$CONDA_PREFIX/lib" "-Wl,-rpath,$CONDA_PREFIX/lib" -lyaml-cpp \
   -lz -lbz2 -llzma -lsnappy -llz4 -lzstd -lbrotlienc -lbrotlidec -lblosc -lxxhash -lhwy -lhwy_contrib
 
 export HCOMPRESS_THREADS=1 ASAN_OPTIONS=allow_addr2line=1:detect_odr_violation=0:quarantine_size_mb=32

@@ -1,8 +1,8 @@
 // The filter's parameters, and the engine under whatever options and layout they give.
 #include <cmath>
 
-#include "engine/compress.h"
-#include "engine/rounding.h"
+#include "engine/encode/compress.h"
+#include "engine/options/rounding.h"
 #include "filter/cd_values.h"
 #include "tests/fuzz/target.h"
 

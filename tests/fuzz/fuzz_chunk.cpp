@@ -1,8 +1,8 @@
 // The chunk reader and every decoder. Sizes and checksums are mended first, or hardly an input would reach a decoder.
-#include "codecs/chunk.h"
+#include "codecs/chunk/chunk.h"
 
-#include "codecs/checksum.h"
-#include "codecs/wire.h"
+#include "codecs/base/byte_reader.h"
+#include "codecs/base/checksum.h"
 #include "tests/fuzz/target.h"
 
 namespace {
@@ -14,8 +14,8 @@ using namespace hcompress::codecs;
 constexpr size_t kLargestDecoded = size_t{3} << 19;
 
 // So that a mutation may lengthen or shorten the payload of a chunk's only sub-task.
-void mend_payload_size(MutableBytes chunk) {
-  Cursor in(chunk);
+void repair_payload_size(MutableBytes chunk) {
+  ByteReader in(chunk);
   const bool labelled = (in.take(3)[2] & 2) != 0;
   const uint64_t raw_size = in.varint();
   for (uint64_t fields = in.varint(); fields > 0; --fields) in.varint();
@@ -27,7 +27,7 @@ void mend_payload_size(MutableBytes chunk) {
   }
 }
 
-void mend_checksums(MutableBytes chunk) {
+void repair_checksums(MutableBytes chunk) {
   const ChunkReader reader(chunk);
   const uint64_t seed = xxh3({chunk.data(), reader.subtasks().front().stored.data()}, 0);
   for (const SubTask& subtask : reader.subtasks()) {
@@ -42,8 +42,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<uint8_t> chunk(data, data + size);
   try {
     pending_token(chunk);
-    mend_payload_size(chunk);
-    mend_checksums(chunk);
+    repair_payload_size(chunk);
+    repair_checksums(chunk);
     const ChunkReader reader(chunk);
     for (const SubTask& subtask : reader.subtasks()) {
       if (reader.raw_size() > kLargestDecoded) break;

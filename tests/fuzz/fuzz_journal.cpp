@@ -1,19 +1,19 @@
 // The journal reader. Checksums are mended first, so that a changed record is parsed and not just dropped.
-#include "tiers/journal.h"
+#include "tiers/journal/journal.h"
 
+#include "codecs/base/checksum.h"
 #include "tests/fuzz/target.h"
-#include "tiers/checksum.h"
 
 namespace {
 
 using namespace hcompress;
 using namespace hcompress::tiers;
 
-void mend_checksums(MutableBytes rest) {
+void repair_checksums(MutableBytes rest) {
   while (rest.size() >= sizeof(uint32_t)) {
     const size_t covered = sizeof(uint32_t) + load<uint32_t>(rest.data());
     if (covered + sizeof(uint64_t) > rest.size()) return;
-    store(&rest[covered], checksum(rest.first(covered)));
+    store(&rest[covered], codecs::xxh3(rest.first(covered)));
     rest = rest.subspan(covered + sizeof(uint64_t));
   }
 }
@@ -41,7 +41,7 @@ void check(const Journal& journal) {
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<uint8_t> bytes(data, data + size);
-  mend_checksums(bytes);
+  repair_checksums(bytes);
   std::optional<Journal> journal;
   try {
     journal = parse_journal(bytes);

@@ -1,8 +1,8 @@
 // The reader of learned models.
 #include <cmath>
 
-#include "engine/candidates.h"
-#include "engine/model.h"
+#include "engine/model/candidates.h"
+#include "engine/model/model.h"
 #include "tests/fuzz/target.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

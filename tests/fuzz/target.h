@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "codecs/bytes.h"
+#include "codecs/base/bytes.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);  // NOLINT(readability-identifier-naming)
 

@@ -182,4 +182,4 @@ def test_a_c_project_finds_the_installed_package_after_it_has_moved(tmp_path):
     assert 0 < int(run(tmp_path / "build/consumer").stdout) < 80_000
     plugins = Path(configured.stdout.split("plugins: ")[1].splitlines()[0])
     for binary in (tmp_path / "build/consumer", plugins / "libhcompress_filter.so"):
-        assert f"libhcompress.so => {prefix}/" in run("ldd", binary).stdout
+        assert f"libhcompress.so.0 => {prefix}/" in run("ldd", binary).stdout

@@ -166,4 +166,5 @@ def test_the_library_exports_only_its_own_names():
     library = Path(hcompress.PLUGIN_PATH).parents[1] / "libhcompress.so"
     names = command("nm", "--dynamic", "--defined-only", "--extern-only", "--just-symbols", library).stdout.split()
     assert "hcompress_put" in names
-    assert [name for name in names if not re.match(r"hcompress_|_Z[A-Z]+9hcompress", name)] == []
+    assert [name for name in names if not name.startswith("hcompress_")] == []
+    assert "[libhcompress.so.0]" in command("readelf", "--dynamic", library).stdout

@@ -178,7 +178,7 @@ def test_named_buffers_from_c(tmp_path):
           if (hcompress_put(0, 0, text, 12, 0, 0) != HCOMPRESS_BAD_ARGUMENT || hcompress_remove(0, "a")) return 3;
           return hcompress_get(0, "a", &data, &size, 0) == HCOMPRESS_NOT_FOUND ? 0 : 4;
         }""")
-    headers = Path(__file__).resolve().parents[2] / "engine"
+    headers = Path(__file__).resolve().parents[2] / "engine/api"
     library = Path(hcompress.PLUGIN_PATH).parents[1]
     link = [f"-L{library}", f"-Wl,-rpath,{library}", "-lhcompress"]
     subprocess.run(

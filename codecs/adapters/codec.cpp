@@ -1,0 +1,14 @@
+#include "codecs/adapters/codec.h"
+
+#include "codecs/adapters/adapters.h"
+
+namespace hcompress::codecs {
+
+const Codec& codec_of(CodecId id) {
+  static constexpr std::array kCodecs{&kNone,  &kZlib, &kLz4,    &kLz4Fast, &kLz4Hc, &kZstd,   &kBrotli,
+                                      &kBzip2, &kLzma, &kSnappy, &kBlosc,   &kAns,   &kBitpack};
+  static_assert(kCodecs.size() == kCodecNames.size());
+  return *kCodecs.at(static_cast<size_t>(id));
+}
+
+}  // namespace hcompress::codecs

@@ -1,0 +1,83 @@
+// Complete instructions for encoding one sub-task. Whatever they say, the bytes come back whole: a transform that
+// does not suit the data gives way to a simpler one.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "codecs/adapters/codec.h"
+#include "codecs/simd/kernels.h"
+#include "codecs/values/layout.h"
+
+namespace hcompress::codecs {
+
+// Stored in chunks: never renumber.
+enum class Transform : uint8_t {
+  none = 0,
+  shuffle = 1,
+  delta = 2,
+  isobar = 3,
+  primacy = 4,
+  lorenzo = 5,
+  narrow = 6,
+  masked = 7,
+  step = 8,
+  dictionary = 9,
+  repeat = 10,
+  constant = 11,
+  fields = 12,
+  context = 13,
+};
+
+inline constexpr std::array<std::string_view, 14> kTransformNames{
+    "none",   "shuffle", "delta",      "isobar", "primacy",  "lorenzo", "narrow",
+    "masked", "step",    "dictionary", "repeat", "constant", "fields",  "context"};
+
+inline std::string_view name_of(Transform id) { return kTransformNames.at(static_cast<size_t>(id)); }
+
+// What compresses a stream.
+struct Coder {
+  CodecId codec = CodecId::none;
+  int level = 0;
+  bool or_ans = false;  // use `ans` on the streams where that comes out smaller
+};
+
+// Distances in values, longest first. Taking the difference at each in turn is a Lorenzo predictor: a row's length
+// steps along that axis, and a lag that is repeated raises the order.
+using Lags = std::vector<uint32_t>;
+inline constexpr size_t kMostLags = 6;
+
+// A transform and a coder for one plane, with what the analyzer found out for them.
+struct Method {
+  Transform transform = Transform::none;
+  Coder coder{};
+  Lags lags{};
+  std::optional<uint64_t> fill{};    // the bits of a value to cut out before predicting
+  std::optional<int> low_zeros{};    // set to shift shared low zeros out; how many nearly all values have
+  std::optional<simd::Grid> grid{};  // for `step` and `context`
+  size_t distinct = 0;  // about how many values `dictionary` and `repeat` will find; it only sizes their table
+
+  // For `context`: the distance between neighbours along each axis, from 1 up; and for a field smooth enough for a
+  // spline, the log2 of the distance between its knots along each, or 0.
+  Lags axes{};
+  std::vector<uint8_t> log_spacings{};
+
+  // For a choice among several, as shares of the plane's size. The method is tried only if the best result so far, with
+  // its handicap, is above `worth_above`; and the least sum of size and handicap wins.
+  double worth_above = 0;
+  double handicap = 0;
+};
+
+// Where several methods are listed, the first is always tried and the best result stays.
+struct Recipe {
+  std::vector<Method> methods{};               // none: store the slab as it is
+  std::vector<std::vector<Method>> by_part{};  // for `fields`: at least one for each of parts_of(fields)
+  // Is shown the raw streams that are ready when compressing starts, where they lie in the output. They are usually
+  // there to stay.
+  std::function<void(ByteView)> on_raw_streams{};
+};
+
+}  // namespace hcompress::codecs

@@ -1,0 +1,79 @@
+// The input analyzer: measures a sample of one plane, and finds each transform's parameters.
+#pragma once
+
+#include "codecs/streams/recipe.h"
+#include "codecs/values/plane.h"
+#include "engine/analysis/byte_statistics.h"
+#include "engine/analysis/feature_vector.h"
+#include "engine/analysis/fill.h"
+#include "engine/analysis/levels.h"
+#include "engine/analysis/repetition.h"
+#include "engine/analysis/residuals.h"
+#include "engine/analysis/smoothness.h"
+
+namespace hcompress::engine {
+
+// It keeps no reference to the plane. The results depend on the arguments alone.
+class Analysis {
+ public:
+  // `axes` holds the distance, in values, between neighbours along each axis.
+  // Unless `thorough`, it seeks repeats in a part of the plane only. `grid` is one that the values were rounded to.
+  Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough,
+           const std::optional<codecs::simd::Grid>& grid);
+
+  size_t width() const { return type_.width; }
+  size_t size() const { return count_ * type_.width; }
+  bool is_constant() const { return constant_; }
+  // Whether nearly all values lie on the grid that they were rounded to.
+  bool is_on_grid() const;
+  bool is_smooth() const { return smoothness_.along_all; }
+  // Whether the data has what the transform is made for.
+  bool suits(codecs::Transform transform) const;
+  // Not so, unless they repeat, for wide numbers left as they are or for a heavy codec on a few: only an error of
+  // prediction could favour those.
+  bool is_promising(codecs::Transform transform, codecs::CodecId codec) const;
+  Features features(codecs::Transform transform, codecs::CodecId codec) const;
+  codecs::Method method(codecs::Transform transform, const codecs::Coder& coder) const;
+
+ private:
+  // Shares of the raw size.
+  struct Outlook {
+    double size;
+    double busy;         // what passes through the coder
+    double matched = 1;  // the factor in `size` for repeated sequences
+  };
+
+  void measure_numbers(const Sample& sample, std::span<const uint32_t> axes,
+                       const std::optional<codecs::simd::Grid>& grid);
+  void price_dictionary(ResidualProbe& probe, std::optional<double> step_bits);
+  void price_repeats();
+  double raw_bits() const { return 8 * static_cast<double>(type_.width); }
+  double changing() const;
+  Outlook byte_outlook(codecs::Transform transform, codecs::CodecId codec) const;
+  Outlook number_outlook(codecs::Transform transform, codecs::CodecId codec) const;
+
+  codecs::ValueType type_;
+  size_t count_;
+  bool constant_;
+  bool rounded_;
+  codecs::Lags axes_;
+  ByteStatistics bytes_;
+  Repetition repetition_;
+  std::optional<Fill> fill_;
+  Levels levels_;
+  Smoothness smoothness_;
+  codecs::Lags lags_;
+  codecs::Lags packing_lags_;
+  bool narrows_ = false;
+  // Bits for each value, masks and corrections included.
+  ResidualCost lorenzo_;
+  ResidualCost narrow_;
+  ResidualCost masked_;
+  ResidualCost step_;
+  std::optional<double> dictionary_bits_;
+  std::optional<double> repeat_bits_;
+  double unmatched_ = 1;  // what is left of the byte columns once repeated sequences are free
+  Features common_{};
+};
+
+}  // namespace hcompress::engine

@@ -1,0 +1,123 @@
+#include "engine/api/c_barrier.h"
+
+#include <array>
+#include <charconv>
+#include <sstream>
+
+#include "codecs/base/errors.h"
+
+namespace hcompress::engine {
+namespace {
+
+using codecs::Field;
+using codecs::Kind;
+
+struct LastError {
+  std::array<char, 1024> text{};
+};
+
+// Trivially destructible, so it is there for as long as the thread is.
+thread_local LastError last_error;
+
+int report(int code, const char* cause) {
+  std::snprintf(last_error.text.data(), last_error.text.size(), "%s", cause);
+  return code;
+}
+
+Field parse_field(std::string_view text) {
+  const auto refuse = [whole = std::string(text)] {
+    return std::invalid_argument("'" + whole + "' is not a type such as f4, >i2, 3f8, S16 or V4");
+  };
+  const auto take_number = [&text](uint32_t& number) {
+    text.remove_prefix(std::from_chars(text.begin(), text.end(), number).ptr - text.begin());
+  };
+  const auto take_letter = [&text](std::string_view letters) {
+    const size_t found = text.empty() ? std::string_view::npos : letters.find(text.front());
+    if (found != std::string_view::npos) text.remove_prefix(1);
+    return found;
+  };
+  uint32_t count = 1;
+  uint32_t size = 0;
+  take_letter(" ");
+  take_number(count);
+  const bool big_endian = take_letter("><|=") == 0;
+  const size_t kind = take_letter("VuifS");  // in the order of Kind
+  take_number(size);
+  const uint64_t total = uint64_t{count} * size;
+  if (kind == std::string_view::npos || !text.empty() || total == 0 || total >= UINT32_MAX) throw refuse();
+  return codecs::field_of(static_cast<Kind>(kind), size, big_endian, count);
+}
+
+}  // namespace
+
+int report_exception() noexcept {
+  try {
+    throw;
+  } catch (const std::invalid_argument& error) {
+    return report(HCOMPRESS_BAD_ARGUMENT, error.what());
+  } catch (const std::length_error& error) {
+    return report(HCOMPRESS_BAD_ARGUMENT, error.what());
+  } catch (const codecs::DamagedChunk& error) {
+    return report(HCOMPRESS_DAMAGED, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(HCOMPRESS_NO_MEMORY, "out of memory");
+  } catch (const std::exception& error) {
+    return report(HCOMPRESS_FAILED, error.what());
+  } catch (...) {
+    return report(HCOMPRESS_FAILED, "unknown error");
+  }
+}
+
+void require_pointer(const void* pointer, const char* name) {
+  if (pointer == nullptr) throw std::invalid_argument(std::string(name) + " is null");
+}
+
+ByteView bytes_at(const void* data, size_t size, const char* name) {
+  if (size > 0) require_pointer(data, name);
+  return {static_cast<const uint8_t*>(data), size};
+}
+
+codecs::Layout layout_of(const hcompress_array* array, size_t size) {
+  codecs::Layout layout;
+  if (array == nullptr) return layout;
+  if (array->type != nullptr) {
+    layout.fields.clear();
+    std::istringstream fields(std::string(array->type) + ',');
+    for (std::string field; std::getline(fields, field, ',');) layout.fields.push_back(parse_field(field));
+  }
+  if (array->rank > 0) require_pointer(array->shape, "shape");
+  size_t expected = layout.element_size();
+  bool overflowed = false;
+  for (const size_t length : std::span(array->shape, array->rank)) {
+    overflowed |= __builtin_mul_overflow(expected, length, &expected);
+    layout.shape.push_back(static_cast<uint32_t>(length));
+  }
+  if (expected != size || (overflowed && size > 0)) {
+    throw std::invalid_argument("the type and shape make " + std::to_string(expected) + " bytes, but the size is " +
+                                std::to_string(size));
+  }
+  return layout;
+}
+
+Options options_of(const hcompress_options* options) { return options != nullptr ? options->options : Options(); }
+
+std::string label_of(const hcompress_array* array, size_t size) {
+  const hcompress_array bytes{nullptr, 1, &size, nullptr};
+  if (array == nullptr) array = &bytes;
+  std::string label = array->type != nullptr ? array->type : "u1";
+  label += ';';
+  for (const size_t length : std::span(array->shape, array->rank)) label += std::to_string(length) + ' ';
+  return label + ';' + (array->note != nullptr ? array->note : "");
+}
+
+char* hand_out(std::string_view text) {
+  Buffer copy(text.size() + 1);
+  *std::ranges::copy(text, copy.data()).out = 0;
+  return reinterpret_cast<char*>(copy.release());
+}
+
+}  // namespace hcompress::engine
+
+const char* hcompress_last_error() { return hcompress::engine::last_error.text.data(); }
+
+void hcompress_free(void* memory) { std::free(memory); }

@@ -1,0 +1,90 @@
+#include "engine/commit/destination_file.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <system_error>
+
+namespace hcompress::engine {
+
+Head fill_body(tiers::File& file, uint64_t address, ByteView bytes) {
+  file.write(address + sizeof(Head), bytes.subspan(sizeof(Head)));
+  return load<Head>(bytes.data());
+}
+
+uint64_t DestinationFile::free_space() const try {
+  return stager_->storage().free_space(std::filesystem::path(stager_->file()).parent_path());
+} catch (const std::system_error&) {
+  return UINT64_MAX;
+}
+
+Head DestinationFile::marker_of(const QueuedChunk& chunk) const {
+  return MarkerName{stager_->tier_writer().owner(), chunk.id}.marker();
+}
+
+void DestinationFile::fill(QueuedChunk& chunk) {
+  Buffer bytes;
+  try {
+    bytes = chunk.bytes.read();
+  } catch (const std::runtime_error&) {
+    if (!chunk.is_inherited) throw;
+    bytes = read_filled(chunk);
+  }
+  chunk.head = load<Head>(bytes.data());
+  // A head follows its synced body. Or else it is that of a newer chunk, which only looks the same.
+  const bool is_there = is_closed_ && require_unchanged(chunk, chunk.head) == chunk.head;
+  if (!chunk.is_marked()) {
+    file_->write(chunk.address, bytes);
+  } else if (!is_there) {
+    fill_body(*file_, chunk.address, bytes);
+  }
+  if (bytes.size() >= tiers::kLeastEarlySync) file_->start_sync(chunk.address, bytes.size());
+}
+
+// Creating a file truncates it even where the lock then refuses, and MPI-IO takes no lock.
+Head DestinationFile::require_unchanged(const QueuedChunk& chunk, const Head& filled) const {
+  Head head{};
+  if (file_->status().size >= chunk.address + chunk.size) file_->read(chunk.address, head);
+  if (head == marker_of(chunk) || head == filled) return head;
+  throw std::system_error(ESTALE, std::generic_category(), "another program has changed " + stager_->file());
+}
+
+void DestinationFile::complete(const ChunkList& filled) {
+  sync();
+  if (std::ranges::none_of(filled, &QueuedChunk::is_marked)) return;
+  for (const auto& chunk : filled) {
+    if (chunk->is_marked() && is_closed_) require_unchanged(*chunk, chunk->head);
+    if (chunk->is_marked()) file_->write(chunk->address, chunk->head);
+  }
+  sync();
+}
+
+void DestinationFile::sync() {
+  file_->sync();
+  try {
+    if (!is_named_) stager_->storage().sync_directory(std::filesystem::path(stager_->file()).parent_path());
+  } catch (const std::system_error& error) {
+    // The directory may be closed to reading, or have another name by now.
+    if (error.code() != std::errc::permission_denied && error.code() != std::errc::no_such_file_or_directory) throw;
+  }
+  is_named_ = true;
+}
+
+Buffer DestinationFile::read_filled(const Reservation& chunk) const {
+  Buffer bytes(chunk.bytes.size());
+  file_->read(chunk.address, bytes);
+  codecs::ChunkReader(bytes).verify_all();
+  return bytes;
+}
+
+void DestinationFile::note_close(bool has_chunks) {
+  if (has_chunks) accessed_at_close_ = file_->status().accessed;
+  is_closed_ = true;
+}
+
+bool DestinationFile::was_read_since_close() const try {
+  return is_closed_ && file_->status().accessed != accessed_at_close_;
+} catch (const std::system_error&) {
+  return true;
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,62 @@
+// A native file with chunks in the tiers: its commits, and its drain after HDF5 has closed it.
+//
+// A commit is: record(), mark(), HDF5's flush, acknowledge(). Until it has ended, nothing but markers may land where
+// the file on disk still has another chunk, so a crash at any point leaves right values or an error.
+#pragma once
+
+#include "engine/commit/tier_migrator.h"
+#include "engine/commit/write_back_queue.h"
+
+namespace hcompress::engine {
+
+// Must be owned by a shared_ptr. One thread at a time calls it, except for watch(). A forked child may only find chunks
+// in the queue, and inherit().
+class StagedFile : public std::enable_shared_from_this<StagedFile> {
+ public:
+  StagedFile(std::shared_ptr<Stager> stager, std::shared_ptr<tiers::File> file);
+  StagedFile(const StagedFile&) = delete;
+  StagedFile& operator=(const StagedFile&) = delete;
+  ~StagedFile();
+
+  const tiers::Identity& identity() const { return destination_->identity(); }
+  tiers::File& file() const { return *destination_->file(); }
+  WriteBackQueue& queue() const { return *queue_; }
+  void watch(const Staged& chunk) { migrator_->watch(chunk); }
+  // Fills the chunks that have too few replicas in the tiers.
+  void finish_unsafe() { queue_->finish_unsafe(stager_->config().tiers.size()); }
+
+  // The steps of a commit. Without `may_fill`, unsafe chunks are recorded too, and not filled at once.
+  void record(bool may_fill);
+  void mark();
+  // `owed_by_all` counts what every process of the file still has to write.
+  void acknowledge(uint64_t owed_by_all);
+  void sync() { destination_->sync(); }
+  void hold_open() { journal_->hold_open(); }
+
+  // Once HDF5 has closed the file. What is left is filled by threads, or else handed over to whoever drains it.
+  void close(bool fills) noexcept;
+  // For a closed file: waits until this process has done all that it is going to.
+  void finish_drain() noexcept;
+  void hand_over() noexcept;
+
+  // For a forked child that goes on writing. It fills what its parent had not.
+  std::shared_ptr<StagedFile> inherit() const;
+
+ private:
+  enum class Phase : uint8_t { open, draining, replicating, handed_over };
+
+  void note_journal_failure(const std::exception& error);
+
+  const std::shared_ptr<Stager> stager_;
+  const std::shared_ptr<DestinationFile> destination_;
+  const std::shared_ptr<JournalWriter> journal_;
+  const std::shared_ptr<TierMigrator> migrator_;
+  const std::shared_ptr<WriteBackQueue> queue_;
+  const config::ForkMark mark_;
+  uint64_t last_marked_id_ = 0;
+  bool has_unrecorded_ = false;  // since a tier failed
+  std::mutex closing_;
+  Phase phase_ = Phase::open;  // under closing_, once threads have the file
+};
+
+}  // namespace hcompress::engine

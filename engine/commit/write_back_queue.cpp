@@ -1,0 +1,220 @@
+#include "engine/commit/write_back_queue.h"
+
+#include <algorithm>
+#include <system_error>
+
+namespace hcompress::engine {
+namespace {
+
+using namespace std::chrono_literals;
+using enum ChunkState;
+
+// A pause waits for one batch and one sync.
+constexpr size_t kBatchBytes = size_t{1} << 20;
+constexpr size_t kBatchChunks = 256;
+constexpr size_t kSyncBytes = size_t{16} << 20;
+
+bool is_safe(const Staged& bytes, size_t tiers) {
+  const Staged::Replicas replicas = bytes.replicas();
+  const auto is_in_tiers = [tiers](const Replica& replica) { return replica.slowest_level() < tiers; };
+  return std::ranges::all_of(*replicas, is_in_tiers) && replicas->size() >= bytes.state()->redundancy.needed;
+}
+
+}  // namespace
+
+// A stretch of I/O that pause() waits for. Made with the lock held.
+class WriteBackQueue::Turn {
+ public:
+  Turn(WriteBackQueue& queue, Lock& lock) : queue_(queue) {
+    ++queue_.turns_;
+    lock.unlock();
+  }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() {
+    const Lock lock(config::fork_safe_mutex());
+    --queue_.turns_;
+    queue_.turn_ended_.notify_all();
+  }
+
+ private:
+  WriteBackQueue& queue_;
+};
+
+bool WriteBackQueue::has_failed() const {
+  const Lock lock(config::fork_safe_mutex());
+  return failure_ != nullptr;
+}
+
+std::function<Buffer()> WriteBackQueue::find(const ChunkKey& key, bool exact) const {
+  const std::shared_ptr<QueuedChunk> chunk = locked(&QueuedChunks::find, key);
+  if (!chunk) return nullptr;
+  return [chunk, exact, destination = destination_, mark = mark_] {
+    try {
+      return exact ? chunk->bytes.read() : chunk->bytes.read_any();
+    } catch (const std::runtime_error&) {
+      if (!mark.is_inherited()) throw;
+      return destination->read_filled(*chunk);
+    }
+  };
+}
+
+void WriteBackQueue::add(Reservation chunk, bool is_inherited) {
+  chunk.id = ++last_id_;
+  auto queued = std::make_shared<QueuedChunk>(std::move(chunk), is_inherited);
+  const Lock lock(config::fork_safe_mutex());
+  chunks_.add(std::move(queued));
+}
+
+// Here and below, the chunks outlive the lock: letting go of one frees its room in the tiers.
+void WriteBackQueue::withdraw(const ChunkKey& key) {
+  std::shared_ptr<QueuedChunk> chunk;
+  const Lock lock(config::fork_safe_mutex());
+  chunk = chunks_.find(key);
+  if (chunk) chunks_.move(chunk, chunk->stage == CommitStage::none ? gone : superseded);
+}
+
+void WriteBackQueue::abandon() {
+  QueuedChunks dropped;
+  const Lock lock(config::fork_safe_mutex());
+  std::swap(dropped, chunks_);
+}
+
+void WriteBackQueue::pause() {
+  Lock lock(config::fork_safe_mutex());
+  is_paused_ = true;
+  turn_ended_.wait(lock, [this] { return turns_ == 0; });
+}
+
+void WriteBackQueue::resume(std::function<void()> when_idle) {
+  Lock lock(config::fork_safe_mutex());
+  is_paused_ = false;
+  when_idle_.swap(when_idle);
+  const size_t count = chunks_.size();
+  lock.unlock();
+  const auto step = [self = shared_from_this()] { return self->step(); };
+  if (count > 0) Executor::of(Lane::write_back).post(step, this);
+  if (count > 1) Executor::of(Lane::write_back).post(step, &chunks_);  // under a second key, for the second thread
+}
+
+Executor::Next WriteBackQueue::step() {
+  if (fill_batch()) return 0ms;
+  Lock lock(config::fork_safe_mutex());
+  if (is_paused_) return std::nullopt;
+  if (const std::function<void()> when_idle = when_idle_) {
+    lock.unlock();
+    when_idle();
+    return std::nullopt;
+  }
+  if (chunks_.bytes_in(filled) == 0 || turns_ > 0) return std::nullopt;
+  // More may come, and share the sync.
+  if (std::chrono::steady_clock::now() < last_fill_ + 50ms) return 50ms;
+  const Turn turn(*this, lock);
+  sync_filled();
+  return std::nullopt;
+}
+
+bool WriteBackQueue::fill_batch() {
+  ChunkList batch;
+  Lock lock(config::fork_safe_mutex());
+  for (size_t bytes = 0;
+       !is_paused_ && chunks_.bytes_in(waiting) > 0 && bytes < kBatchBytes && batch.size() < kBatchChunks;) {
+    chunks_.move(batch.emplace_back(chunks_.first_in(waiting)), filling);
+    bytes += batch.back()->size;
+  }
+  if (batch.empty()) return false;
+  const Turn turn(*this, lock);
+  fill(std::exchange(batch, {}));
+  if (locked(&QueuedChunks::bytes_in, filled) >= kSyncBytes) sync_filled();
+  return true;
+}
+
+void WriteBackQueue::fill(const ChunkList& batch) {
+  for (const auto& chunk : batch) {
+    std::exception_ptr failure;
+    bool stops_all = false;
+    try {
+      destination_->fill(*chunk);
+    } catch (const std::exception& error) {
+      failure = std::current_exception();
+      stops_all = dynamic_cast<const std::system_error*>(&error) != nullptr;  // the destination's, and not a tier's
+    }
+    const Lock lock(config::fork_safe_mutex());
+    if (chunk->state() == filling) chunks_.move(chunk, failure ? failed : filled);
+    if (stops_all) chunks_.move_all(waiting, failed);
+    if (!failure_) failure_ = failure;
+    last_fill_ = std::chrono::steady_clock::now();
+  }
+}
+
+// The system reports a failed write-back once, and drops the pages: all that no sync has covered is then filled again.
+void WriteBackQueue::sync_filled() {
+  const std::scoped_lock one_at_a_time(syncing_);
+  Lock lock(config::fork_safe_mutex());
+  const ChunkList synced = chunks_.move_all(filled, syncing);
+  lock.unlock();
+  if (synced.empty()) return;
+  try {
+    destination_->complete(synced);
+  } catch (const std::system_error&) {
+    const Lock again(config::fork_safe_mutex());
+    if (!failure_) failure_ = std::current_exception();
+    for (const ChunkState state : {waiting, filling, filled, syncing}) chunks_.move_all(state, failed);
+    return;
+  }
+  if (!destination_->was_read_since_close()) return release(synced);
+  const Lock again(config::fork_safe_mutex());
+  chunks_.move_all(syncing, held);
+}
+
+void WriteBackQueue::release(const ChunkList& chunks) {
+  // Others wait for the journal to go, and must not then find the file locked.
+  if (destination_->is_closed() && chunks.size() == size()) destination_->file()->unlock();
+  journal_->release(reservations_of(chunks));
+  const Lock lock(config::fork_safe_mutex());
+  for (const auto& chunk : chunks) chunks_.move(chunk, gone);
+}
+
+void WriteBackQueue::retry_failed() {
+  const Lock lock(config::fork_safe_mutex());
+  chunks_.move_all(failed, waiting);
+  failure_ = nullptr;
+}
+
+void WriteBackQueue::throw_if_failed() const {
+  const Lock lock(config::fork_safe_mutex());
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void WriteBackQueue::finish() {
+  pause();
+  retry_failed();
+  resume();
+  while (fill_batch()) {
+  }
+  pause();
+  sync_filled();
+  throw_if_failed();
+}
+
+void WriteBackQueue::finish_unsafe(size_t tiers) {
+  pause();
+  retry_failed();
+  ChunkList unsafe = in(waiting, last_safe_id_);
+  std::erase_if(unsafe, [tiers](const auto& chunk) { return is_safe(chunk->bytes, tiers); });
+  Lock lock(config::fork_safe_mutex());
+  for (const auto& chunk : unsafe) chunks_.move(chunk, filling);
+  lock.unlock();
+  fill(unsafe);
+  sync_filled();
+  throw_if_failed();
+  last_safe_id_ = last_id_;
+}
+
+void WriteBackQueue::finish_filled() {
+  pause();
+  sync_filled();
+  retry_failed();
+}
+
+}  // namespace hcompress::engine

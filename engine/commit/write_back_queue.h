@@ -1,0 +1,84 @@
+// The chunks of one native file that have their room in it but not yet their bytes, and the threads that fill it.
+#pragma once
+
+#include <condition_variable>
+
+#include "config/fork.h"
+#include "engine/commit/destination_file.h"
+#include "engine/runtime/executor.h"
+
+namespace hcompress::engine {
+
+// Must be owned by a shared_ptr, and starts out paused. One thread at a time calls what is not const. What fails stays
+// staged, for the next call to try again.
+class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
+ public:
+  WriteBackQueue(std::shared_ptr<DestinationFile> destination, std::shared_ptr<JournalWriter> journal)
+      : destination_(std::move(destination)), journal_(std::move(journal)) {}
+
+  size_t size() const { return locked(&QueuedChunks::size); }
+  uint64_t owed_bytes() const { return locked(&QueuedChunks::bytes); }
+  bool contains(const ChunkKey& key) const { return locked(&QueuedChunks::find, key) != nullptr; }
+  bool has_chunks_of(const tiers::DatasetToken& dataset) const { return locked(&QueuedChunks::has_chunks_of, dataset); }
+  ChunkList in(ChunkState state, uint64_t after_id = 0) const { return locked(&QueuedChunks::in, state, after_id); }
+  uint64_t last_id() const { return last_id_; }
+  bool has_failed() const;
+  // Null if it is not here. Any thread may call the result, which gives a stored chunk: with `exact`, the file's.
+  std::function<Buffer()> find(const ChunkKey& key, bool exact) const;
+
+  void add(Reservation chunk, bool is_inherited = false);
+  // Before HDF5 frees the chunk's room, while paused. One that the journal has stays as superseded.
+  void withdraw(const ChunkKey& key);
+
+  // Waits for the I/O that is under way.
+  void pause();
+  // Threads fill the file from now on. If they run out of work, they call `when_idle` in place of the last sync.
+  void resume(std::function<void()> when_idle = {});
+  // These three pause and sync. They fill all chunks; those with too few replicas in that many tiers; or none, and
+  // have those that failed wait again.
+  void finish();
+  void finish_unsafe(size_t tiers);
+  void finish_filled();
+
+  // Gives up the staged bytes of the chunks that are held, or superseded.
+  void release(ChunkState state) { release(in(state)); }
+  // Forgets all chunks, and leaves the journal as it is.
+  void abandon();
+
+ private:
+  class Turn;
+  using Lock = std::unique_lock<std::mutex>;
+
+  template <typename Query, typename... Arguments>
+  std::invoke_result_t<Query, const QueuedChunks&, const Arguments&...> locked(Query query,
+                                                                               const Arguments&... arguments) const {
+    const Lock lock(config::fork_safe_mutex());
+    return (chunks_.*query)(arguments...);
+  }
+
+  Executor::Next step();
+  bool fill_batch();
+  void fill(const ChunkList& batch);
+  void sync_filled();
+  void release(const ChunkList& chunks);
+  void retry_failed();
+  void throw_if_failed() const;
+
+  const std::shared_ptr<DestinationFile> destination_;
+  const std::shared_ptr<JournalWriter> journal_;
+  const config::ForkMark mark_;
+  uint64_t last_id_ = tiers::first_chunk_id();
+  uint64_t last_safe_id_ = 0;
+  std::mutex syncing_;
+
+  // Under fork_safe_mutex().
+  QueuedChunks chunks_;
+  std::exception_ptr failure_;
+  std::function<void()> when_idle_;
+  std::chrono::steady_clock::time_point last_fill_;
+  size_t turns_ = 0;
+  std::condition_variable turn_ended_;
+  bool is_paused_ = true;
+};
+
+}  // namespace hcompress::engine

@@ -1,0 +1,115 @@
+#include "engine/options/rounding.h"
+
+#include <hwy/base.h>
+
+#include <cmath>
+#include <limits>
+
+#include "codecs/base/exact_math.h"
+#include "codecs/base/scratch.h"
+#include "codecs/simd/rounding.h"
+#include "codecs/transforms/step.h"
+
+namespace hcompress::engine {
+namespace {
+
+using codecs::simd::Rounding;
+
+// A step this short has exact multiples over a wide range, and is less than 1% finer than the bound allows.
+constexpr int kStepBits = 8;
+// Just under 1 / sqrt(2).
+constexpr double kComplexShare = 0.7071;
+
+bool is_rounded(const codecs::ValueType& type) { return type.kind == codecs::Kind::floating && type.width >= 2; }
+
+double cut_to_bits(double value, int bits) {
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) >> (53 - bits) << (53 - bits));
+}
+
+// Two floats of an element may be one complex number, whose error has to be within the bound too.
+double share_of_error(const codecs::Layout& layout) {
+  size_t floats = 0;
+  for (const codecs::Field& field : layout.fields) floats += field.kind == codecs::Kind::floating ? field.count : 0;
+  return floats > 1 ? kComplexShare : 1;
+}
+
+// Halves are rounded as floats. With a power of two for a step, the results are halves again.
+Rounding rounding_for(size_t width, const codecs::Layout& layout, const Accuracy& accuracy) {
+  const bool wide = width == 8;
+  const int mantissa_bits = wide ? 52 : 23;
+  const double least = wide ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  Rounding rounding;
+  if (accuracy.abs_error) {
+    const double error = std::min(*accuracy.abs_error * share_of_error(layout), wide ? 0x1p900 : 0x1p96);
+    if (error < least) return rounding;
+    rounding.most_error = cut_to_bits(error, mantissa_bits + 1);
+    // Under both bounds, the spacing is the finer of two powers of two, and so one grid for all magnitudes.
+    rounding.step = cut_to_bits(2 * error, width == 2 || accuracy.significant_bits ? 1 : kStepBits);
+  }
+  if (accuracy.significant_bits) {
+    const int kept = std::min(*accuracy.significant_bits, mantissa_bits);
+    rounding.dropped_bits = mantissa_bits - kept;
+    rounding.drop_below = accuracy.abs_error ? std::ldexp(rounding.step, kept) : INFINITY;
+  }
+  for (const auto* list : {&accuracy.fill_values, &accuracy.dataset_fills}) {
+    for (const double fill : *list) {
+      rounding.fills.at(rounding.fill_count++) = width == 2 ? hwy::F32FromF16(hwy::F16FromF64(fill)) : fill;
+    }
+  }
+  return rounding;
+}
+
+void round_halves(const codecs::Plane& plane, const Rounding& rounding, uint8_t* out) {
+  constexpr float kLargestHalf = 65504;
+  codecs::Scratch memory(plane.count * sizeof(float));
+  auto* const floats = memory.as<float>();
+  for (size_t i = 0; i < plane.count; ++i) floats[i] = static_cast<float>(float_at(plane.data + 2 * i, 2));
+  codecs::simd::round_floats(sizeof(float), memory.data(), plane.count, rounding, memory.data());
+  for (size_t i = 0; i < plane.count; ++i) {
+    const bool finite = std::abs(floats[i]) <= kLargestHalf;
+    store(out + 2 * i, finite ? hwy::F16FromF32(floats[i]) : load<hwy::float16_t>(plane.data + 2 * i));
+  }
+}
+
+}  // namespace
+
+double float_at(const uint8_t* bytes, size_t width) {
+  if (width != 2) return width == 4 ? load<float>(bytes) : load<double>(bytes);
+  constexpr uint16_t kExponent = 0x7C00;
+  return (load<uint16_t>(bytes) & kExponent) == kExponent ? NAN : hwy::F32FromF16(load<hwy::float16_t>(bytes));
+}
+
+ByteView rounded(ByteView elements, const codecs::Layout& layout, const Accuracy& accuracy, Buffer& memory) {
+  if (!accuracy.is_lossy()) return elements;
+  const size_t element_size = layout.element_size();
+  const std::vector<codecs::Part> parts = codecs::parts_of(layout.fields);
+  if (elements.size() < element_size || std::ranges::none_of(parts, is_rounded, &codecs::Part::type)) return elements;
+
+  const codecs::DefaultFloatEnvironment environment;
+  memory.resize(elements.size());
+  const size_t overwritten = parts.size() == 1 ? elements.size() - elements.size() % element_size : 0;
+  std::ranges::copy(elements.subspan(overwritten), memory.data() + overwritten);
+  codecs::Scratch gathered;
+  for (const codecs::Part& part : parts) {
+    if (!is_rounded(part.type)) continue;
+    const codecs::Plane plane = codecs::gather(part, elements, element_size, gathered.buffer());
+    const codecs::MutablePlane result{plane, parts.size() == 1 ? memory.data() : gathered.data(), plane.count};
+    const Rounding rounding = rounding_for(plane.width, layout, accuracy);
+    if (plane.width == 2) {
+      round_halves(plane, rounding, result.data);
+    } else {
+      codecs::simd::round_floats(plane.width, plane.data, plane.count, rounding, result.data);
+    }
+    codecs::scatter(part, result, element_size, memory.data());
+  }
+  return memory;
+}
+
+std::optional<codecs::simd::Grid> grid_of(const codecs::Part& part, const codecs::Layout& layout,
+                                          const Accuracy& accuracy) {
+  if (!accuracy.abs_error || accuracy.significant_bits || !part.type.is_wide_float()) return std::nullopt;
+  const codecs::simd::Grid grid{0, rounding_for(part.type.width, layout, accuracy).step};
+  return codecs::is_usable(grid, part.type.width) ? std::optional(grid) : std::nullopt;
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,119 @@
+#include "engine/staging/system_monitor.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <system_error>
+
+#include "config/fork.h"
+#include "config/log.h"
+#include "tiers/store/probe.h"
+
+namespace hcompress::engine {
+namespace {
+
+// Until a tier's first write has been timed.
+constexpr double kUntriedBandwidth = 2e9;
+// For a destination that cannot be measured, or has not been yet.
+constexpr double kUnknownDestinationBandwidth = 100e6;
+// A tier loses its place in the user's order only when the next is this many times as fast.
+constexpr double kOvertakingFactor = 3;
+// Passing over the last tier means draining, which a moment's crowding is no reason for: a tier that is stated to be
+// faster than the destination must turn out this many times slower.
+constexpr double kCrowdingFactor = 8;
+// Shorter queues come and go with the worker threads.
+constexpr double kNotableWait = 5e-3;
+
+constexpr uint64_t kWrittenBeforeProbe = uint64_t{32} << 20;
+
+std::atomic<uint64_t> written_bytes = 0;
+
+class OpenTiers {
+ public:
+  std::shared_ptr<tiers::Tier> find(config::Tier settings, int rank, tiers::Storage& storage) {
+    settings.path = settings.directory(rank);
+    // Another storage may not outlive its hierarchy.
+    if (&storage != &tiers::posix_storage()) return config::make_process_owned<tiers::Tier>(settings, rank, storage);
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<tiers::Tier>& tier = by_path_[settings.path];
+    if (!tier || tier->settings() != settings) tier = config::make_process_owned<tiers::Tier>(settings, rank);
+    return tier;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<tiers::Tier>> by_path_;
+};
+
+double probe_destination(tiers::Storage& storage, const std::string& directory) {
+  try {
+    const double bandwidth = tiers::probe(storage, directory, 0.01, 4 << 20).bandwidth;
+    config::log_info("the destination ", directory, " takes ", bandwidth / 1e6, " MB/s");
+    return bandwidth;
+  } catch (const std::system_error& error) {
+    config::log_warning("assuming 100 MB/s for the destination: ", error.what());
+    return kUnknownDestinationBandwidth;
+  }
+}
+
+}  // namespace
+
+SystemMonitor::SystemMonitor(const config::Config& config, std::string destination, int rank, tiers::Storage& storage)
+    : destination_(std::move(destination)), stated_bandwidth_(config.destination_bandwidth), storage_(storage) {
+  for (const config::Tier& tier : config.tiers)
+    tiers_.push_back(config::process_wide<OpenTiers>().find(tier, rank, storage));
+}
+
+std::shared_ptr<tiers::Tier> SystemMonitor::spill_tier() const {
+  return config::process_wide<OpenTiers>().find({"spill", destination_, tiers::kNoLimit, {}}, 0, storage_);
+}
+
+// A file system is probed once in a process, however many files are written to it.
+double SystemMonitor::probe_once() {
+  struct FileSystems {
+    std::mutex mutex;
+    std::map<dev_t, double> by_device;
+  };
+  struct stat status{};
+  const dev_t device = stat(destination_.c_str(), &status) == 0 ? status.st_dev : 0;
+  auto& known = config::process_wide<FileSystems>();
+  const std::scoped_lock lock(known.mutex);
+  double& bandwidth = known.by_device[device];
+  if (bandwidth == 0) bandwidth = probe_destination(storage_, destination_);
+  return bandwidth;
+}
+
+void SystemMonitor::count_written(size_t bytes) { written_bytes += bytes; }
+
+double SystemMonitor::destination_bandwidth() {
+  if (stated_bandwidth_) return *stated_bandwidth_;
+  if (destination_.empty() || (is_probe_put_off_ && written_bytes < kWrittenBeforeProbe))
+    return kUnknownDestinationBandwidth;
+  std::call_once(measured_, [this] { measured_bandwidth_ = probe_once(); });
+  return measured_bandwidth_;
+}
+
+std::vector<Level> SystemMonitor::levels(tiers::Owner owner) {
+  const double destination = destination_bandwidth();
+  std::vector<Level> levels;
+  levels.reserve(tiers_.size() + 1);
+  double above = std::numeric_limits<double>::infinity();
+  for (const auto& tier : tiers_) {
+    const tiers::Status status = tier->status(owner);
+    Level level{status.bandwidth.value_or(std::max(kUntriedBandwidth, 2 * destination)), tier->settings().latency,
+                status.free, tier->settings().capacity};
+    const std::optional<double> stated = tier->settings().bandwidth;
+    const double at_best = stated ? std::min(*stated, kCrowdingFactor * level.bandwidth) : level.bandwidth;
+    if (!destination_.empty() && at_best <= destination) level.free = 0;
+    if (level.bandwidth < kOvertakingFactor * above) level.bandwidth = std::min(level.bandwidth, 0.99 * above);
+    if (const double wait = status.queued_bytes / level.bandwidth; wait > kNotableWait) level.latency += wait;
+    if (level.free > 0) above = level.bandwidth;
+    levels.push_back(level);
+  }
+  levels.push_back({destination});
+  return levels;
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,48 @@
+// The tiers above one destination, as they stand now: the paper's system monitor.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/config.h"
+#include "engine/select/placement.h"
+#include "tiers/store/tier.h"
+
+namespace hcompress::engine {
+
+// Any thread may call any member, but a forked child must make its own. Tiers and measurements are shared with the
+// process's other hierarchies.
+class SystemMonitor {
+ public:
+  // `destination` is a directory. Where it is empty the data stays in the tiers, and none is skipped as too slow.
+  SystemMonitor(const config::Config& config, std::string destination, int rank,
+                tiers::Storage& storage = tiers::posix_storage());
+
+  const std::vector<std::shared_ptr<tiers::Tier>>& tiers() const { return tiers_; }
+  // The destination's directory, without a limit.
+  std::shared_ptr<tiers::Tier> spill_tier() const;
+
+  // One for each tier, then the destination; without prices. A tier that is failing, or is no faster than the
+  // destination, has no free bytes.
+  std::vector<Level> levels(tiers::Owner owner = tiers::kNobody);
+  double destination_bandwidth();
+  // For a job that may turn out too small to be worth a probe: the destination then counts as a usual one until the
+  // process has written so much that the probe costs next to nothing.
+  void put_off_probe() { is_probe_put_off_ = true; }
+  static void count_written(size_t bytes);
+
+ private:
+  double probe_once();
+
+  std::string destination_;
+  std::optional<double> stated_bandwidth_;
+  tiers::Storage& storage_;
+  std::vector<std::shared_ptr<tiers::Tier>> tiers_;
+  bool is_probe_put_off_ = false;
+  std::once_flag measured_;
+  double measured_bandwidth_ = 0;
+};
+
+}  // namespace hcompress::engine

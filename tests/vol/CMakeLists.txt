@@ -1,0 +1,10 @@
+add_library(odd_file_system MODULE odd_file_system.c)
+target_link_libraries(odd_file_system PRIVATE ${CMAKE_DL_LIBS})
+
+if(TARGET hcompress_parallel_program)
+  foreach(program random_operations serial_cases host_cases mpi_cases workloads)
+    add_executable(${program} ${program}.cpp)
+    target_link_libraries(${program} PRIVATE hcompress_parallel_program)
+    target_compile_options(${program} PRIVATE -O1)
+  endforeach()
+endif()

@@ -1,0 +1,42 @@
+// A file that holds many blocks, and which parts of it are free.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "tiers/store/directory.h"
+
+namespace hcompress::tiers {
+
+// Not thread-safe, but for reading and writing file().
+class Segment {
+ public:
+  Segment(std::unique_ptr<ScratchFile> file, Owner owner) : owner(owner), file_(std::move(file)) {}
+
+  ScratchFile& file() const { return *file_; }
+  uint64_t used() const { return used_; }
+  // Where the last block ends; the file is free from there on.
+  uint64_t end() const { return end_; }
+
+  // The offset of `size` free bytes, above 0, if the file has them as it is.
+  std::optional<uint64_t> allocate(uint64_t size);
+  void free(uint64_t offset, uint64_t size);
+
+  const Owner owner;
+  bool sealed = false;  // takes no more blocks, since its tier failed or it was handed over
+
+ private:
+  void add_hole(uint64_t offset, uint64_t size);
+  void remove_hole(uint64_t offset, uint64_t size);
+
+  std::unique_ptr<ScratchFile> file_;
+  uint64_t used_ = 0;
+  uint64_t end_ = 0;
+  std::map<uint64_t, uint64_t> hole_sizes_;                // by offset
+  std::set<std::pair<uint64_t, uint64_t>> holes_by_size_;  // size, then offset
+};
+
+}  // namespace hcompress::tiers

@@ -1,0 +1,165 @@
+// The connector's table of callbacks, each behind one barrier for exceptions.
+#include <atomic>
+
+#include "config/log.h"
+#include "vol/callbacks/callbacks.h"
+#include "vol/hdf5/settings.h"
+
+namespace hcompress::vol {
+namespace {
+
+constexpr H5VL_class_value_t kConnectorValue = 467;
+
+// Remembers which library each place that calls belongs to. Finding that out takes far longer than most calls do.
+class Callers {
+ public:
+  const Hdf5& library_at(const void* address) {
+    for (const Caller* caller = first_; caller != nullptr; caller = caller->next) {
+      if (caller->address == address) return caller->library;
+    }
+    const Hdf5& library = Hdf5::containing(address);
+    auto* added = new Caller{address, library, first_};
+    while (!first_.compare_exchange_weak(added->next, added)) {
+    }
+    return library;
+  }
+
+ private:
+  struct Caller {
+    const void* address;
+    const Hdf5& library;
+    const Caller* next;
+  };
+
+  std::atomic<const Caller*> first_ = nullptr;
+};
+
+void report(const char* cause, bool is_bound) noexcept {
+  config::log_warning(cause);
+  if (is_bound) push_error(cause);
+}
+
+// None of our exceptions gets past this. The program's own go their way, as they do without the connector.
+template <auto Callback>
+struct Guarded;
+
+template <typename Result, typename... Arguments, Result (*Callback)(Arguments...)>
+struct Guarded<Callback> {
+  static Result call(Arguments... arguments) {
+    static Callers callers;
+    std::optional<CalledBy> caller;
+    try {
+      caller.emplace(callers.library_at(__builtin_return_address(0)));
+      return Callback(arguments...);
+    } catch (const ProgramsException& exception) {
+      std::rethrow_exception(exception.thrown);
+    } catch (const std::exception& error) {
+      report(error.what(), caller.has_value());
+    }
+    if constexpr (std::is_pointer_v<Result>) {
+      return nullptr;
+    } else {
+      return -1;
+    }
+  }
+};
+
+template <auto Callback>
+constexpr auto guarded = &Guarded<Callback>::call;
+
+template <auto Table, auto Entry>
+struct Forwarded;
+
+template <auto Table, typename Class, typename Result, typename... Arguments, Result (*Class::*Entry)(Arguments...)>
+struct Forwarded<Table, Entry> {
+  static Result call(Arguments... arguments) {
+    const auto native = h5().native().*Table.*Entry;
+    if (native == nullptr) throw std::runtime_error("the native connector has no such operation");
+    return calling_back([&] { return native(arguments...); });
+  }
+};
+
+herr_t get_class(void* object, H5VL_get_conn_lvl_t level, const H5VL_class_t** found);
+
+herr_t get_capabilities(const void* /*settings*/, uint64_t* flags) {
+  return h5().native().introspect_cls.get_cap_flags(nullptr, flags);
+}
+
+// Binding to the caller is the check that it can be served.
+herr_t initialize(hid_t /*properties*/) { return 0; }
+
+constexpr H5VL_class_t make_class() {
+  H5VL_class_t table{};
+  table.version = H5VL_VERSION;
+  table.value = kConnectorValue;
+  table.name = "hcompress";
+  table.conn_version = 1;
+  table.initialize = guarded<initialize>;
+  table.info_cls = {sizeof(char),        copy_settings, compare_settings, free_settings, guarded<settings_to_string>,
+                    settings_from_string};
+
+#define FORWARD(group, entry) \
+  table.group.entry = guarded<Forwarded<&H5VL_class_t::group, &decltype(table.group)::entry>::call>
+  FORWARD(attr_cls, create);
+  FORWARD(attr_cls, open);
+  FORWARD(attr_cls, read);
+  FORWARD(attr_cls, write);
+  FORWARD(attr_cls, get);
+  FORWARD(attr_cls, specific);
+  FORWARD(attr_cls, optional);
+  FORWARD(attr_cls, close);
+  FORWARD(datatype_cls, commit);
+  FORWARD(datatype_cls, open);
+  FORWARD(datatype_cls, get);
+  FORWARD(datatype_cls, specific);
+  FORWARD(datatype_cls, close);
+  FORWARD(file_cls, get);
+  FORWARD(group_cls, open);
+  FORWARD(group_cls, get);
+  FORWARD(group_cls, optional);
+  FORWARD(link_cls, create);
+  FORWARD(link_cls, copy);
+  FORWARD(link_cls, move);
+  FORWARD(link_cls, get);
+  FORWARD(object_cls, get);
+  FORWARD(object_cls, optional);
+  FORWARD(introspect_cls, opt_query);
+  FORWARD(blob_cls, put);
+  FORWARD(blob_cls, get);
+  FORWARD(blob_cls, specific);
+  FORWARD(token_cls, cmp);
+  FORWARD(token_cls, to_str);
+  FORWARD(token_cls, from_str);
+#undef FORWARD
+
+  table.dataset_cls = {guarded<dataset_create>,   guarded<dataset_open>, guarded<dataset_read>,
+                       guarded<dataset_write>,    guarded<dataset_get>,  guarded<dataset_specific>,
+                       guarded<dataset_optional>, guarded<dataset_close>};
+  table.file_cls.create = guarded<file_create>;
+  table.file_cls.open = guarded<file_open>;
+  table.file_cls.specific = guarded<file_specific>;
+  table.file_cls.optional = guarded<file_optional>;
+  table.file_cls.close = guarded<file_close>;
+  table.group_cls.create = guarded<group_create>;
+  table.group_cls.specific = guarded<group_specific>;
+  table.group_cls.close = guarded<group_close>;
+  table.link_cls.specific = guarded<link_specific>;
+  table.object_cls.open = guarded<object_open>;
+  table.object_cls.copy = guarded<object_copy>;
+  table.object_cls.specific = guarded<object_specific>;
+  table.introspect_cls.get_conn_cls = guarded<get_class>;
+  table.introspect_cls.get_cap_flags = guarded<get_capabilities>;
+  return table;
+}
+
+constexpr H5VL_class_t kClass = make_class();
+
+herr_t get_class(void* /*object*/, H5VL_get_conn_lvl_t level, const H5VL_class_t** found) {
+  *found = level == H5VL_GET_CONN_LVL_CURR ? &kClass : &h5().native();
+  return 0;
+}
+
+}  // namespace
+}  // namespace hcompress::vol
+
+extern "C" const void* hcompress_connector_class() { return &hcompress::vol::kClass; }

@@ -1,0 +1,186 @@
+// H5Dread and H5Dwrite, for one dataset or several: each goes to the connector's own path or to the native one.
+#include <algorithm>
+
+#include "engine/commit/background_drains.h"
+#include "vol/callbacks/callbacks.h"
+#include "vol/drain/commit.h"
+#include "vol/drain/drain.h"
+#include "vol/io/cached_reads.h"
+#include "vol/io/transfer.h"
+#include "vol/recovery/open_recovery.h"
+
+namespace hcompress::vol {
+namespace {
+
+template <typename Memory>
+struct Call {
+  size_t count;
+  void** handles;
+  hid_t* memory_types;
+  hid_t* memory_spaces;
+  hid_t* file_spaces;
+  hid_t transfer;
+  Memory** buffers;
+
+  static constexpr bool kWrites = std::is_const_v<Memory>;
+};
+
+struct Prepared {
+  template <typename Memory>
+  Prepared(const Access& access, const Call<Memory>& call, size_t index)
+      : asked_type(access.dataset->predefined_type < 0 ? dataset_type(access.handle) : Id()),
+        conversion(asked_type.valid() ? hid_t{asked_type} : access.dataset->predefined_type,
+                   access.dataset->geometry.element_size, call.memory_types[index], call.transfer),
+        selection(select_chunks(access.dataset->geometry, access.dataset->requested.is_contiguous,
+                                call.memory_spaces[index], call.file_spaces[index])) {
+    if (call.buffers[index] == nullptr && !selection.chunks.empty()) throw std::invalid_argument("no buffer was given");
+  }
+
+  Id asked_type;
+  Conversion conversion;
+  Selection selection;
+};
+
+bool in_step(const File& file, hid_t transfer) { return file.ranks && is_collective(transfer); }
+
+// Whether the connector moves this dataset's data. If not, the native connector will find all that it needs in the
+// file.
+template <typename Memory>
+bool takes_over(const Call<Memory>& call, size_t index) {
+  Session& session = Session::current();
+  const Session::Handle& handle = session.handle(call.handles[index]);
+  if (handle.is_virtual) {
+    // HDF5 reaches the source datasets without the connector.
+    drain_unshared_files();
+    for (const auto& closed : engine::BackgroundDrains::all()) closed->finish_drain();
+    if (File* own = session.find_file(file_number(call.handles[index], H5I_DATASET))) complete_from_tiers(*own);
+    if (call.kWrites) session.cache.clear();
+  }
+  if (handle.plain) {
+    const File* file = session.find_file(handle.plain->key.file);
+    return !call.kWrites && file != nullptr && file->read_cache && call.file_spaces[index] != H5S_PLIST;
+  }
+  File* file = handle.dataset ? session.staging_file(*handle.dataset) : nullptr;
+  if (file == nullptr || (call.kWrites && !file->mode.writable)) return false;
+
+  const Dataset& dataset = *handle.dataset;
+  const bool collective = in_step(*file, call.transfer);
+  // No function gives a selection back out of a transfer property list.
+  const bool is_hidden = call.file_spaces[index] == H5S_PLIST;
+  if (!collective) {
+    if (!is_hidden) return true;
+    drain_dataset(dataset);
+    complete_from_tiers(*file);
+    if (call.kWrites && !file->ranks) expect_native_change(dataset);
+    return false;
+  }
+
+  constexpr unsigned kHidden = 1;
+  constexpr unsigned kStaged = 2;
+  constexpr unsigned kCommitted = 4;
+  const unsigned any =
+      file->ranks->communicator->bitwise_or((is_hidden ? kHidden : 0) | (dataset.pending.empty() ? 0 : kStaged) |
+                                            (file->queue().has_chunks_of(dataset.key.token) ? kCommitted : 0));
+  const bool native = (any & kHidden) != 0;
+  if (!native && call.kWrites) return true;
+  if (!native && file->defers() && file->ranks->see_all_tiers) {
+    if ((any & kStaged) != 0) flush(*file);
+  } else if ((any & (kStaged | kCommitted)) != 0) {
+    drain(*file);
+  }
+  if (call.kWrites) expect_native_change(dataset);
+  return !native;
+}
+
+Access access_to(void* handle) {
+  Session& session = Session::current();
+  const Session::Handle& known = session.handle(handle);
+  const std::shared_ptr<Dataset>& dataset = known.plain ? known.plain : known.dataset;
+  return {handle, dataset, *session.staging_file(*dataset)};
+}
+
+void read_one(const Call<void>& call, size_t index) {
+  const Access access = access_to(call.handles[index]);
+  Prepared read(access, call, index);
+  const auto transfer = [&] { read_selection(access, read.selection, read.conversion, call.buffers[index]); };
+  access.file.read_cache ? access.file.read_cache->read(access.file, transfer) : transfer();
+}
+
+void write_one(const Call<const void>& call, size_t index) {
+  const Access access = access_to(call.handles[index]);
+  const bool collective = in_step(access.file, call.transfer);
+  std::optional<Prepared> write;
+  const auto prepare = [&] { write.emplace(access, call, index); };
+  collective ? access.file.together(prepare) : prepare();
+  write_selection(access, write->selection, write->conversion, call.buffers[index], collective);
+}
+
+template <typename Memory>
+herr_t pass_on(const Call<Memory>& call, void** request) {
+  const H5VL_dataset_class_t& native = h5().native().dataset_cls;
+  const auto send = [&](auto* callback) {
+    return calling_back([&] {
+      return callback(call.count, call.handles, call.memory_types, call.memory_spaces, call.file_spaces, call.transfer,
+                      call.buffers, request);
+    });
+  };
+  if constexpr (Call<Memory>::kWrites) {
+    return send(native.write);
+  } else {
+    return send(native.read);
+  }
+}
+
+// Passes on the datasets that are not in `taken`, as one call.
+template <typename Memory>
+herr_t pass_on_rest(const Call<Memory>& call, const std::vector<size_t>& taken, void** request) {
+  if (taken.empty()) return pass_on(call, request);
+  if (taken.size() == call.count) return 0;
+  const auto rest = [&]<typename Item>(Item* items) {
+    std::vector<Item> kept;
+    for (size_t index = 0; index < call.count; ++index) {
+      if (!std::ranges::binary_search(taken, index)) kept.push_back(items[index]);
+    }
+    return kept;
+  };
+  auto handles = rest(call.handles);
+  auto memory_types = rest(call.memory_types);
+  auto memory_spaces = rest(call.memory_spaces);
+  auto file_spaces = rest(call.file_spaces);
+  auto buffers = rest(call.buffers);
+  return pass_on(Call<Memory>{handles.size(), handles.data(), memory_types.data(), memory_spaces.data(),
+                              file_spaces.data(), call.transfer, buffers.data()},
+                 request);
+}
+
+template <typename Memory>
+std::vector<size_t> taken_over(const Call<Memory>& call) {
+  std::vector<size_t> taken;
+  for (size_t index = 0; index < call.count; ++index) {
+    if (takes_over(call, index)) taken.push_back(index);
+  }
+  return taken;
+}
+
+}  // namespace
+
+// In both, what can fail on one rank alone comes after everything collective.
+
+herr_t dataset_read(size_t count, void* handles[], hid_t memory_types[], hid_t memory_spaces[], hid_t file_spaces[],
+                    hid_t transfer, void* buffers[], void** request) {
+  const Call<void> call{count, handles, memory_types, memory_spaces, file_spaces, transfer, buffers};
+  const std::vector<size_t> taken = taken_over(call);
+  if (pass_on_rest(call, taken, request) < 0) return -1;
+  for (const size_t index : taken) read_one(call, index);
+  return 0;
+}
+
+herr_t dataset_write(size_t count, void* handles[], hid_t memory_types[], hid_t memory_spaces[], hid_t file_spaces[],
+                     hid_t transfer, const void* buffers[], void** request) {
+  const Call<const void> call{count, handles, memory_types, memory_spaces, file_spaces, transfer, buffers};
+  const std::vector<size_t> taken = taken_over(call);
+  for (const size_t index : taken) write_one(call, index);
+  return pass_on_rest(call, taken, request);
+}
+
+}  // namespace hcompress::vol

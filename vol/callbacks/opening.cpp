@@ -1,0 +1,219 @@
+#include "vol/callbacks/opening.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "config/log.h"
+#include "config/paths.h"
+#include "vol/drain/commit.h"
+#include "vol/drain/drain.h"
+#include "vol/file_format/superblock.h"
+#include "vol/hdf5/settings.h"
+#include "vol/io/cached_reads.h"
+
+namespace hcompress::vol {
+namespace {
+
+void commit_at_shutdown(File& file) {
+  const bool is_manual = file.config().drain == config::Drain::manual;
+  try {
+    commit(file, is_manual);
+  } catch (const std::exception& error) {
+    config::log_warning(file.name, " was left open, and cannot be drained: ", error.what());
+    // What can still be committed waits for `hcompress drain`.
+    if (!file.can_reserve()) throw;
+    checkpoint(file);
+  }
+  if (file.staged() == nullptr || !file.is_ours_to_write()) return;
+  file.filter_use.note_file_size(file.allocator.size());
+  // HDF5 clears it too, but only after the journal, which tells a later open to do so, has gone; and it never syncs.
+  if (file.on_disk.is_synced() && !file.mode.uses_mpi) clear_write_flag(file.staged()->file(), false);
+  file.staged()->close(false);
+}
+
+// HDF5 calls this before it closes what the program left open, at exit or within MPI_Finalize.
+void drain_at_shutdown(void* library) {
+  const CalledBy caller(*static_cast<const Hdf5*>(library));
+  // While 2.x shuts down, any part of it that the program had not used yet returns success and does nothing.
+  bool* is_shutting_down = h5().is_version_2() ? h5().find<bool>("H5_libterm_g") : nullptr;
+  if (is_shutting_down != nullptr) *is_shutting_down = false;
+  const ExpectedErrors nobody_is_left_to_tell;
+  h5().H5Eclear2(H5E_DEFAULT);  // of the program's last call
+  Session& session = Session::current();
+  for (auto& [number, file] : session.files) {
+    try {
+      commit_at_shutdown(file);
+    } catch (const std::exception& error) {
+      config::log_warning("what was written to ", file.name, " since its last flush is lost: ", error.what());
+    }
+    // HDF5 is about to close the descriptor.
+    if (file.staged() != nullptr && file.is_ours_to_write()) file.staged()->finish_drain();
+  }
+  session.clear();
+  if (is_shutting_down != nullptr) *is_shutting_down = true;
+}
+
+// HDF5 loads a filter to read, but not to write or to extend, and reaches datasets in ways that we do not see.
+void load_filter() {
+  const ExpectedErrors reported_when_it_is_needed;
+  h5().H5Zfilter_avail(filter::kFilterId);
+}
+
+}  // namespace
+
+Opening::Opening(const char* name, hid_t access, Purpose purpose)
+    : access_(access), purpose_(purpose), features_(driver_features(access)) {
+  file_.name = name;
+  file_.mode.uses_mpi = (features_ & H5FD_FEAT_HAS_MPI) != 0;
+  if (file_.mode.uses_mpi) communicator_ = Communicator::of_file(access);
+  together([&] {
+    if (communicator_) mpi_destination_.emplace(name, *communicator_);
+    configure(mpi_destination_ ? mpi_destination_->path() : absolute_path(name));
+  });
+  load_filter();
+  if (purpose != Purpose::read && asks_for_alignment(access)) changed_access_ = with_packed_chunks(access);
+  Session& session = Session::current();
+  if (!session.awaits_shutdown) check(h5().H5atclose(drain_at_shutdown, const_cast<Hdf5*>(&h5())), "prepare for exit");
+  session.awaits_shutdown = true;
+
+  // A file in memory need not replace the one of its name.
+  if (purpose == Purpose::replace && (features_ & H5FD_FEAT_ALLOW_FILE_IMAGE) != 0) purpose_ = Purpose::create;
+  if (purpose_ == Purpose::create) return;
+  recovery_.emplace(file_, communicator_.get());
+  if (purpose == Purpose::read) recovery_->before_reading();
+  if (purpose == Purpose::read) file_.read_cache = CachedReads::of(file_);
+  if (purpose == Purpose::write) recovery_->before_writing();
+  if (purpose == Purpose::replace) recovery_->before_replacing();
+}
+
+void Opening::configure(const std::string& path) {
+  const config::Config config =
+      load_settings(access_).for_file(std::filesystem::path(path).lexically_normal().string());
+  file_.staging = std::make_shared<Staging>(config, path, communicator_ ? communicator_->rank() : 0);
+}
+
+void* Opening::finish(void* handle, hid_t transfer) {
+  if (handle == nullptr) {
+    changed_access_.close_keeping_errors();
+    if (recovery_) recovery_->after_refusal();
+    return nullptr;
+  }
+  try {
+    adopt(handle);
+  } catch (...) {
+    h5().native().file_cls.close(handle, transfer, nullptr);
+    throw;
+  }
+  return handle;
+}
+
+void Opening::adopt(void* handle) {
+  file_.number = file_number(handle, H5I_FILE);
+  Session& session = Session::current();
+  if (File* known = session.find_file(file_.number)) {
+    known->handles.push_back(handle);
+    return;
+  }
+
+  const unsigned intent = file_intent(handle);
+  file_.handles = {handle};
+  file_.mode.writable = (intent & kReadWrite) != 0;
+  const bool is_identified = !communicator_ || !file_.mode.writable || identify_mpi_file();
+  if (purpose_ == Purpose::replace && is_identified) recovery_.value().after_replacing();
+  file_.mode.is_swmr_writer = file_.mode.writable && (intent & kSwmr) != 0;
+  if (!file_.mode.writable && (intent & kSwmr) != 0) {
+    file_.pass_through("it is open for SWMR");
+  } else if (!is_identified) {
+    config::log_warning("cannot tell which file MPI has opened as ", file_.name);
+    file_.pass_through("it is not known which file that is");
+  } else if (file_.mode.uses_mpi && !communicator_) {
+    file_.pass_through("the connector was not built for this program's MPI, or the driver is not MPI-IO");
+  } else if (!file_.mode.uses_mpi &&
+             ((features_ & H5FD_FEAT_ALLOW_FILE_IMAGE) != 0 || (features_ & H5FD_FEAT_DATA_SIEVE) == 0)) {
+    file_.pass_through("its driver keeps it in memory, or is unknown");
+  } else {
+    together([&] { file_.allocator = ChunkAllocator(handle, access_); });
+    if (file_.mode.writable && !file_.mode.is_swmr_writer) prepare_to_write(handle);
+  }
+  if (file_.mode.writable || !file_.allocator.is_one_file()) file_.read_cache.reset();
+  if (file_.read_cache) file_.read_cache->confirm(file_);
+  const tiers::Identity identity = file_.staged() != nullptr ? file_.staged()->identity()
+                                   : recovery_               ? recovery_->identity()
+                                                             : tiers::Identity();
+  file_.staged_reads = std::make_shared<engine::StagedReads>(file_.staging->shared_stager(), identity);
+  file_.staged_reads->set_expects_markers(purpose_ == Purpose::read && recovery_.value().has_journals());
+  session.files.emplace(file_.number, std::move(file_));
+}
+
+bool Opening::identify_mpi_file() {
+  MpiDestination& destination = mpi_destination_.value();
+  if (!destination.confirm()) return false;
+  together([&] {
+    if (destination.path() != file_.path()) configure(destination.path());
+  });
+  return true;
+}
+
+void Opening::open_destination() {
+  if (!file_.allocator.is_one_file()) return;
+  try {
+    file_.staging->open(mpi_destination_ ? mpi_destination_->open()
+                                         : tiers::borrow_file(file_.allocator.descriptor(), file_.path()));
+  } catch (const std::system_error& error) {
+    // Without a descriptor nothing is synced, which a passing failure must not bring about.
+    if (error.code() != std::errc::permission_denied && error.code() != std::errc::no_such_file_or_directory) throw;
+    config::log_info(file_.name, " is drained by HDF5 at each flush: ", error.what());
+  }
+}
+
+void Opening::plan_filter_use(void* handle) {
+  constexpr const char* kRead = "read the file's properties";
+  // A chunk under a page shares it with others, so small ones waste less of large pages.
+  constexpr hsize_t kLargePage = 256 << 10;
+  constexpr hsize_t kSlabsPerPage = 8;
+  const Id creation = file_creation_properties(handle);
+  H5F_fspace_strategy_t strategy{};
+  hbool_t persists = false;
+  hsize_t page = 0;
+  H5F_libver_t oldest_format{};
+  check(h5().H5Pget_file_space_strategy(creation, &strategy, &persists, nullptr), kRead);
+  check(h5().H5Pget_file_space_page_size(creation, &page), kRead);
+  check(h5().H5Pget_libver_bounds(access_, &oldest_format, nullptr), kRead);
+  const bool has_large_pages = strategy == H5F_FSPACE_STRATEGY_PAGE && page >= kLargePage;
+  size_t slab_bytes = has_large_pages ? std::min<size_t>(kSlabBytes, page / kSlabsPerPage) : kSlabBytes;
+  if (changed_access_.valid() && !file_.allocator.is_one_file()) slab_bytes = 0;
+  using Origin = FilterUse::Origin;
+  const bool is_revisable = !file_.mode.uses_mpi && file_.can_reserve() && !file_.defers() &&
+                            file_.allocator.user_block() == 0 && !persists &&
+                            strategy == H5F_FSPACE_STRATEGY_FSM_AGGR && oldest_format <= H5F_LIBVER_V18;
+  const Origin created = is_revisable ? Origin::created_and_revisable : Origin::created;
+  file_.filter_use = {purpose_ == Purpose::write ? Origin::existing : created, file_.config().datasets.min_size,
+                      slab_bytes};
+}
+
+void Opening::prepare_to_write(void* handle) {
+  together([&] {
+    open_destination();
+    plan_filter_use(handle);
+  });
+  if (communicator_ && communicator_->size() > 1) join_ranks();
+  if (purpose_ == Purpose::write && !file_.mode.passes_through) protect_metadata(file_);
+}
+
+void Opening::join_ranks() {
+  try {
+    together([&] {
+      if (!file_.can_reserve()) throw std::runtime_error("the connector cannot reserve chunks in it");
+    });
+    const bool is_one_host = file_.defers() && communicator_->first_of_each_host().size() == 1;
+    file_.ranks = std::make_unique<Ranks>(file_.path(), std::move(communicator_));
+    file_.ranks->see_all_tiers = std::ranges::all_of(file_.config().tiers, [&](const config::Tier& tier) {
+      return tier.shared || (is_one_host && tier.path.find(config::kRankPlaceholder) == std::string::npos);
+    });
+  } catch (const std::runtime_error& error) {
+    config::log_warning("the ranks cannot stage ", file_.name, ": ", error.what());
+    file_.pass_through(error.what());
+  }
+}
+
+}  // namespace hcompress::vol

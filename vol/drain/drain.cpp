@@ -1,0 +1,302 @@
+#include "vol/drain/drain.h"
+
+#include "config/log.h"
+#include "vol/chunks/pipeline.h"
+#include "vol/drain/commit.h"
+#include "vol/state/stored_chunk.h"
+
+namespace hcompress::vol {
+namespace {
+
+constexpr size_t kPartialMemoryLimit = size_t{64} << 20;
+// Each takes some hundred bytes to keep track of.
+constexpr size_t kMostStagedParts = size_t{1} << 17;
+
+// Waking a thread for less would cost more than it saves.
+constexpr size_t kLeastAheadBytes = size_t{1} << 20;
+
+enum class Scope : uint8_t { everything, everything_in_haste, finished_chunks };
+
+// Moves the pending chunks of one dataset of a serial file to the backlog.
+class Reserver {
+ public:
+  Reserver(File& file, Dataset& dataset) : file_(file), dataset_(dataset) {
+    if (dataset.handles.empty()) opened_.emplace(file.handles.front(), dataset.key.token);
+    handle_ = opened_ ? opened_->get() : dataset.handles.front();
+  }
+
+  void take_all(Scope scope) {
+    Pipeline pipeline;
+    for (auto next = dataset_.pending.begin(); next != dataset_.pending.end();) {
+      const auto chunk = next++;
+      PendingChunk& pending = chunk->second;
+      if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
+      const auto source = std::make_shared<ChunkSource>(dataset_.geometry, &pending);
+      const engine::Staged* finished = source->finished();
+      if (file_.mode.is_swmr_writer || file_.filter_use.is_kept_unfiltered(dataset_.key.token)) {
+        store_sparingly(chunk, *source);
+        continue;
+      }
+      if (finished != nullptr && finished->may_shrink() && scope != Scope::everything_in_haste) {
+        pipeline.add(
+            dataset_.geometry.chunk_bytes(),
+            [this, finished] { file_.staging->stager().compress_harder(*finished, true); },
+            [this, chunk, finished] { take(chunk, *finished); });
+        continue;
+      }
+      if (finished != nullptr) {
+        take(chunk, *finished);
+        continue;
+      }
+      source->add_file(dataset_, handle_, chunk->first);
+      const auto merged = std::make_shared<engine::Staged>();
+      pipeline.add(
+          dataset_.geometry.chunk_bytes(),
+          [this, source, merged] { *merged = file_.staging->stage(source->assemble(), dataset_.coding); },
+          [this, chunk, merged] { take(chunk, *merged); });
+    }
+    pipeline.finish();
+  }
+
+  // A chunk that is being rewritten would free room, and so waits for the next flush.
+  void take_if_new(const Coords& origin) {
+    const auto chunk = dataset_.pending.find(origin);
+    if (chunk == dataset_.pending.end() || !chunk->second.whole || chunk->second.partial_bytes() > 0) return;
+    const Token& token = dataset_.key.token;
+    if (file_.queue().contains({token, origin}) || file_.filter_use.is_kept_unfiltered(token) ||
+        (file_.on_disk.has(token) && stored_size(handle_, origin) > 0)) {
+      return;
+    }
+    if (chunk->second.whole->get().overflow() == 0) take(chunk, chunk->second.whole->get());
+  }
+
+  void close() {
+    if (opened_) opened_->close();
+  }
+
+ private:
+  // Unfiltered, unless a SWMR file can afford otherwise.
+  void store_sparingly(std::map<Coords, PendingChunk>::iterator chunk, ChunkSource& source) {
+    const auto& [origin, pending] = *chunk;
+    const Geometry& geometry = dataset_.geometry;
+    const size_t raw_size = geometry.chunk_bytes();
+    const size_t old_size = stored_size(handle_, origin);
+    SwmrBudget& budget = dataset_.swmr_budget;
+    budget.earn(origin, old_size == 0, pending.whole ? raw_size : pending.partial_elements * geometry.element_size,
+                raw_size);
+    source.add_file(dataset_, handle_, origin);
+    Buffer elements;
+    if (old_size != raw_size && !file_.filter_use.is_kept_unfiltered(dataset_.key.token)) {
+      const engine::Staged* finished = source.finished();
+      const engine::Staged bytes =
+          finished ? *finished : file_.staging->stage(elements = source.assemble(), dataset_.coding);
+      if (const size_t size = bytes.freeze(); budget.affords(size) || (finished && old_size == 0)) {
+        budget.spend(size);
+        return take(chunk, bytes);
+      }
+    }
+    store_unfiltered(dataset_, handle_, origin, elements.empty() ? source.assemble() : std::move(elements));
+    if (old_size != raw_size) budget.spend(raw_size);
+    file_.filter_use.note_chunk(dataset_.key.token, raw_size, old_size, raw_size);
+    dataset_.pending.erase(chunk);
+  }
+
+  void take(std::map<Coords, PendingChunk>::iterator chunk, const engine::Staged& bytes) {
+    const size_t raw_size = dataset_.geometry.chunk_bytes();
+    if (file_.can_reserve()) {
+      reserve(file_, handle_, dataset_.key.token, chunk->first, bytes.freeze(), raw_size, &dataset_, &bytes);
+      overflow_ += bytes.overflow();
+    } else {
+      const size_t old_size = stored_size(handle_, chunk->first);
+      file_.allocator.write(handle_, chunk->first, bytes.read(), raw_size);
+      file_.filter_use.note_chunk(dataset_.key.token, raw_size, old_size, bytes.size());
+      if (old_size == raw_size) forget_written_chunk(handle_, dataset_.geometry, chunk->first);
+      if (!file_.mode.is_swmr_writer) file_.on_disk.note_stored_chunk();
+    }
+    dataset_.pending.erase(chunk);
+    if (overflow_ < in_flight_limit()) return;
+    overflow_ = 0;
+    fill_unsafe(file_);
+  }
+
+  File& file_;
+  Dataset& dataset_;
+  std::optional<OpenedDataset> opened_;
+  void* handle_;
+  size_t overflow_ = 0;
+};
+
+void reserve_dataset(File& file, Dataset& dataset, Scope scope) {
+  if (file.staged() != nullptr) file.queue().pause();
+  Reserver reserver(file, dataset);
+  reserver.take_all(scope);
+  reserver.close();
+  if (dataset.pending.empty()) file.dirty.remove(Token(dataset.key.token));
+}
+
+void reserve_datasets(File& file, Scope scope) {
+  for (auto next = file.dirty.begin(); next != file.dirty.end();) reserve_dataset(file, *next++->second, scope);
+}
+
+void write_back_alone(File& file, Need need) {
+  if (file.staged() == nullptr) return;
+  const bool is_long = file.config().drain != config::Drain::manual && file.queue().size() > kMostStagedParts;
+  need == Need::bytes || is_long ? fill_all(file) : fill_unsafe(file);
+  resume_filling(file);
+}
+
+// `write_back` is called once all is reserved.
+void reserve_all(File& file, bool is_in_haste, const std::function<void()>& write_back) {
+  const engine::Activity activity;
+  if (file.ranks) {
+    drain_with_ranks(file, is_in_haste, write_back);
+  } else {
+    reserve_datasets(file, is_in_haste ? Scope::everything_in_haste : Scope::everything);
+  }
+  file.whole_chunks = {};
+  Session::current().in_flight.forget(*file.staging);
+  file.staging->forget_overflow();
+  file.dirty.set_wants_drain(false);
+  if (!file.ranks) write_back();
+}
+
+void evict(PendingChunk& pending, engine::Stager& stager) {
+  if (pending.partials.bytes().empty()) return;
+  engine::Staged evicted = stager.stage_bytes(pending.partials.bytes());
+  // Draining instead would rewrite the whole chunk for every few pieces.
+  if (evicted.overflow() > 0) stager.spill(evicted);
+  pending.evicted.push_back(std::move(evicted));
+  pending.evicted_bytes += pending.partials.bytes().size();
+  pending.partials = {};
+}
+
+template <typename Visit>
+void for_each_pending(Session& session, Visit visit) {
+  for (auto& [number, file] : session.files) {
+    if (!file.is_ours_to_write()) continue;
+    const PeerReads::Hold held = file.ranks ? file.ranks->peers->hold() : PeerReads::Hold();
+    for (auto& [token, dataset] : file.dirty) {
+      for (auto& [origin, pending] : dataset->pending) visit(file, pending);
+    }
+  }
+}
+
+void limit_held_memory(Session& session) {
+  size_t memory = 0;
+  size_t parts = 0;
+  for_each_pending(session, [&](File& file, const PendingChunk& pending) {
+    memory += pending.partials.memory();
+    parts += 1 + pending.evicted.size();
+    if (parts > kMostStagedParts) file.dirty.set_wants_drain(true);
+  });
+  if (memory > kPartialMemoryLimit / 2) {
+    for_each_pending(session, [](File& file, PendingChunk& pending) { evict(pending, file.staging->stager()); });
+    memory = 0;
+  }
+  session.held_bytes = memory;
+}
+
+}  // namespace
+
+void drain(File& file, Need need) {
+  if (!file.is_ours_to_write()) return;
+  reserve_all(file, false, [&] { file.ranks ? fill_all(file) : write_back_alone(file, need); });
+}
+
+void commit(File& file, bool defers) {
+  if (!file.is_ours_to_write()) return;
+  reserve_all(file, defers, [&] {
+    if (!file.on_disk.is_synced() || file.staged() == nullptr) return file.on_disk.note_flush();
+    // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
+    if (!file.on_disk.has_freed_room()) defers ? fill_unsafe(file) : fill_all(file);
+    checkpoint(file);
+    defers ? fill_unsafe(file) : fill_all(file);
+  });
+}
+
+void flush(File& file) {
+  commit(file, file.defers());
+  if (!file.on_disk.is_synced() || file.staged() == nullptr || !file.is_ours_to_write()) return;
+  protect_metadata(file);
+  resume_filling(file);
+}
+
+void drain_unshared_files() {
+  for (auto& [number, file] : Session::current().files) {
+    if (!file.ranks) drain(file);
+  }
+}
+
+void drain_dataset(const ObjectKey& key, Need need) {
+  File* file = Session::current().find_file(key.file);
+  if (file == nullptr || !file->is_ours_to_write()) return;
+  if (file->ranks) {
+    file->ranks->log.catch_up();
+    if (!file->dirty.find(key.token) && !file->ranks->log.mentions(key.token)) return;
+    throw std::runtime_error(
+        "the dataset has staged data, which only all the ranks together can store: call H5Fflush first");
+  }
+  if (const std::shared_ptr<Dataset> dirty = file->dirty.find(key.token)) {
+    reserve_dataset(*file, *dirty, Scope::everything);
+    write_back_alone(*file, need);
+  } else if (need == Need::bytes) {
+    finish_filling(*file, key.token);
+  }
+}
+
+void finish_filling(File& file, const Token& dataset) {
+  if (file.is_ours_to_write() && file.staged() != nullptr && file.queue().has_chunks_of(dataset))
+    write_back_alone(file, Need::bytes);
+}
+
+void limit_memory(const File* in_step) {
+  Session& session = Session::current();
+  if (session.held_bytes > kPartialMemoryLimit) limit_held_memory(session);
+  for (auto& [number, file] : session.files) {
+    if (&file == in_step || !(file.dirty.wants_drain() || file.staging->is_overflowing()) || !file.is_ours_to_write())
+      continue;
+    if (file.ranks) {
+      file.dirty.set_wants_drain(true);
+      file.staging->spill_overflow();
+    } else if (file.dirty.wants_drain()) {
+      drain(file, Need::index);
+    } else {
+      config::log_debug("the tiers have no room for more of ", file.name, ": draining");
+      reserve_datasets(file, Scope::finished_chunks);
+      file.staging->forget_overflow();
+      write_back_alone(file, Need::index);
+    }
+  }
+}
+
+void note_whole_chunk(File& file, const Dataset& dataset, const Coords& origin) {
+  if (file.mode.uses_mpi || file.config().drain == config::Drain::manual || !file.can_reserve()) return;
+  file.whole_chunks.push({dataset.key.token, origin, dataset.geometry.chunk_bytes()});
+}
+
+void drain_ahead(File& file) {
+  if (file.whole_chunks.raw_bytes() < kLeastAheadBytes || !file.is_ours_to_write()) return;
+  // Room that was freed may be the very room that a new chunk gets.
+  if (file.on_disk.has_freed_room()) checkpoint(file);
+  const size_t before = file.whole_chunks.raw_bytes();
+  std::shared_ptr<Dataset> current;
+  std::optional<Reserver> reserver;
+  for (; file.whole_chunks.raw_bytes() > 0; file.whole_chunks.pop()) {
+    const auto& [token, origin, raw_size] = file.whole_chunks.front();
+    const PendingChunk* pending = file.dirty.find(token, origin);
+    if (pending == nullptr || !pending->whole) continue;
+    // The migrator shrinks it while the program computes.
+    if (!pending->whole->is_ready() || pending->whole->get().may_shrink()) break;
+    if (auto dataset = file.dirty.find(token); dataset != current) {
+      reserver.emplace(file, *dataset);
+      current = std::move(dataset);
+    }
+    reserver->take_if_new(origin);
+    if (current->pending.empty()) file.dirty.remove(token);
+  }
+  if (reserver) reserver->close();
+  if (file.whole_chunks.raw_bytes() == before) return;
+  file.queue().size() > kMostStagedParts ? write_back_alone(file, Need::bytes) : resume_filling(file);
+}
+
+}  // namespace hcompress::vol

@@ -1,0 +1,23 @@
+// The two fields of a file's superblock that we change behind HDF5's back.
+#pragma once
+
+#include "tiers/fs/storage.h"
+
+namespace hcompress::vol {
+
+// HDF5's checksum of metadata, which it does not offer to its users.
+uint32_t lookup3(std::vector<uint8_t> bytes);
+
+// Whether the file is of the plainest kind: HDF5 1.8's format or older, no user block or extension, 64-bit addresses,
+// and exactly as long as it says.
+bool can_be_extended(tiers::File& file);
+// For such a file: makes what was appended to it a part of it.
+void take_in_appended_bytes(tiers::File& file);
+
+// HDF5's newer files say by this flag that they are open for writing. A writer that dies leaves it set, and HDF5 then
+// refuses the file.
+bool has_write_flag(tiers::File& file);
+// Changes nothing else, unlike HDF5's own way, which also truncates the file.
+void clear_write_flag(tiers::File& file, bool also_for_swmr);
+
+}  // namespace hcompress::vol

@@ -1,0 +1,44 @@
+// Which file a name stands for under MPI-IO, which gives out no descriptor. ROMIO takes "ufs:out.h5" for out.h5 on a
+// file system of that kind, and OMPIO for itself, so the descriptors that an open leaves are what decides.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tiers/fs/storage.h"
+#include "vol/mpi/communicator.h"
+
+namespace hcompress::vol {
+
+// Empty if the working directory is gone.
+std::string absolute_path(std::string_view name);
+
+class MpiDestination {
+ public:
+  // Before HDF5 opens the file.
+  MpiDestination(const std::string& name, Communicator& ranks);
+
+  // Absolute. Until confirm(), that of the file which MPI would open, if there is one.
+  const std::string& path() const { return paths_[chosen_]; }
+  // Collective, once HDF5 has opened it. False unless some rank was seen to, and all who did agree.
+  bool confirm();
+  // Throws std::system_error, also if the path has come to stand for another file than MPI's.
+  std::unique_ptr<tiers::File> open() const;
+
+ private:
+  using Inode = std::pair<uint64_t, uint64_t>;  // with its device
+
+  static std::map<int, Inode> open_descriptors();
+  // One bit for each path.
+  unsigned newly_opened();
+
+  Communicator& ranks_;
+  std::vector<std::string> paths_;
+  size_t chosen_ = 0;
+  std::map<int, Inode> before_;
+  std::optional<Inode> opened_;
+};
+
+}  // namespace hcompress::vol

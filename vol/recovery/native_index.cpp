@@ -1,0 +1,168 @@
+#include "vol/recovery/native_index.h"
+
+#include <filesystem>
+
+#include "engine/api/c_barrier.h"
+#include "vol/file_format/superblock.h"
+#include "vol/hdf5/selection.h"
+#include "vol/policy/creation.h"
+
+namespace hcompress::vol {
+namespace {
+
+constexpr const char* kRead = "read the file's metadata";
+
+struct IndexEntry {
+  Coords origin;
+  uint64_t address;
+};
+
+std::vector<IndexEntry> list_chunks(hid_t dataset, size_t axes) {
+  struct Listing {
+    size_t axes;
+    std::vector<IndexEntry> entries;
+  } listing{axes, {}};
+  const auto note = [](const hsize_t* offset, unsigned, haddr_t address, hsize_t, void* data) -> int {
+    try {
+      auto& [axes, entries] = *static_cast<Listing*>(data);
+      entries.push_back({{offset, offset + axes}, address});
+      return H5_ITER_CONT;
+    } catch (const std::bad_alloc&) {
+      return H5_ITER_ERROR;
+    }
+  };
+  check(h5().H5Dchunk_iter(dataset, H5P_DEFAULT, note, &listing), kRead);
+  return std::move(listing.entries);
+}
+
+std::optional<engine::MarkerName> marker_at(tiers::File& file, uint64_t file_size, uint64_t address) {
+  codecs::PendingMarker head{};
+  if (address < file_size && head.size() <= file_size - address) file.read(address, head);
+  return engine::MarkerName::in(head);
+}
+
+}  // namespace
+
+void NativeIndex::clear_write_flag(tiers::File& file, bool is_certain) { vol::clear_write_flag(file, is_certain); }
+
+void NativeIndex::open(bool writable) {
+  const std::string action = "open " + path_;
+  const Id access = native_access_properties();
+  check(h5().H5Pset_fapl_sec2(access), action.c_str());
+  file_ = Id(h5().H5Fopen(path_.c_str(), writable ? kReadWrite : 0, access), action.c_str());
+  space_ = ChunkAllocator(h5().H5VLobject(file_), access);
+  if (!space_.can_reserve()) throw std::runtime_error("this HDF5 does not let the connector find chunks");
+
+  const auto note = [](hid_t, const char* name, const H5O_info2_t* info, void* paths) -> herr_t {
+    try {
+      if (info->type != H5O_TYPE_DATASET) return 0;
+      static_cast<decltype(paths_)*>(paths)->emplace(load<Token>(&info->token), std::string("/") + name);
+      return 0;
+    } catch (const std::bad_alloc&) {
+      return -1;
+    }
+  };
+  if (h5().H5Ovisit3(file_, H5_INDEX_NAME, H5_ITER_NATIVE, note, &paths_, H5O_INFO_BASIC) < 0) {
+    listing_error_ = std::string("cannot ") + kRead + ": " + take_error();
+  }
+}
+
+void NativeIndex::close() {
+  opened_.reset();
+  if (file_.valid()) check(h5().H5Idec_ref(file_.release()), "close the file");
+}
+
+const NativeIndex::Opened* NativeIndex::dataset(const Token& token) {
+  if (opened_ && opened_->token == token) return &*opened_;
+  opened_.reset();
+  const auto path = paths_.find(token);
+  if (path == paths_.end()) return listing_error_.empty() ? nullptr : throw std::runtime_error(listing_error_);
+
+  Id id(h5().H5Oopen_by_token(file_, load<H5O_token_t>(token.data())), kRead);
+  const Id properties(h5().H5Dget_create_plist(id), kRead);
+  const Id type(h5().H5Dget_type(id), kRead);
+  if (!find_own_filter(properties, type).parameters) return nullptr;
+  const Dataset description{path->second, extent_of(Id(h5().H5Dget_space(id), kRead)).dims, chunk_of(properties)};
+  void* handle = h5().H5VLobject(id);
+  return &opened_.emplace(token, std::move(id), handle, description,
+                          product(description.chunk_shape) * h5().H5Tget_size(type));
+}
+
+std::optional<NativeIndex::Dataset> NativeIndex::describe(const Token& token) {
+  const Opened* opened = dataset(token);
+  return opened != nullptr ? std::optional(opened->description) : std::nullopt;
+}
+
+std::optional<NativeIndex::Extent> NativeIndex::find(const engine::ChunkKey& key) {
+  const Opened* opened = dataset(key.first);
+  if (opened == nullptr) return std::nullopt;
+  const Dataset& description = opened->description;
+  const Geometry geometry{description.shape, description.shape, description.chunk_shape, 0, {}};
+  if (key.second.size() != description.shape.size() || !geometry.has_chunk(key.second)) return std::nullopt;
+  const ChunkAllocator::Found found = space_.read(opened->handle, key.second, ChunkAllocator::Reading::head);
+  if (!found.address) return std::nullopt;
+  return Extent{*found.address, found.chunk.bytes.size(), found.chunk.filtered};
+}
+
+void NativeIndex::replace(const engine::ChunkKey& key, ByteView stored) {
+  const Opened* opened = dataset(key.first);
+  space_.write(opened->handle, key.second, stored, opened->raw_size);
+}
+
+std::map<uint64_t, Coords> NativeIndex::origins_by_address(const Opened& opened) {
+  const Dataset& description = opened.description;
+  std::map<uint64_t, Coords> origins;
+  for (Coords origin(description.shape.size()); origin.front() < description.shape.front();) {
+    if (const auto extent = find({opened.token, origin})) origins[extent->address] = origin;
+    for (size_t axis = origin.size(); axis-- > 0;) {
+      origin[axis] += description.chunk_shape[axis];
+      if (axis == 0 || origin[axis] < description.shape[axis]) break;
+      origin[axis] = 0;
+    }
+  }
+  return origins;
+}
+
+// Listing is quick, but some versions leave out the user block, and 1.14.6 has wrong coordinates for some indexes.
+std::vector<NativeIndex::Marked> NativeIndex::find_markers(tiers::File& file) {
+  if (!listing_error_.empty()) throw std::runtime_error(listing_error_);
+  const uint64_t file_size = file.status().size;
+  std::vector<Marked> markers;
+  for (const auto& [token, path] : paths_) {
+    const Opened* opened = dataset(token);
+    if (opened == nullptr) continue;
+    std::map<uint64_t, Coords> origins;
+    for (const auto& [listed_origin, listed_address] : list_chunks(opened->id, opened->description.shape.size())) {
+      uint64_t address = listed_address;
+      auto name = marker_at(file, file_size, address);
+      if (!name && space_.user_block() > 0) name = marker_at(file, file_size, address += space_.user_block());
+      if (!name) continue;
+      if (const auto extent = find({token, listed_origin}); extent && extent->address == address) {
+        markers.push_back({{token, listed_origin}, *name});
+        continue;
+      }
+      if (origins.empty()) origins = origins_by_address(*opened);
+      if (const auto origin = origins.find(address); origin != origins.end())
+        markers.push_back({{token, origin->second}, *name});
+    }
+  }
+  return markers;
+}
+
+}  // namespace hcompress::vol
+
+// For `hcompress drain`. `in_hdf5` is any address in the HDF5 library to use, and `progress` returns 0 to go on.
+extern "C" int hcompress_connector_drain(const void* in_hdf5, const char* config, const char* file,
+                                         int (*progress)(uint64_t done, uint64_t total), char** json) {
+  using namespace hcompress;
+  return engine::c_barrier([&] {
+    const vol::CalledBy caller(vol::Hdf5::containing(in_hdf5));
+    const std::string path = std::filesystem::absolute(file);
+    const tiers::Catalog catalog = engine::catalog_around(config::load(config == nullptr ? "" : config), path);
+    const auto report = [progress](uint64_t done, uint64_t total) {
+      if (progress(done, total) != 0) throw std::runtime_error("interrupted");
+    };
+    vol::NativeIndex index(path);
+    *json = engine::hand_out(engine::recover(path, catalog, index, {true, report}).to_json());
+  });
+}

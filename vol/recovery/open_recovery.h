@@ -1,0 +1,40 @@
+// What earlier writers of a file left in the tiers, dealt with around the opening of that file.
+#pragma once
+
+#include "vol/state/session.h"
+
+namespace hcompress::vol {
+
+// With ranks, every member is collective.
+class OpenRecovery {
+ public:
+  OpenRecovery(const File& file, Communicator* ranks);
+
+  bool has_journals() const { return has_journals_; }
+  const tiers::Identity& identity() const { return identity_; }
+
+  // Recovers the file if its writer died. What a writer staged on purpose stays, to be read from the tiers.
+  void before_reading();
+  // Completes the file.
+  void before_writing();
+  // These two stop its drain, and then delete the data, which belongs to the file that is no more.
+  void before_replacing();
+  void after_replacing();
+  // If HDF5 did not replace the file after all, this completes the drain that was stopped. It is not collective.
+  void after_refusal() const;
+
+ private:
+  engine::JournalReaders readers() const;
+  void on_each_host(const std::function<void()>& work);
+
+  const File& file_;
+  Communicator* ranks_;
+  tiers::Identity identity_;
+  bool has_journals_ = false;
+  bool has_stopped_drain_ = false;
+};
+
+// For a call that HDF5 serves from the file alone. Throws unless no chunk is left in the tiers.
+void complete_from_tiers(File& read_only);
+
+}  // namespace hcompress::vol

@@ -1,0 +1,130 @@
+#include "vol/state/staged_chunk.h"
+
+#include <atomic>
+
+#include "config/fork.h"
+#include "config/log.h"
+#include "engine/runtime/parallel.h"
+#include "vol/chunks/pipeline.h"
+
+namespace hcompress::vol {
+namespace {
+
+// Enough to make a drain worth starting.
+constexpr size_t kOverflowLimit = size_t{4} << 20;
+constexpr size_t kJobOverhead = 1024;
+
+}  // namespace
+
+engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
+  const bool adapts = coding.adapts && stager_->gains_by_adapting(coding.options, *coding.last_ratio);
+  const auto stage = adapts ? &engine::Stager::stage : &engine::Stager::stage_as_filter;
+  engine::Staged staged = std::invoke(stage, *stager_, elements, coding.layout, coding.options, coding.redundancy);
+  *coding.last_ratio = static_cast<double>(elements.size()) / static_cast<double>(staged.size());
+  if (staged_file_) staged_file_->watch(staged);
+  return staged;
+}
+
+void Staging::open(std::shared_ptr<tiers::File> file) {
+  staged_file_ = std::make_shared<engine::StagedFile>(stager_, std::move(file));
+}
+
+void Staging::take_over() {
+  mark_ = {};
+  if (staged_file_) staged_file_ = staged_file_->inherit();
+}
+
+void Staging::count_overflow(const std::shared_ptr<StagedChunk>& chunk) {
+  const size_t overflow = chunk->get().overflow();
+  if (overflow == 0) return;
+  overflowed_.push_back(chunk);
+  overflow_ += overflow + kJobOverhead;
+}
+
+bool Staging::is_overflowing() const { return overflow_ >= kOverflowLimit; }
+
+void Staging::spill_overflow() {
+  for (const auto& held : overflowed_) {
+    if (const auto chunk = held.lock()) stager_->spill(chunk->get());
+  }
+  forget_overflow();
+}
+
+void Staging::forget_overflow() {
+  overflowed_.clear();
+  overflow_ = 0;
+}
+
+struct StagedChunk::Job {
+  engine::Staged run() const { return staging->stage(raw, coding); }
+
+  std::shared_ptr<Staging> staging;
+  Buffer raw;
+  Coding coding;
+  config::ForkMark mark;
+  std::shared_future<void> ended;
+  engine::Staged result;
+  std::atomic<bool> succeeded = false;
+};
+
+StagedChunk::StagedChunk(std::shared_ptr<Staging> staging, Buffer raw, const Coding& coding)
+    : job_(std::make_shared<Job>()) {
+  job_->staging = std::move(staging);
+  job_->raw = std::move(raw);
+  job_->coding = coding;
+  job_->ended = engine::submit([held = job_]() mutable {
+    // The future keeps this task, and the job keeps the future.
+    const std::shared_ptr<Job> job = std::move(held);
+    job->result = job->run();
+    job->succeeded = true;
+  });
+}
+
+bool StagedChunk::is_ready() const {
+  const std::scoped_lock lock(config::fork_safe_mutex());
+  return !job_ || job_->succeeded;
+}
+
+engine::Staged& StagedChunk::get() {
+  std::unique_lock lock(config::fork_safe_mutex());
+  const std::shared_ptr<Job> job = job_;
+  lock.unlock();
+  if (!job) return staged_;
+  if (!job->mark.is_inherited()) job->ended.wait();
+  const engine::Staged result = job->succeeded ? job->result : job->run();
+  const std::scoped_lock again(config::fork_safe_mutex());
+  if (std::exchange(job_, nullptr)) staged_ = result;
+  return staged_;
+}
+
+std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& staging, Buffer raw,
+                                             const Coding& coding) {
+  const size_t bytes = raw.size() + kJobOverhead;
+  while (!entries_.empty() && (entries_.front().chunk->is_ready() || bytes_ + bytes > in_flight_limit())) {
+    const Entry oldest = std::move(entries_.front());
+    entries_.pop_front();
+    bytes_ -= oldest.bytes;
+    oldest.chunk->get();
+    if (oldest.chunk.use_count() > 1) oldest.staging->count_overflow(oldest.chunk);
+  }
+  entries_.push_back({std::make_shared<StagedChunk>(staging, std::move(raw), coding), staging, bytes});
+  bytes_ += bytes;
+  if (const auto codec = coding.options.pinned_codec(); codec && codecs::reads_environment(*codec))
+    entries_.back().chunk->get();
+  return entries_.back().chunk;
+}
+
+void InFlight::forget(const Staging& staging) noexcept {
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (entry.staging.get() != &staging) return false;
+    try {
+      entry.chunk->get();
+    } catch (const std::exception& error) {
+      config::log_warning("cannot compress a chunk that is no longer needed: ", error.what());
+    }
+    bytes_ -= entry.bytes;
+    return true;
+  });
+}
+
+}  // namespace hcompress::vol

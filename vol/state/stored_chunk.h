@@ -1,0 +1,13 @@
+// A chunk as its file has it, or is going to once the tiers are drained.
+#pragma once
+
+#include "vol/state/dataset.h"
+
+namespace hcompress::vol {
+
+// With `exact`, bytes that are still staged are the very ones that the file has room for.
+StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& origin, bool exact = false);
+// Stores it at once, in a serial file, as HDF5 would without the filter. It then keeps its size and its place.
+void store_unfiltered(const Dataset& dataset, void* handle, const Coords& origin, ByteView elements);
+
+}  // namespace hcompress::vol
