@@ -11,7 +11,7 @@ import sys
 import time
 import zlib
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 # Before the imports: the libraries read these when they load, and idle BLAS threads spin.
 for variable in ("HCOMPRESS_THREADS", "BLOSC_NTHREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -39,10 +39,13 @@ def means_of(by_array):
     return {name: mean(row[name] for row in rows) for name in rows[0] if all(name in row for row in rows)}
 
 
-def print_table(title, means):
-    print(f"\n{title}\n\n| Contender | Ratio | Write MB/s | Read MB/s |\n|---|---|---|---|")
+def print_table(title, means, by_array=None):
+    """With `by_array`, the median ratio stands beside the mean, which a few very compressible arrays pull up."""
+    header = ["Contender", "Ratio", *(["Median ratio"] if by_array else []), "Write MB/s", "Read MB/s"]
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for name, result in means.items():
-        print(f"| {name} | {result.ratio:.2f} | {result.write:,.0f} | {result.read:,.0f} |")
+        middle = f" {median(row[name].ratio for row in by_array.values()):.2f} |" if by_array else ""
+        print(f"| {name} | {result.ratio:.2f} |{middle} {result.write:,.0f} | {result.read:,.0f} |")
     print()
 
 
@@ -87,7 +90,9 @@ def peers(arrays, arguments):
             best = max((peer for peer in row if peer not in (FAST, BALANCED, ARCHIVE)), key=lambda p: row[p].ratio)
             ratios = " | ".join(f"{row[contender].ratio:.2f}" for contender in (FAST, BALANCED, ARCHIVE, GZIP, best))
             print(f"| {name} | {ratios} ({best}) |")
-    print_table(f"{len(by_array)} numeric arrays, chunks of up to 1 MiB, one thread, geometric means", means)
+    print_table(f"{len(by_array)} numeric arrays, chunks of up to 1 MiB, one thread, geometric means", means, by_array)
+    gains = [row[BALANCED].ratio / row[GZIP].ratio for row in by_array.values()]
+    print(f"{BALANCED}, ratio over {GZIP}: geometric mean {geometric_mean(gains):.2f}, median {median(gains):.2f}")
     best_filter, best_peer = best_of(filters), best_of({**filters, **others})
     print(f"Best ratio picked for each array: {best_filter:.2f} of the HDF5 filters, {best_peer:.2f} of all peers\n")
 
@@ -222,7 +227,8 @@ def lossy(arrays, arguments):
             print(f"\n| Array | {' | '.join(means)} |\n|---|{'---|' * len(means)}")
             for name, row in rows.items():
                 print(f"| {name} | {' | '.join(f'{result.ratio:.1f}' for result in row.values())} |")
-        print_table(f"{len(rows)} float arrays, abs_error of {share} of the range, one thread, geometric means", means)
+        title = f"{len(rows)} float arrays, abs_error of {share} of the range, one thread, geometric means"
+        print_table(title, means, rows)
         target(f"{BALANCED}, ratio over SZ3", means[BALANCED].ratio / means["SZ3"].ratio, 1)
         target(f"{BALANCED}, write over ZFP", means[BALANCED].write / means["ZFP"].write, 1)
         ratio, worst = min((row[BALANCED].ratio / row["SZ3"].ratio, name) for name, row in rows.items())

@@ -16,6 +16,7 @@ from jobs import Workload, drain, memory_in_flight, print_table
 
 FULL_SIZE = 640
 SPEED_UPS = {"BASE": 12, "STWC": 7, "MTNC": 2}
+DEFAULT_MODE = "HC-close"  # HC with `drain: close`, which is what a user gets without a configuration
 RATIO_FOR_SPEED_UPS = 1.5
 MARGIN = 1.15
 
@@ -159,6 +160,8 @@ class Benchmark:
             "MTNC": lambda: self.tiered(workload, mode, codec="none"),
             "HC": lambda: self.tiered(workload, mode),
         }
+        if workload == self.particles and mode == "background":
+            set_ups[DEFAULT_MODE] = lambda: replace(self.tiered(workload, "close"), note=" (`drain: close`)")
         results = {name: run() for name, run in set_ups.items() if name in self.arguments.set_ups}
         header = ["Set-up", "Ratio", *(["Write s", "Read s"] if read else []), "Visible s", "Allowed s", "Durable s"]
         rows = [
@@ -259,7 +262,7 @@ def draw(panels: dict[str, dict[str, Result]], path: Path) -> None:
             heights = [getattr(result, time) for result in results.values()]
             bars = axes.bar([at + shift for at in range(len(results))], heights, 0.4, label=time, color=colour)
             axes.bar_label(bars, fmt="%.1f", fontsize=8)
-        axes.set_xticks(range(len(results)), results)
+        axes.set_xticks(range(len(results)), results, fontsize=8)
         axes.set_title(title, fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
     row[0].set_ylabel("seconds")
@@ -269,7 +272,7 @@ def draw(panels: dict[str, dict[str, Result]], path: Path) -> None:
 
 def main() -> None:
     parts = ("write", "workflow", "unslowed", "corpus", "compute", "ranks")
-    set_ups = (*SPEED_UPS, "HC")
+    set_ups = (*SPEED_UPS, "HC", DEFAULT_MODE)
     parser = argparse.ArgumentParser(prog="./run bench vpic", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--size", type=float, default=FULL_SIZE, metavar="MIB", help="less is quicker, and no result")
