@@ -2,9 +2,11 @@
 
 #include <array>
 #include <charconv>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "codecs/base/errors.h"
+#include "engine/buffers/named_buffers.h"
 
 namespace hcompress::engine {
 namespace {
@@ -12,15 +14,11 @@ namespace {
 using codecs::Field;
 using codecs::Kind;
 
-struct LastError {
-  std::array<char, 1024> text{};
-};
-
 // Trivially destructible, so it is there for as long as the thread is.
-thread_local LastError last_error;
+thread_local std::array<char, 1024> last_error{};
 
 int report(int code, const char* cause) {
-  std::snprintf(last_error.text.data(), last_error.text.size(), "%s", cause);
+  std::snprintf(last_error.data(), last_error.size(), "%s", cause);
   return code;
 }
 
@@ -53,6 +51,8 @@ Field parse_field(std::string_view text) {
 int report_exception() noexcept {
   try {
     throw;
+  } catch (const NoSuchBuffer& error) {
+    return report(HCOMPRESS_NOT_FOUND, error.what());
   } catch (const std::invalid_argument& error) {
     return report(HCOMPRESS_BAD_ARGUMENT, error.what());
   } catch (const std::length_error& error) {
@@ -68,12 +68,8 @@ int report_exception() noexcept {
   }
 }
 
-void require_pointer(const void* pointer, const char* name) {
-  if (pointer == nullptr) throw std::invalid_argument(std::string(name) + " is null");
-}
-
 ByteView bytes_at(const void* data, size_t size, const char* name) {
-  if (size > 0) require_pointer(data, name);
+  if (size > 0) non_null(data, name);
   return {static_cast<const uint8_t*>(data), size};
 }
 
@@ -85,7 +81,7 @@ codecs::Layout layout_of(const hcompress_array* array, size_t size) {
     std::istringstream fields(std::string(array->type) + ',');
     for (std::string field; std::getline(fields, field, ',');) layout.fields.push_back(parse_field(field));
   }
-  if (array->rank > 0) require_pointer(array->shape, "shape");
+  if (array->rank > 0) non_null(array->shape, "shape");
   size_t expected = layout.element_size();
   bool overflowed = false;
   for (const size_t length : std::span(array->shape, array->rank)) {
@@ -110,14 +106,29 @@ std::string label_of(const hcompress_array* array, size_t size) {
   return label + ';' + (array->note != nullptr ? array->note : "");
 }
 
+nlohmann::ordered_json describe_array(std::string label) {
+  std::istringstream text(std::move(label));
+  std::array<std::string, 3> parts;
+  std::getline(std::getline(std::getline(text, parts[0], ';'), parts[1], ';'), parts[2], '\0');
+  std::istringstream lengths(parts[1]);
+  return {{"type", parts[0]},
+          {"shape", std::vector<size_t>(std::istream_iterator<size_t>(lengths), {})},
+          {"note", parts[2]}};
+}
+
 char* hand_out(std::string_view text) {
   Buffer copy(text.size() + 1);
   *std::ranges::copy(text, copy.data()).out = 0;
   return reinterpret_cast<char*>(copy.release());
 }
 
+void hand_out(const nlohmann::ordered_json& value, char** json) {
+  non_null(json, "json");
+  *json = hand_out(value.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace));
+}
+
 }  // namespace hcompress::engine
 
-const char* hcompress_last_error() { return hcompress::engine::last_error.text.data(); }
+const char* hcompress_last_error() { return hcompress::engine::last_error.data(); }
 
 void hcompress_free(void* memory) { std::free(memory); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <stdexcept>
 #include <string_view>
 
 #include "codecs/base/bytes.h"
@@ -31,7 +32,11 @@ int c_barrier(const Work& work) noexcept {
 }
 
 // All throw std::invalid_argument.
-void require_pointer(const void* pointer, const char* name);
+template <typename Pointer>
+Pointer non_null(Pointer pointer, const char* name) {
+  if (pointer == nullptr) throw std::invalid_argument(std::string(name) + " is null");
+  return pointer;
+}
 ByteView bytes_at(const void* data, size_t size, const char* name);
 // Checks that the array has `size` bytes.
 codecs::Layout layout_of(const hcompress_array* array, size_t size);
@@ -40,8 +45,9 @@ Options options_of(const hcompress_options* options);
 // What hcompress_describe reports of the array.
 std::string label_of(const hcompress_array* array, size_t size);
 // The inverse of label_of.
-void describe_array(ByteView label, nlohmann::json& description);
+nlohmann::ordered_json describe_array(std::string label);
 // For the caller to free with hcompress_free.
 char* hand_out(std::string_view text);
+void hand_out(const nlohmann::ordered_json& value, char** json);
 
 }  // namespace hcompress::engine

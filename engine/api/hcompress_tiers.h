@@ -5,6 +5,8 @@
 #ifndef HCOMPRESS_TIERS_H
 #define HCOMPRESS_TIERS_H
 
+#include <stdint.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -52,6 +54,17 @@ int hcompress_staged_sweep(const char* config, const char* file);
 
 /* Whether a program has the file open for writing. One without HDF5's lock is seen only in the user's local files. */
 int hcompress_has_writer(const char* file, int* answer);
+
+/* "4GiB", "4 GB" or "4g", in bytes. */
+int hcompress_parse_size(const char* text, uint64_t* bytes);
+/* "100MB/s" or "10Gbit/s", in bytes a second. */
+int hcompress_parse_bandwidth(const char* text, double* bandwidth);
+/* Hands out text such as "1.5 MiB". */
+int hcompress_format_size(double bytes, char** text);
+/* HCOMPRESS_THREADS, or else the cores that this process may use. */
+int hcompress_thread_count(size_t* count);
+/* Hands out [this process's rank, the number of ranks or 0, that on this host], as mpirun or srun give them. */
+int hcompress_job_rank(char** json);
 
 /* Measures a directory with synced writes, in bytes a second and seconds. */
 int hcompress_measure_directory(const char* path, double* bandwidth, double* latency);

@@ -18,16 +18,15 @@ struct hcompress_profiler {
 namespace {
 
 using namespace hcompress;
-using engine::c_barrier;
-using engine::require_pointer;
+using namespace hcompress::engine;
 
 // Geometric means.
-nlohmann::json summarise(const std::vector<engine::Observation>& observations) {
-  nlohmann::json summary = nlohmann::json::array();
-  for (size_t c = 0; c < engine::candidates().size(); ++c) {
+nlohmann::ordered_json summarise(const std::vector<Observation>& observations) {
+  nlohmann::ordered_json summary = nlohmann::ordered_json::array();
+  for (size_t c = 0; c < candidates().size(); ++c) {
     size_t count = 0;
-    engine::Estimate logs{c, 0};
-    for (const engine::Observation& observation : observations) {
+    Estimate logs{c, 0};
+    for (const Observation& observation : observations) {
       if (observation.measured.candidate != c) continue;
       ++count;
       logs.ratio += std::log(observation.measured.ratio);
@@ -35,7 +34,7 @@ nlohmann::json summarise(const std::vector<engine::Observation>& observations) {
       logs.decompress_speed += std::log(observation.measured.decompress_speed);
     }
     if (count == 0) continue;
-    summary.push_back({{"candidate", engine::candidates()[c].name},
+    summary.push_back({{"candidate", candidates()[c].name},
                        {"samples", count},
                        {"ratio", std::exp(logs.ratio / count)},
                        {"compress_speed", std::exp(logs.compress_speed / count)},
@@ -48,14 +47,11 @@ nlohmann::json summarise(const std::vector<engine::Observation>& observations) {
 
 int hcompress_measure_directory(const char* path, double* bandwidth, double* latency) {
   return c_barrier([&] {
-    require_pointer(path, "path");
-    require_pointer(bandwidth, "bandwidth");
-    require_pointer(latency, "latency");
     tiers::Storage& storage = tiers::posix_storage();
-    const uint64_t most = std::clamp<uint64_t>(storage.free_space(path) / 8, 4096, 64 << 20);
+    const uint64_t most = std::clamp<uint64_t>(storage.free_space(non_null(path, "path")) / 8, 4096, 64 << 20);
     const tiers::Speed speed = tiers::probe(storage, path, 0.25, most);
-    *bandwidth = speed.bandwidth;
-    *latency = speed.latency;
+    *non_null(bandwidth, "bandwidth") = speed.bandwidth;
+    *non_null(latency, "latency") = speed.latency;
   });
 }
 
@@ -65,31 +61,27 @@ void hcompress_profiler_free(hcompress_profiler* profiler) { delete profiler; }
 
 int hcompress_profiler_add(hcompress_profiler* profiler, const void* data, size_t size, const hcompress_array* array) {
   return c_barrier([&] {
-    require_pointer(profiler, "profiler");
-    const codecs::Layout layout = engine::layout_of(array, size);
-    const ByteView bytes = engine::bytes_at(data, size, "data");
+    non_null(profiler, "profiler");
+    const codecs::Layout layout = layout_of(array, size);
+    const ByteView bytes = bytes_at(data, size, "data");
     for (const codecs::Slab& slab : codecs::cut_slabs(size, layout)) {
-      profiler->add(engine::observe(bytes.subspan(slab.offset, slab.length), layout, true));
+      profiler->add(observe(bytes.subspan(slab.offset, slab.length), layout, true));
     }
   });
 }
 
 int hcompress_profiler_add_synthetic(hcompress_profiler* profiler, size_t count) {
-  return c_barrier([&] {
-    require_pointer(profiler, "profiler");
-    profiler->add(engine::observe_synthetic(count));
-  });
+  return c_barrier([&] { non_null(profiler, "profiler")->add(observe_synthetic(count)); });
 }
 
 int hcompress_profiler_fit(const hcompress_profiler* profiler, char** model, char** summary) {
   return c_barrier([&] {
-    require_pointer(profiler, "profiler");
-    require_pointer(model, "model");
-    require_pointer(summary, "summary");
-    const std::string fitted = engine::fit_model(profiler->observations, engine::Model::built_in()).to_json();
-    std::unique_ptr<char, void (*)(void*)> table(engine::hand_out(summarise(profiler->observations).dump()),
-                                                 hcompress_free);
-    *model = engine::hand_out(fitted);
+    non_null(profiler, "profiler");
+    non_null(model, "model");
+    non_null(summary, "summary");
+    const std::string fitted = fit_model(profiler->observations, Model::built_in()).to_json();
+    std::unique_ptr<char, void (*)(void*)> table(hand_out(summarise(profiler->observations).dump()), hcompress_free);
+    *model = hand_out(fitted);
     *summary = table.release();
   });
 }

@@ -1,34 +1,34 @@
+#include <nlohmann/json.hpp>
+
 #include "config/units.h"
 #include "engine/api/c_barrier.h"
-#include "engine/api/hcompress_quantities.h"
 #include "engine/runtime/parallel.h"
 
-namespace {
-
 using namespace hcompress;
-using engine::c_barrier;
-using engine::require_pointer;
+using namespace hcompress::engine;
 
-template <typename Number>
-int parse_with(Number (*parse)(std::string_view), const char* text, Number* result) {
+int hcompress_parse_size(const char* text, uint64_t* bytes) {
+  return c_barrier([&] { *non_null(bytes, "bytes") = config::parse_size(non_null(text, "text")); });
+}
+
+int hcompress_parse_bandwidth(const char* text, double* bandwidth) {
+  return c_barrier([&] { *non_null(bandwidth, "bandwidth") = config::parse_bandwidth(non_null(text, "text")); });
+}
+
+int hcompress_format_size(double bytes, char** text) {
   return c_barrier([&] {
-    require_pointer(text, "text");
-    require_pointer(result, "result");
-    *result = parse(text);
+    non_null(text, "text");
+    *text = hand_out(config::format_size(bytes));
   });
 }
 
-}  // namespace
-
-int hcompress_parse_size(const char* text, uint64_t* bytes) { return parse_with(config::parse_size, text, bytes); }
-
-int hcompress_parse_bandwidth(const char* text, double* bandwidth) {
-  return parse_with(config::parse_bandwidth, text, bandwidth);
+int hcompress_thread_count(size_t* count) {
+  return c_barrier([&] { *non_null(count, "count") = thread_count(); });
 }
 
-int hcompress_thread_count(size_t* count) {
+int hcompress_job_rank(char** json) {
   return c_barrier([&] {
-    require_pointer(count, "count");
-    *count = engine::thread_count();
+    const config::JobRank rank = config::job_rank();
+    hand_out({rank.index, rank.count, rank.on_this_host}, json);
   });
 }

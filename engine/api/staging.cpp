@@ -11,21 +11,15 @@
 namespace {
 
 using namespace hcompress;
+using namespace hcompress::engine;
 using Json = nlohmann::ordered_json;
-using engine::c_barrier;
-using engine::require_pointer;
-
-void hand_out(const Json& json, char** text) {
-  require_pointer(text, "json");
-  *text = engine::hand_out(json.dump(-1, ' ', false, Json::error_handler_t::replace));
-}
 
 std::string absolute(const char* file) { return file == nullptr ? "" : std::filesystem::absolute(file).string(); }
 
 // With a file, those for it and those for an earlier one of its name that cannot be found.
-engine::JournalReaders readers_of(const config::Config& config, const std::string& file) {
-  const tiers::Catalog catalog = engine::catalog_around(config, file);
-  engine::JournalReaders all = catalog.readers();
+JournalReaders readers_of(const config::Config& config, const std::string& file) {
+  const tiers::Catalog catalog = catalog_around(config, file);
+  JournalReaders all = catalog.readers();
   if (file.empty()) return all;
   const std::optional<tiers::FileStatus> status = tiers::posix_storage().status(file);
   const auto normal = [](const std::string& path) { return std::filesystem::weakly_canonical(path); };
@@ -36,7 +30,7 @@ engine::JournalReaders readers_of(const config::Config& config, const std::strin
              !reader->copies().front().ends_with(tiers::journal_name(status->identity.inode, reader->owner()));
     }
     if (status && journal->header.file == status->identity) return false;
-    return normal(journal->header.path) != normal(file) || engine::locate(*reader).has_value();
+    return normal(journal->header.path) != normal(file) || locate(*reader).has_value();
   });
   return all;
 }
@@ -55,11 +49,11 @@ Json describe(tiers::JournalReader& reader) {
   const tiers::Journal* journal = reader.journal();
   if (journal == nullptr) return json["problem"] = reader.problem(), json;
   const tiers::JournalHeader& header = journal->header;
-  const std::optional<std::string> found = engine::locate(reader);
+  const std::optional<std::string> found = locate(reader);
   uint64_t bytes = 0;
   std::map<std::string, uint64_t> by_tier;
   std::map<std::string, uint64_t> by_dataset;
-  const auto chunks = engine::live_chunks(*journal);
+  const auto chunks = live_chunks(*journal);
   for (const auto& [id, chunk] : chunks) {
     bytes += chunk->size;
     by_dataset[journal->datasets[chunk->dataset].path] += chunk->size;
@@ -123,7 +117,7 @@ Json verify(const tiers::JournalReader& reader, const tiers::ChunkRecord& chunk)
 }
 
 std::optional<Buffer> salvage(const tiers::JournalReader& reader, const tiers::ChunkRecord& chunk) try {
-  return engine::read_replicas(reader, chunk, false).bytes;
+  return read_replicas(reader, chunk, false).bytes;
 } catch (const std::runtime_error&) {
   return std::nullopt;
 }
@@ -152,11 +146,11 @@ int hcompress_staged_status(const char* config, const char* file, char** json) {
 
 int hcompress_staged_verify(const char* config, const char* file, char** json) {
   return c_barrier([&] {
-    require_pointer(file, "file");
+    non_null(file, "file");
     Json chunks = Json::array();
     for (const auto& reader : readers_of(load_config(config), absolute(file))) {
-      if (reader->journal() == nullptr || !engine::locate(*reader)) continue;
-      for (const auto& [id, chunk] : engine::live_chunks(*reader->journal())) chunks.push_back(verify(*reader, *chunk));
+      if (reader->journal() == nullptr || !locate(*reader)) continue;
+      for (const auto& [id, chunk] : live_chunks(*reader->journal())) chunks.push_back(verify(*reader, *chunk));
       reader->close_segments();
     }
     hand_out(chunks, json);
@@ -165,14 +159,14 @@ int hcompress_staged_verify(const char* config, const char* file, char** json) {
 
 int hcompress_staged_export(const char* config, const char* file, hcompress_chunk_sink sink, void* user) {
   return c_barrier([&] {
-    require_pointer(file, "file");
-    if (sink == nullptr) throw std::invalid_argument("sink is null");
-    const engine::JournalReaders readers = readers_of(load_config(config), absolute(file));
+    non_null(file, "file");
+    non_null(sink, "sink");
+    const JournalReaders readers = readers_of(load_config(config), absolute(file));
     for (const auto& reader : readers) {
-      if (!engine::lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
+      if (!lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
       const tiers::Journal* journal = reader->journal();
       if (journal == nullptr) continue;
-      for (const auto& [id, chunk] : engine::live_chunks(*journal)) {
+      for (const auto& [id, chunk] : live_chunks(*journal)) {
         const tiers::DatasetRecord& dataset = journal->datasets[chunk->dataset];
         const Json json{{"file", {journal->header.file.inode, journal->header.file.birth}},
                         {"token", dataset.token},
@@ -199,11 +193,11 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
     const config::Config settings = load_config(config);
     Json discarded = Json::array();
     for (const auto& reader : readers_of(settings, absolute(file))) {
-      const bool has_file = reader->journal() != nullptr ? engine::locate(*reader).has_value() : reader->may_be_sound();
+      const bool has_file = reader->journal() != nullptr ? locate(*reader).has_value() : reader->may_be_sound();
       if (file == nullptr && (has_file || !reader->try_lock())) continue;
       reader->unlock();
       Json described = describe(*reader);
-      if (!engine::lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
+      if (!lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
       if (!reader->copies().empty()) discarded.push_back(std::move(described));
       reader->remove();
     }
@@ -214,14 +208,14 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
 int hcompress_staged_sweep(const char* config, const char* file) {
   return c_barrier([&] {
     const config::Config settings = load_config(config);
-    engine::catalog_around(settings, absolute(file)).sweep();
+    catalog_around(settings, absolute(file)).sweep();
     if (file == nullptr) remove_cache_files(settings, [](const std::string&, bool is_current) { return !is_current; });
   });
 }
 
 int hcompress_hot_discard(const char* config, const char* file, size_t* bytes) {
   return c_barrier([&] {
-    require_pointer(bytes, "bytes");
+    non_null(bytes, "bytes");
     const std::string named = file == nullptr ? "" : std::filesystem::weakly_canonical(absolute(file)).string();
     *bytes = remove_cache_files(load_config(config),
                                 [&](const std::string& path, bool) { return file == nullptr || path == named; });
@@ -229,9 +223,5 @@ int hcompress_hot_discard(const char* config, const char* file, size_t* bytes) {
 }
 
 int hcompress_has_writer(const char* file, int* answer) {
-  return c_barrier([&] {
-    require_pointer(file, "file");
-    require_pointer(answer, "answer");
-    *answer = tiers::has_writer(file) ? 1 : 0;
-  });
+  return c_barrier([&] { *non_null(answer, "answer") = tiers::has_writer(non_null(file, "file")) ? 1 : 0; });
 }

@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "engine/inference/inference.h"
 
@@ -7,6 +9,7 @@ namespace hcompress::engine {
 namespace {
 
 using namespace std::string_view_literals;
+using Json = nlohmann::json;
 
 constexpr size_t kWindow = 8192;
 constexpr std::string_view kSpaces = " \t\r\n";
@@ -38,34 +41,27 @@ bool is_noise(std::string_view window) {
 
 // ASCII or UTF-8, with a stray byte or two: a window may cut a letter, and old files have Latin-1 accents.
 bool is_text(std::string_view window) {
-  size_t strays = 0;
-  for (size_t i = 0; i < window.size(); ++i) {
-    const auto byte = static_cast<uint8_t>(window[i]);
-    if (byte < 0x80) {
-      if (byte < 0x20 && kSpaces.find(window[i]) == kSpaces.npos) strays += 4;
-      continue;
-    }
-    const size_t following = std::countl_one(byte) - 1;
-    const std::string_view tail = window.substr(i + 1, following);
-    const bool valid = following >= 1 && following <= 3 &&
-                       std::ranges::all_of(tail, [](char next) { return (static_cast<uint8_t>(next) & 0xc0) == 0x80; });
-    i += valid ? following : 0;
-    strays += valid ? 0 : 1;
-  }
-  return strays <= window.size() / 50;
+  const auto is_control = [](uint8_t byte) {
+    return byte < ' ' && kSpaces.find(static_cast<char>(byte)) == kSpaces.npos;
+  };
+  const size_t strays = 4 * std::ranges::count_if(window, is_control);
+  const size_t most = window.size() / 50;
+  // What is not UTF-8 is either left out, or becomes the three bytes of U+FFFD.
+  const auto length = [&](Json::error_handler_t invalid) { return Json(window).dump(-1, ' ', false, invalid).size(); };
+  using enum Json::error_handler_t;
+  return strays <= most && strays + (length(replace) - length(ignore)) / 3 <= most;
 }
 
-// Outside its strings, JSON has only punctuation, numbers and a few words.
+// One value or several, as in JSON Lines. The window may end anywhere in them.
 bool is_json(std::string_view head) {
   head.remove_prefix(std::min(head.find_first_not_of(kSpaces), head.size()));
   if (!head.starts_with('{') && !head.starts_with('[')) return false;
-  bool in_string = false;
-  for (size_t i = 0; i < head.size(); ++i) {
-    if (head[i] == '"') in_string = !in_string;
-    if (in_string && head[i] == '\\') ++i;
-    if (!in_string && "{}[],:\"0123456789+-.Etruefalsn NIiy\t\r\n"sv.find(head[i]) == head.npos) return false;
+  std::istringstream text{std::string(head)};
+  try {
+    for (Json value;;) text >> value;
+  } catch (const Json::exception&) {
+    return text.eof();
   }
-  return true;
 }
 
 // Nearly all lines have the same number of separators outside quotes; a title or comment may differ.
