@@ -143,7 +143,7 @@ void JournalWriter::record(const std::vector<const Reservation*>& chunks) {
   std::vector<Staged::Replicas> replicas;
   replicas.reserve(chunks.size());
   for (const Reservation* chunk : chunks) replicas.push_back(chunk->bytes.replicas());
-  // Markers may be about to land on the versions before these, so even a doubtful record is better than none.
+  // Markers may be about to overwrite the versions before these, so even a doubtful record is better than none.
   std::exception_ptr failure;
   const auto attempt = [&failure](const auto& step) {
     try {

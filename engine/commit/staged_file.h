@@ -1,7 +1,7 @@
 // A native file with chunks in the tiers: its commits, and its drain after HDF5 has closed it.
 //
-// A commit is: record(), mark(), HDF5's flush, acknowledge(). Until it has ended, nothing but markers may land where
-// the file on disk still has another chunk, so a crash at any point leaves right values or an error.
+// A commit is: record(), mark(), HDF5's flush, acknowledge(). Until it has ended, nothing but markers may be written
+// where the file on disk still has another chunk, so a crash at any point leaves right values or an error.
 #pragma once
 
 #include "engine/commit/tier_migrator.h"

@@ -229,7 +229,7 @@ class SlabJob {
     if (!adaptation_.learns || part.length != slab_.length) return ratio;
     if (const std::optional<Features> features = plan_.features(candidate)) {
       adaptation_.online_model.record(
-          {*features, {candidate, std::max(1.0, ratio), part.length / seconds}, forecast_.kind});
+          {*features, {candidate, std::max(1.0, ratio), part.length / seconds}, forecast_.cluster});
     }
     seconds_.feedback += watch_.lap();
     return ratio;

@@ -45,24 +45,24 @@ void DataCluster::correct(Estimate& estimate, const Features& features) const {
 }
 
 uint64_t DataClusters::classify(const Features& signature) {
-  const auto distance = [&](const DataCluster& kind) { return squared_distance(kind.signature_, signature); };
-  auto kind = std::ranges::min_element(clusters_, {}, distance);
+  const auto distance = [&](const DataCluster& cluster) { return squared_distance(cluster.signature_, signature); };
+  auto cluster = std::ranges::min_element(clusters_, {}, distance);
   ++slabs_;
-  if (kind == clusters_.end() || distance(*kind) > kReach * kReach) {
+  if (cluster == clusters_.end() || distance(*cluster) > kReach * kReach) {
     if (clusters_.size() == kMostClusters)
       clusters_.erase(std::ranges::min_element(clusters_, {}, &DataCluster::last_use_));
-    kind = clusters_.emplace(clusters_.end());
-    kind->id_ = slabs_;
+    cluster = clusters_.emplace(clusters_.end());
+    cluster->id_ = slabs_;
   }
-  kind->signature_ = signature;
-  kind->last_use_ = slabs_;
-  ++kind->slabs_;
-  return kind->id_;
+  cluster->signature_ = signature;
+  cluster->last_use_ = slabs_;
+  ++cluster->slabs_;
+  return cluster->id_;
 }
 
 DataCluster* DataClusters::find(uint64_t number) {
-  const auto kind = std::ranges::find(clusters_, number, &DataCluster::id_);
-  return kind == clusters_.end() ? nullptr : &*kind;
+  const auto cluster = std::ranges::find(clusters_, number, &DataCluster::id_);
+  return cluster == clusters_.end() ? nullptr : &*cluster;
 }
 
 }  // namespace hcompress::engine

@@ -40,7 +40,8 @@ class DataCluster {
 // Not thread-safe.
 class DataClusters {
  public:
-  // Counts a slab for the nearest kind, or for a new one in place of the one longest unused. Returns the kind's number.
+  // Counts a slab for the nearest cluster, or for a new one in place of the one longest unused. Returns the cluster's
+  // number.
   uint64_t classify(const Features& signature);
   // Null once it has been replaced.
   DataCluster* find(uint64_t number);

@@ -23,8 +23,8 @@ constexpr double kTrialShare = 0.005;
 constexpr double kFirstTrialCredit = 16e-3;
 constexpr double kOptimism = 12;
 // More outcomes on one kind of data say nothing new about the ratio on others.
-constexpr uint32_t kOutcomesOfAKind = 2;
-// From this many slabs of a kind on, candidates that were not tried on it get the benefit of more doubt.
+constexpr uint32_t kOutcomesOfACluster = 2;
+// From this many slabs of a cluster on, candidates that were not tried on it get the benefit of more doubt.
 constexpr uint64_t kFirstSearch = 8;
 constexpr double kUntriedSpread = 0.15;
 constexpr double kGoodNews = 2;              // the logarithm of a speed's error
@@ -79,7 +79,7 @@ class Regression {
 };
 
 bool is_surprise(const CandidateModel& model, const Outcome& outcome) {
-  const auto& [features, measured, kind] = outcome;
+  const auto& [features, measured, cluster] = outcome;
   return std::abs(error_of(model.log_compress_speed, features, measured.compress_speed)) > 1 ||
          std::abs(error_of(model.log_decompress_speed, features, measured.decompress_speed)) > 1;
 }
@@ -118,7 +118,7 @@ class SharedModels {
 
 struct OnlineModel::Belief {
   void learn(const Outcome& outcome, const CandidateModel& start, CandidateModel& model) {
-    const auto& [features, measured, kind] = outcome;
+    const auto& [features, measured, cluster] = outcome;
     const bool first_run = !std::exchange(learned, true);
     timed_decompression |= measured.decompress_speed > 0;
     ratio.learn(model.log_ratio, features, measured.ratio);
@@ -169,13 +169,13 @@ Forecast OnlineModel::forecast(const SlabPlan& plan) {
   if (!signature) return forecast;
 
   const std::scoped_lock lock(mutex_);
-  forecast.kind = clusters_.classify(*signature);
-  const DataCluster& kind = *clusters_.find(forecast.kind);
-  if (kind.slabs() >= kFirstSearch && std::has_single_bit(kind.slabs())) forecast.horizon = kind.slabs();
+  forecast.cluster = clusters_.classify(*signature);
+  const DataCluster& cluster = *clusters_.find(forecast.cluster);
+  if (cluster.slabs() >= kFirstSearch && std::has_single_bit(cluster.slabs())) forecast.horizon = cluster.slabs();
   for (Estimate& estimate : forecast.estimates) {
     if (estimate.candidate == kNoCompression) continue;
-    if (kind.outcomes(estimate.candidate) > 0) {
-      if (const auto features = plan.features(estimate.candidate)) kind.correct(estimate, *features);
+    if (cluster.outcomes(estimate.candidate) > 0) {
+      if (const auto features = plan.features(estimate.candidate)) cluster.correct(estimate, *features);
     } else if (forecast.horizon > 1) {
       estimate.spread = std::max(estimate.spread, kUntriedSpread);
     }
@@ -186,9 +186,9 @@ Forecast OnlineModel::forecast(const SlabPlan& plan) {
 void OnlineModel::record(const Outcome& outcome) {
   const std::scoped_lock lock(mutex_);
   pending_.push_back(outcome);
-  if (DataCluster* kind = clusters_.find(outcome.kind); kind != nullptr && outcome.measured.ratio > 0) {
-    kind->learn(outcome.measured.candidate, outcome.features, outcome.measured.ratio);
-    if (kind->outcomes(outcome.measured.candidate) > kOutcomesOfAKind) pending_.back().measured.ratio = 0;
+  if (DataCluster* cluster = clusters_.find(outcome.cluster); cluster != nullptr && outcome.measured.ratio > 0) {
+    cluster->learn(outcome.measured.candidate, outcome.features, outcome.measured.ratio);
+    if (cluster->outcomes(outcome.measured.candidate) > kOutcomesOfACluster) pending_.back().measured.ratio = 0;
   }
   if (pending_.size() >= interval_ || is_surprise(model_->by_candidate.at(outcome.measured.candidate), outcome))
     update();
@@ -197,7 +197,7 @@ void OnlineModel::record(const Outcome& outcome) {
 // A codec that is far faster than believed is probably so after every transform. Bad news is not shared: nothing would
 // correct it where it was wrong.
 void OnlineModel::share_good_news(const Outcome& outcome, Model& model) {
-  const auto& [features, measured, kind] = outcome;
+  const auto& [features, measured, cluster] = outcome;
   const CandidateModel& own = model.by_candidate[measured.candidate];
   const double compress_error = error_of(own.log_compress_speed, features, measured.compress_speed);
   const double decompress_error = error_of(own.log_decompress_speed, features, measured.decompress_speed);

@@ -18,12 +18,12 @@ namespace hcompress::engine {
 struct Outcome {
   Features features{};
   Estimate measured{0, 0};
-  uint64_t kind = 0;  // from the slab's Forecast
+  uint64_t cluster = 0;  // from the slab's Forecast
 };
 
 struct Forecast {
   std::vector<Estimate> estimates;
-  uint64_t kind = 0;
+  uint64_t cluster = 0;
   // How many slabs would gain from finding a better candidate now. Above 1 only at doubling intervals.
   uint64_t horizon = 1;
 };
@@ -36,11 +36,11 @@ class OnlineModel {
   OnlineModel& operator=(const OnlineModel&) = delete;
   ~OnlineModel();
 
-  // The process's learner for these settings. It starts from their model file, and saves to it at exit.
+  // The process's online model for these settings. It starts from their model file, and saves to it at exit.
   static OnlineModel& shared(const config::Learning& settings);
 
   std::shared_ptr<const Model> model() const;
-  // The model's estimates, corrected by the outcomes on slabs of the same kind. To be called once for each slab.
+  // The model's estimates, corrected by the outcomes on slabs of the same cluster. To be called once for each slab.
   Forecast forecast(const SlabPlan& plan);
   // The model follows after `interval` outcomes, and at once after a speed that it had badly wrong.
   void record(const Outcome& outcome);

@@ -69,7 +69,7 @@ class Staged {
     bool is_frozen = false;
 
     std::function<void()> on_damage;  // set before the handle is shared
-    uint64_t journal_id = 0;          // the ledger's, under its lock; 0 unless it has recorded this
+    uint64_t journal_id = 0;          // the journal writer's, under its lock; 0 unless it has recorded this
   };
 
   Staged() = default;

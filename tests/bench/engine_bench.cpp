@@ -149,7 +149,7 @@ Json engines_choices(const Array& array, double bandwidth) {
   return rows;
 }
 
-// One learner through all the arrays; each prediction is made before its chunk is seen.
+// One online model through all the arrays; each prediction is made before its chunk is seen.
 Json one_pass(const std::vector<Array>& arrays, bool learns, double bandwidth) {
   OnlineModel online_model(Model::built_in(), kInterval);
   Json rows;

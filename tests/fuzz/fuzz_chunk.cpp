@@ -1,4 +1,4 @@
-// The chunk reader and every decoder. Sizes and checksums are mended first, or hardly an input would reach a decoder.
+// The chunk reader and every decoder. Sizes and checksums are repaired first, or hardly an input would reach a decoder.
 #include "codecs/chunk/chunk.h"
 
 #include "codecs/base/byte_reader.h"

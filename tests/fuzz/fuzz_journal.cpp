@@ -1,4 +1,4 @@
-// The journal reader. Checksums are mended first, so that a changed record is parsed and not just dropped.
+// The journal reader. Checksums are repaired first, so that a changed record is parsed and not just dropped.
 #include "tiers/journal/journal.h"
 
 #include "codecs/base/checksum.h"

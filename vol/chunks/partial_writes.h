@@ -19,16 +19,16 @@ struct PartialWrite {
   const uint8_t* values = nullptr;
 };
 
-// Each piece is its stamp, its run and its values. With an element size of 0 it records the places alone.
+// Each partial write is its stamp, its run and its values. With an element size of 0 it records the places alone.
 class PartialWriteLog {
  public:
   PartialWriteLog() = default;
   // Takes what bytes() gave.
   explicit PartialWriteLog(Buffer bytes) : bytes_(std::move(bytes)) {}
-  // One piece that is the whole chunk, whose values are yet to be set.
+  // One partial write that is the whole chunk, whose values are yet to be set.
   PartialWriteLog(size_t chunk_elements, size_t element_size);
 
-  // For changing them in place. Empty unless the log is that one piece.
+  // For changing them in place. Empty unless the log is that one partial write.
   MutableBytes whole_chunk(size_t chunk_elements, size_t element_size);
   void append(Stamp stamp, const ChunkPlan& plan, const uint8_t* packed, size_t element_size);
   ByteView bytes() const { return bytes_; }
@@ -36,13 +36,14 @@ class PartialWriteLog {
 
  private:
   Buffer bytes_;
-  std::optional<size_t> last_;  // where the piece starts that was last appended
+  std::optional<size_t> last_;  // where the partial write starts that was last appended
 };
 
-// Appends to `pieces`, which point into `log`. Throws unless every piece lies within a chunk of `chunk_elements`.
+// Appends to `partials`, which point into `log`. Throws unless every partial write lies within a chunk of
+// `chunk_elements`.
 void parse_partial_writes(ByteView log, size_t element_size, size_t chunk_elements,
                           std::vector<PartialWrite>& partials);
-// Applies the pieces stamped `since` or later, newest last.
+// Applies the partial writes stamped `since` or later, newest last.
 void apply_partial_writes(std::vector<PartialWrite>& partials, Stamp since, size_t element_size, MutableBytes chunk);
 
 // One flag for each element of a chunk.

@@ -5,11 +5,11 @@
 
 namespace hcompress::vol {
 
-// Has HDF5 give the chunk its room, and leaves the bytes to the backlog, which must be paused unless the chunk is new.
-// Under MPI, `bytes` is null on every rank but the owner.
+// Has HDF5 give the chunk its room, and leaves the bytes to the write-back queue, which must be paused unless the chunk
+// is new. Under MPI, `bytes` is null on every rank but the owner.
 void reserve(File& file, void* handle, const Token& token, const Coords& origin, size_t size, size_t raw_size,
              Dataset* dataset, const engine::Staged* bytes);
-// Makes the file on disk what it is in memory, with markers for the backlog.
+// Makes the file on disk what it is in memory, with markers for the write-back queue.
 void checkpoint(File& file);
 // Both come after reserving. They fill all that is reserved, or only what the tiers cannot be trusted with.
 void fill_all(File& file);

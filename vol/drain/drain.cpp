@@ -17,7 +17,7 @@ constexpr size_t kLeastAheadBytes = size_t{1} << 20;
 
 enum class Scope : uint8_t { everything, everything_in_haste, finished_chunks };
 
-// Moves the pending chunks of one dataset of a serial file to the backlog.
+// Moves the pending chunks of one dataset of a serial file to the write-back queue.
 class Reserver {
  public:
   Reserver(File& file, Dataset& dataset) : file_(file), dataset_(dataset) {
@@ -163,7 +163,7 @@ void reserve_all(File& file, bool is_in_haste, const std::function<void()>& writ
 void evict(PendingChunk& pending, engine::Stager& stager) {
   if (pending.partials.bytes().empty()) return;
   engine::Staged evicted = stager.stage_bytes(pending.partials.bytes());
-  // Draining instead would rewrite the whole chunk for every few pieces.
+  // Draining instead would rewrite the whole chunk for every few partial writes.
   if (evicted.overflow() > 0) stager.spill(evicted);
   pending.evicted.push_back(std::move(evicted));
   pending.evicted_bytes += pending.partials.bytes().size();

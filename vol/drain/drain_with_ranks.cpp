@@ -1,5 +1,5 @@
-// Every rank learns what all have staged and gives each chunk the same owner, who merges the others' pieces into it and
-// writes it. All of them index all the chunks.
+// Every rank learns what all have staged and gives each chunk the same owner, who merges the others' partial writes
+// into it and writes it. All of them index all the chunks.
 #include <algorithm>
 #include <tuple>
 

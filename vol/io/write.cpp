@@ -135,7 +135,7 @@ class Writer {
     note_whole_chunk(file_, dataset_, origin);
   }
 
-  // A small write to a chunk that is not at hand is cheaper as a piece.
+  // A small write to a chunk that is not at hand is cheaper as a partial write.
   bool may_copy_members(const ChunkPlan& plan) {
     if (!conversion_.copies_members() || file_.ranks) return false;
     PendingChunk* pending = dataset_.find_pending(plan.origin);

@@ -1,5 +1,5 @@
 // Tells the ranks of a file what the others have staged, without a collective call. It is an unnamed file beside the
-// destination, to which each write appends the places that it touched; where a write lands in it is its stamp.
+// destination, to which each write appends the places that it touched; where a write ends up in it is its stamp.
 #pragma once
 
 #include <map>

@@ -13,19 +13,19 @@
 
 namespace hcompress::vol {
 
-// The newest whole version, if this process has one, and the pieces written since.
+// The newest whole version, if this process has one, and the partial writes written since.
 struct PendingChunk {
   std::shared_ptr<StagedChunk> whole;
   Stamp whole_stamp = 0;
-  std::vector<engine::Staged> evicted;  // older logs of pieces, moved out of memory
+  std::vector<engine::Staged> evicted;  // older logs of partial writes, moved out of memory
   PartialWriteLog partials;
   Stamp newest_stamp = 0;
-  size_t partial_elements = 0;  // written since the pieces were last found not to cover the chunk
+  size_t partial_elements = 0;  // written since the partial writes were last found not to cover the chunk
   size_t evicted_bytes = 0;
 
   size_t partial_bytes() const { return evicted_bytes + partials.bytes().size(); }
   void replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp);
-  // Both append to a message for another rank: the pieces alone, or all for ChunkSource::add_from_peer.
+  // Both append to a message for another rank: the partial writes alone, or all for ChunkSource::add_from_peer.
   void put_partials(Buffer& message) const;
   void put_all(Buffer& message) const;
 };
@@ -88,7 +88,7 @@ class ChunkSource {
   StoredChunk stored_;
   std::span<const engine::Staged> evicted_;
   std::vector<ByteView> logs_;
-  std::vector<Buffer> held_;  // what the views and pieces point into
+  std::vector<Buffer> held_;  // what the views and partial writes point into
   std::vector<PartialWrite> partials_;
 };
 

@@ -51,7 +51,7 @@ size_t choice_of(const Model& model, const Goal& goal) {
 
 }  // namespace
 
-TEST_CASE("feedback finds how the ratio depends on the features", "[learner]") {
+TEST_CASE("feedback finds how the ratio depends on the features", "[online model]") {
   OnlineModel online_model(ladder(), 4);
   std::mt19937 random(1);
   for (int i = 0; i < 2000; ++i) {
@@ -66,7 +66,7 @@ TEST_CASE("feedback finds how the ratio depends on the features", "[learner]") {
         ladder().by_candidate[kFirst].log_compress_speed);
 }
 
-TEST_CASE("what a candidate did on one kind of data is remembered for that kind alone", "[learner]") {
+TEST_CASE("what a candidate did on one kind of data is remembered for that kind alone", "[online model]") {
   DataClusters kinds;
   const uint64_t first = kinds.classify(features_at(-1));
   kinds.find(first)->learn(kFirst, features_at(-1), 3);
@@ -80,7 +80,7 @@ TEST_CASE("what a candidate did on one kind of data is remembered for that kind 
   CHECK(kinds.find(first) == nullptr);
 }
 
-TEST_CASE("a candidate whose ratio is underrated is found on a long run of like chunks", "[learner]") {
+TEST_CASE("a candidate whose ratio is underrated is found on a long run of like chunks", "[online model]") {
   std::vector<uint8_t> bytes(64 << 10);
   std::mt19937 random(1);
   for (uint8_t& byte : bytes) byte = 'a' + random() % 4;
@@ -100,7 +100,7 @@ TEST_CASE("a candidate whose ratio is underrated is found on a long run of like 
   CHECK(sizes.back() < bytes.size() / 2);
 }
 
-TEST_CASE("a codec that is far faster than believed is believed so after other transforms too", "[learner]") {
+TEST_CASE("a codec that is far faster than believed is believed so after other transforms too", "[online model]") {
   const auto speed = [](const Model& model, std::string_view name) {
     const size_t candidate = std::ranges::find(candidates(), name, &Candidate::name) - candidates().begin();
     return model.predict(candidate, features_at(-1));
@@ -113,7 +113,7 @@ TEST_CASE("a codec that is far faster than believed is believed so after other t
   CHECK(speed(*online_model.model(), "delta+zstd1").compress_speed == speed(before, "delta+zstd1").compress_speed);
 }
 
-TEST_CASE("on a slower machine, the speeds that were never timed follow those that were", "[learner]") {
+TEST_CASE("on a slower machine, the speeds that were never timed follow those that were", "[online model]") {
   const Estimate timed = ladder().predict(kFirst, features_at(-1));
   const Estimate untimed = ladder().predict(kFirst + 1, features_at(-1));
   OnlineModel online_model(ladder(), 1);
@@ -126,7 +126,7 @@ TEST_CASE("on a slower machine, the speeds that were never timed follow those th
   }
 }
 
-TEST_CASE("a slow first run counts for little, and bad news fades while nothing is compressed", "[learner]") {
+TEST_CASE("a slow first run counts for little, and bad news fades while nothing is compressed", "[online model]") {
   OnlineModel online_model(ladder(), 1);
   const auto speed = [&] { return online_model.model()->predict(kFirst, features_at(-1)).compress_speed; };
   const double believed = speed();
@@ -139,7 +139,7 @@ TEST_CASE("a slow first run counts for little, and bad news fades while nothing 
   CHECK_THAT(speed(), WithinRel(believed, 0.05));
 }
 
-TEST_CASE("the model follows every n outcomes", "[learner]") {
+TEST_CASE("the model follows every n outcomes", "[online model]") {
   OnlineModel online_model(ladder(), 3);
   const auto first = online_model.model();
   const Outcome nearly_right{features_at(-1), {kFirst, 1.55}};
@@ -151,7 +151,7 @@ TEST_CASE("the model follows every n outcomes", "[learner]") {
 }
 
 // On a simulated clock; `./run bench engine` does the same with real codecs.
-TEST_CASE("choices recover from a speed that is wrong tenfold, for little time in trials", "[learner]") {
+TEST_CASE("choices recover from a speed that is wrong tenfold, for little time in trials", "[online model]") {
   const Goal goal{{0.25, 0.25, 0.5}, GENERATE(1e7, 1e8, 1e9)};
   const bool too_slow = GENERATE(true, false);
   const Model truth = ladder();
@@ -183,7 +183,7 @@ TEST_CASE("choices recover from a speed that is wrong tenfold, for little time i
   CHECK(trying < 0.01 * working + 0.02);
 }
 
-TEST_CASE("saving keeps what other processes learned about other candidates", "[learner]") {
+TEST_CASE("saving keeps what other processes learned about other candidates", "[online model]") {
   const testing::ScratchDirectory scratch;
   const std::string path = scratch / "new/model.json";
   for (const size_t candidate : {kFirst, kFirst + 1}) {
