@@ -294,7 +294,8 @@ Node only_document(std::string yaml) try {
   return found.empty() ? Node() : found[0];
 } catch (const YAML::Exception& error) {
   throw ErrorAtLine(error.mark,
-                    "not valid YAML: " + error.msg + " (indent with spaces, and quote values that hold { or *)");
+                    "not valid YAML: " + error.msg +
+                        " (use plain spaces, not tabs or no-break ones, and quote values that hold { or *)");
 }
 
 Config read_config(std::string_view yaml, const std::string& origin, bool with_variables) try {

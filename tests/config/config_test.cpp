@@ -244,7 +244,7 @@ TEST_CASE("a bad configuration is refused with its line and cause", "[config]") 
       {"datasets: {rules: {match: a, drain: manual}}", "unknown key 'drain'"},
       {"files: [{drain: manual}]", "a rule needs 'match'"},
       {"requirements:\n- min_storage\n- durability", "line 3: unknown requirement 'durability'; the nearest is 'max_d"},
-      {"tiers:\n\t- path: /a\n\t\tcapacity: 1g", "indent with spaces"},
+      {"tiers:\n\t- path: /a\n\t\tcapacity: 1g", "not tabs"},
       {"```yaml\npriority: fast\n```", "not valid YAML"},
       {"datasets:\n  exclude: [\u201c*/mesh\u201d]", R"(line 2: "\u201c*/mesh\u201d" has a typographic quote)"},
       {"tiers:\n- capacity: 1g\n  path: \u00a0/a", R"(line 3: path: "\u00a0/a" has a typographic)"},

@@ -40,7 +40,7 @@ TEST_CASE("formats are told apart", "[inference]") {
   CHECK(format_of("\xef\xbb\xbf [", R"({"a": [1.5e3, null], "b": "x\"y"},)") == Format::json);
   CHECK(format_of("", "{\"a\": 1, \"b\": 2}\n") == Format::json);
   CHECK(format_of("", "[12] a line of a log\n") == Format::text);
-  CHECK(format_of("", "Old files have a stray accent now and then, as in the word caf\xe9.\n") == Format::text);
+  CHECK(format_of("", "Old files have a stray accent now and then as in the word caf\xe9.\n") == Format::text);
   CHECK(format_of("", "ab\xe9\xff") == Format::binary);
   CHECK(format_of("\x28\xb5\x2f\xfd", "abc") == Format::compressed);
   std::mt19937 random(1);
