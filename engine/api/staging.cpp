@@ -5,8 +5,7 @@
 
 #include "engine/api/c_barrier.h"
 #include "engine/recovery/staged_reads.h"
-#include "tiers/fs/sharing.h"
-#include "tiers/read_cache/cache_tier.h"
+#include "tiers/read_cache/cache_file.h"
 
 namespace {
 
@@ -92,7 +91,7 @@ Json describe(const config::Tier& tier) {
       for (const tiers::Entry& entry : entries) journaled.insert(tiers::owner_of_journal(entry.name));
       for (const tiers::Entry& entry : entries) {
         used += entry.size;
-        if (tiers::is_hot(entry, tiers::cache_prefix())) hot += entry.size;
+        if (tiers::is_evictable(entry)) hot += entry.size;
         const std::optional<tiers::Owner> owner = tiers::owner_of_scratch(entry.name);
         if (owner && !journaled.contains(owner)) uncommitted += entry.size;
       }
@@ -126,13 +125,6 @@ std::optional<Buffer> salvage(const tiers::JournalReader& reader, const tiers::C
   return engine::read_replicas(reader, chunk, false).bytes;
 } catch (const std::runtime_error&) {
   return std::nullopt;
-}
-
-uint64_t remove_cache_files(const config::Config& config, const tiers::CacheFileFilter& is_doomed) {
-  uint64_t removed = 0;
-  for (const tiers::Place& place : tiers::places_of(config.tiers, std::nullopt))
-    removed += tiers::remove_cache_files(tiers::posix_storage(), place.directory, is_doomed);
-  return removed;
 }
 
 }  // namespace
@@ -215,7 +207,8 @@ int hcompress_staged_sweep(const char* config, const char* file) {
   return c_barrier([&] {
     const config::Config settings = load_config(config);
     engine::catalog_around(settings, absolute(file)).sweep();
-    if (file == nullptr) remove_cache_files(settings, [](const std::string&, bool is_current) { return !is_current; });
+    if (file == nullptr)
+      tiers::remove_cache_files(settings.tiers, [](const std::string&, bool is_current) { return !is_current; });
   });
 }
 
@@ -223,8 +216,8 @@ int hcompress_hot_discard(const char* config, const char* file, size_t* bytes) {
   return c_barrier([&] {
     require_pointer(bytes, "bytes");
     const std::string named = file == nullptr ? "" : std::filesystem::weakly_canonical(absolute(file)).string();
-    *bytes = remove_cache_files(load_config(config),
-                                [&](const std::string& path, bool) { return file == nullptr || path == named; });
+    *bytes = tiers::remove_cache_files(load_config(config).tiers,
+                                       [&](const std::string& path, bool) { return file == nullptr || path == named; });
   });
 }
 

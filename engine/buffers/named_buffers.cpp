@@ -2,22 +2,18 @@
 
 #include <unistd.h>
 
-#include <atomic>
-#include <chrono>
-#include <sstream>
-#include <system_error>
+#include <cinttypes>
 
+#include "codecs/base/byte_reader.h"
 #include "codecs/base/checksum.h"
-#include "codecs/base/errors.h"
 #include "config/paths.h"
 #include "engine/encode/chunk_encoder.h"
 #include "engine/encode/compress.h"
-#include "engine/runtime/parallel.h"
 
 namespace hcompress::engine {
 namespace {
 
-using Tiers = std::vector<std::shared_ptr<tiers::Tier>>;
+using tiers::Tiers;
 
 constexpr size_t kSlabsInARecord = 16;
 constexpr std::string_view kEnd = ".end";
@@ -25,7 +21,7 @@ constexpr std::string_view kEnd = ".end";
 // The time, and then what tells apart two writers at the same time.
 using Generation = std::pair<uint64_t, uint64_t>;
 
-struct KeptFile {
+struct BufferFile {
   Generation generation;
   uint64_t index = 0;
   tiers::Tier* tier = nullptr;
@@ -33,20 +29,21 @@ struct KeptFile {
   uint64_t size = 0;
 
   bool is_end() const { return name.ends_with(kEnd); }
-  auto operator<=>(const KeptFile&) const = default;
+  auto operator<=>(const BufferFile&) const = default;
 };
 
+std::string prefix_of(const std::string& name) { return tiers::user_prefix("kept") + codecs::digest(name) + "-"; }
+
 // By generation, then index.
-std::vector<KeptFile> files_of(const Tiers& tiers, const std::string& digest) {
-  std::vector<KeptFile> files;
+std::vector<BufferFile> files_of(const Tiers& tiers, const std::string& name) {
+  const std::string prefix = prefix_of(name);
+  std::vector<BufferFile> files;
   for (const auto& tier : tiers) {
-    for (const tiers::Entry& entry : tier->list_kept(digest)) {
-      KeptFile file{{}, 0, tier.get(), entry.name, entry.size};
-      char dash = 0;
-      std::istringstream numbers(entry.name.substr(digest.size()));
-      numbers.imbue(std::locale::classic());
-      numbers >> dash >> file.generation.first >> dash >> file.generation.second >> dash >> file.index;
-      if (numbers) files.push_back(file);
+    for (const tiers::Entry& entry : tier->list(prefix)) {
+      BufferFile file{{}, 0, tier.get(), entry.name, entry.size};
+      auto& [time, writer] = file.generation;
+      if (std::sscanf(&entry.name[prefix.size()], "%" SCNu64 "-%" SCNu64 "-%" SCNu64, &time, &writer, &file.index) == 3)
+        files.push_back(file);
     }
   }
   std::ranges::sort(files);
@@ -54,15 +51,14 @@ std::vector<KeptFile> files_of(const Tiers& tiers, const std::string& digest) {
 }
 
 // Each generation's end goes first, so that what an interruption leaves is not taken for a damaged buffer.
-template <typename Which>
-void remove_files(std::vector<KeptFile> files, const Which& which) {
-  std::ranges::stable_partition(files, &KeptFile::is_end);
-  for (const KeptFile& file : files) {
-    if (which(file)) file.tier->remove_kept(file.name);
+void remove_files(std::vector<BufferFile> files, const std::function<bool(const BufferFile&)>& which) {
+  std::ranges::stable_partition(files, &BufferFile::is_end);
+  for (const BufferFile& file : files) {
+    if (which(file)) file.tier->remove(file.name);
   }
 }
 
-Generation generation_after(const std::vector<KeptFile>& files) {
+Generation generation_after(const std::vector<BufferFile>& files) {
   static std::atomic<uint32_t> count;
   const uint64_t now = std::chrono::system_clock::now().time_since_epoch().count();
   const uint64_t process = std::hash<std::string>()(config::host_name()) + getpid();
@@ -86,33 +82,20 @@ Record encode_record(const ChunkEncoder& encoder, const Adaptation& adaptation) 
   return record;
 }
 
-class GenerationWriter {
- public:
-  GenerationWriter(const Tiers& tiers, const std::string& digest, const Generation& generation)
-      : tiers_(tiers),
-        stem_(digest + "-" + std::to_string(generation.first) + "-" + std::to_string(generation.second) + "-") {}
-
-  // Fills the tiers from the record's own down, and then those above. Returns whether there was room.
-  bool write(const Record& record, bool is_last) {
-    ByteView rest = record.bytes;
-    for (size_t step = 0; step < tiers_.size() && !rest.empty(); ++step) {
-      tiers::Tier& tier = *tiers_[(record.level + step) % tiers_.size()];
-      const uint64_t free = tier.status().free;
-      const size_t length = free >= rest.size() ? rest.size() : free / kPlacementUnit * kPlacementUnit;
-      const std::string name =
-          stem_ + std::to_string(index_) + std::string(is_last && length == rest.size() ? kEnd : "");
-      if (length == 0 || !tier.keep(name, rest.first(length))) continue;
-      ++index_;
-      rest = rest.subspan(length);
-    }
-    return rest.empty();
+// Fills the tiers from the record's own down, and then those above. Returns whether there was room.
+bool write_record(const Tiers& tiers, const Record& record, bool is_last, const std::string& stem, uint64_t& index) {
+  ByteView rest = record.bytes;
+  for (size_t step = 0; step < tiers.size() && !rest.empty(); ++step) {
+    tiers::Tier& tier = *tiers[(record.level + step) % tiers.size()];
+    const uint64_t free = tier.status().free;
+    const size_t length = free >= rest.size() ? rest.size() : free / kPlacementUnit * kPlacementUnit;
+    const std::string name = stem + std::to_string(index) + std::string(is_last && length == rest.size() ? kEnd : "");
+    if (length == 0 || !tier.write_file(name, rest.first(length))) continue;
+    ++index;
+    rest = rest.subspan(length);
   }
-
- private:
-  const Tiers& tiers_;
-  std::string stem_;
-  uint64_t index_ = 0;
-};
+  return rest.empty();
+}
 
 std::system_error no_room(const std::string& name, const Tiers& tiers) {
   std::string message = "cannot put '" + name + "' into the tiers; remove other buffers or raise a capacity";
@@ -123,14 +106,14 @@ std::system_error no_room(const std::string& name, const Tiers& tiers) {
   return {std::make_error_code(std::errc::no_space_on_device), message};
 }
 
-Buffer read_newest(const std::vector<KeptFile>& files, const std::string& name) {
-  const auto end = std::find_if(files.rbegin(), files.rend(), std::mem_fn(&KeptFile::is_end));
+Buffer read_newest(const std::vector<BufferFile>& files, const std::string& name) {
+  const auto end = std::find_if(files.rbegin(), files.rend(), std::mem_fn(&BufferFile::is_end));
   if (end == files.rend()) throw NoSuchBuffer(name);
   Buffer records;
   uint64_t count = 0;
-  for (const KeptFile& file : std::ranges::equal_range(files, end->generation, {}, &KeptFile::generation)) {
+  for (const BufferFile& file : std::ranges::equal_range(files, end->generation, {}, &BufferFile::generation)) {
     if (file.index != count++) throw codecs::DamagedChunk("part of the buffer '" + name + "' is in none of the tiers");
-    file.tier->read_kept(file.name, {records.extend(file.size), file.size});
+    file.tier->open(file.name)->read(0, {records.extend(file.size), file.size});
   }
   return records;
 }
@@ -139,19 +122,16 @@ NamedBuffer decode(ByteView records) {
   NamedBuffer buffer;
   std::vector<std::pair<ByteView, size_t>> chunks;
   size_t total = 0;
+  codecs::ByteReader in(records, [](const char*) { throw codecs::DamagedChunk("a named buffer is cut short"); });
   do {
-    const bool whole =
-        records.size() >= sizeof(uint64_t) && load<uint64_t>(records.data()) <= records.size() - sizeof(uint64_t);
-    codecs::require_intact(whole, "a named buffer is cut short");
-    const ByteView stored = records.subspan(sizeof(uint64_t), load<uint64_t>(records.data()));
-    records = records.subspan(sizeof(uint64_t) + stored.size());
+    const ByteView stored = in.take(in.get<uint64_t>());
     const codecs::ChunkReader reader(stored);
     // Only then are the size and the label known to be right.
     reader.verify(reader.subtasks().at(0));
     if (chunks.empty()) buffer.label.assign(reader.label().begin(), reader.label().end());
     chunks.emplace_back(stored, reader.raw_size());
     total += reader.raw_size();
-  } while (!records.empty());
+  } while (!in.at_end());
 
   buffer.bytes.reserve(std::max<size_t>(total, 1));
   for (const auto& [stored, size] : chunks) decompress(stored, {buffer.bytes.extend(size), size});
@@ -166,44 +146,44 @@ NamedBuffers::NamedBuffers(const config::Config& config, int rank)
 void NamedBuffers::put(const std::string& name, ByteView bytes, const codecs::Layout& layout, const Options& options,
                        ByteView label) {
   const Tiers& tiers = monitor_.tiers();
-  const std::string digest = codecs::digest(name);
-  const Generation generation = generation_after(files_of(tiers, digest));
+  const Generation generation = generation_after(files_of(tiers, name));
   const Options weighted = with_overridden_weights(options);
   const Adaptation adaptation = Adaptation::to(learning_, [this] { return monitor_.levels(); });
   try {
-    GenerationWriter writer(tiers, digest, generation);
+    const std::string stem =
+        prefix_of(name) + std::to_string(generation.first) + "-" + std::to_string(generation.second) + "-";
+    uint64_t index = 0;
     const std::vector<codecs::Slab> slabs = codecs::cut_slabs(bytes.size(), layout);
     for (size_t first = 0; first < slabs.size(); first += kSlabsInARecord) {
       const bool is_last = first + kSlabsInARecord >= slabs.size();
       const ByteView chunk =
           bytes.first(is_last ? bytes.size() : slabs[first + kSlabsInARecord].offset).subspan(slabs[first].offset);
       const ChunkEncoder encoder(chunk, layout, weighted, first == 0 ? label : ByteView());
-      if (!writer.write(encode_record(encoder, adaptation), is_last)) throw no_room(name, tiers);
+      if (!write_record(tiers, encode_record(encoder, adaptation), is_last, stem, index)) throw no_room(name, tiers);
     }
   } catch (...) {
-    remove_files(files_of(tiers, digest), [&](const KeptFile& file) { return file.generation == generation; });
+    remove_files(files_of(tiers, name), [&](const BufferFile& file) { return file.generation == generation; });
     throw;
   }
-  remove_files(files_of(tiers, digest), [&](const KeptFile& file) { return file.generation < generation; });
+  remove_files(files_of(tiers, name), [&](const BufferFile& file) { return file.generation < generation; });
 }
 
 NamedBuffer NamedBuffers::get(const std::string& name) const {
-  const std::string digest = codecs::digest(name);
-  std::vector<KeptFile> files = files_of(monitor_.tiers(), digest);
+  std::vector<BufferFile> files = files_of(monitor_.tiers(), name);
   while (true) {
     try {
       return decode(read_newest(files, name));
     } catch (const std::runtime_error&) {
       // Another process may have replaced the buffer meanwhile.
-      if (std::exchange(files, files_of(monitor_.tiers(), digest)) == files) throw;
+      if (std::exchange(files, files_of(monitor_.tiers(), name)) == files) throw;
     }
   }
 }
 
 void NamedBuffers::remove(const std::string& name) {
-  const std::vector<KeptFile> files = files_of(monitor_.tiers(), codecs::digest(name));
+  const std::vector<BufferFile> files = files_of(monitor_.tiers(), name);
   if (files.empty()) throw NoSuchBuffer(name);
-  remove_files(files, [](const KeptFile&) { return true; });
+  remove_files(files, [](const BufferFile&) { return true; });
 }
 
 }  // namespace hcompress::engine

@@ -1,16 +1,9 @@
 // The paper's native interface: compressed buffers that stay in the tiers under a name.
-//
-// A buffer is a run of records, each a 64-bit size and a stored chunk, cut anywhere into kept files. They are named
-// DIGEST-GENERATION-INDEX, the last one with ".end". Writing that one commits the generation, and the newest counts.
+// docs/format-tiers.md gives the layout of their files.
 #pragma once
-
-#include <stdexcept>
-#include <string>
 
 #include "engine/options/options.h"
 #include "engine/staging/system_monitor.h"
-
-#include "codecs/base/bytes.h"
 
 namespace hcompress::engine {
 

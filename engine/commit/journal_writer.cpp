@@ -60,7 +60,7 @@ tiers::JournalText& JournalWriter::text() {
 void JournalWriter::add_copy(const std::shared_ptr<tiers::Tier>& tier) {
   if (std::ranges::any_of(copies_, [&](const Copy& copy) { return copy.tier->path() == tier->path(); })) return;
   const std::string draft = tiers::new_scratch_name(stager_->tier_writer().owner());
-  blaming(*tier, [&] { copies_.push_back({tier, tier->create_journal(draft), draft}); });
+  blaming(*tier, [&] { copies_.push_back({tier, tier->create(draft), draft}); });
 }
 
 // The tiers are where others look first.

@@ -7,7 +7,7 @@
 
 #include "config/log.h"
 #include "config/paths.h"
-#include "tiers/fs/storage.h"
+#include "tiers/store/directory.h"
 
 namespace hcompress::engine {
 namespace {
@@ -49,24 +49,18 @@ void update_model_file(const std::string& path, const std::function<bool(Model&)
   }
   if (!change(model) || (fs::exists(path) && !fs::is_regular_file(path))) return;
 
-  tiers::Storage& storage = tiers::posix_storage();
-  const std::string text = model.to_json();
   const fs::path target = fs::weakly_canonical(path);
-  const std::string draft = target.string() + "." + config::host_name() + "." + std::to_string(getpid());
   fs::create_directories(target.parent_path());
-  try {
-    const auto file = storage.create(draft);
-    file->write(0, {reinterpret_cast<const uint8_t*>(text.data()), text.size()});
-    file->sync();
-    std::error_code copied_by_another;
-    if (const fs::file_status old = fs::status(target); fs::exists(old)) fs::permissions(draft, old.permissions());
-    if (damaged)
-      fs::copy_file(target, target.string() + ".damaged", fs::copy_options::skip_existing, copied_by_another);
-    storage.rename(draft, target);
-  } catch (const std::system_error&) {
-    storage.remove(draft);
-    throw;
-  }
+  const std::string draft_path = target.string() + "." + config::host_name() + "." + std::to_string(getpid());
+  fs::remove(draft_path);  // a killed process may have had this ID
+  tiers::ScratchFile draft(tiers::posix_storage(), draft_path);
+  draft->write(0, bytes_of(model.to_json()));
+  draft->sync();
+  std::error_code copied_by_another;
+  if (const fs::file_status old = fs::status(target); fs::exists(old)) fs::permissions(draft_path, old.permissions());
+  if (damaged) fs::copy_file(target, target.string() + ".damaged", fs::copy_options::skip_existing, copied_by_another);
+  draft.rename(target);
+  draft.keep();
 }
 
 }  // namespace hcompress::engine

@@ -1,43 +1,27 @@
 #include "engine/read_cache/read_cache.h"
 
-#include "config/fork.h"
 #include "config/log.h"
 #include "engine/encode/chunk_encoder.h"
+#include "engine/staging/system_monitor.h"
 
 namespace hcompress::engine {
 namespace {
 
 using namespace std::chrono_literals;
-using CacheTiers = std::vector<std::shared_ptr<tiers::CacheTier>>;
 
 // A replica is encoded and written once, and is expected to be read and decoded eight times.
 constexpr config::Weights kWeights{.compress = 1, .decompress = 8, .ratio = 9};
-// A reader does not measure the destination, which would mean writing beside its file.
-constexpr double kUsualDestinationBandwidth = 100e6;
-constexpr double kUntriedBandwidth = 2e9;
 // A read of less than this part of a range is quicker from the file than decoding all of it.
 constexpr uint64_t kSmallPart = 16;
 // More than the headers of a chunk that does not compress, with those of a new pack.
 constexpr uint64_t kOverhead = 8 << 10;
 
-struct OpenShelves {
-  std::mutex mutex;
-  std::map<std::string, std::shared_ptr<tiers::CacheTier>> by_path;
-};
-
-CacheTiers shelves_above_destination(const config::Config& config, int rank, tiers::Storage& storage) {
-  auto& open = config::process_wide<OpenShelves>();
-  const std::scoped_lock lock(open.mutex);
-  CacheTiers shelves;
-  for (const config::Tier& tier : config.tiers) {
-    if (tier.bandwidth && *tier.bandwidth <= config.destination_bandwidth.value_or(0)) continue;
-    // Another storage may not outlive its file.
-    std::shared_ptr<tiers::CacheTier> own;
-    auto& shelf = &storage == &tiers::posix_storage() ? open.by_path[tier.directory(rank)] : own;
-    if (!shelf || shelf->settings() != tier) shelf = std::make_shared<tiers::CacheTier>(tier, rank, storage);
-    shelves.push_back(shelf);
-  }
-  return shelves;
+tiers::Tiers tiers_above_destination(const config::Config& config, int rank, tiers::Storage& storage) {
+  tiers::Tiers all = SystemMonitor(config, "", rank, storage).tiers();
+  std::erase_if(all, [&](const auto& tier) {
+    return tier->settings().bandwidth && tier->settings().bandwidth <= config.destination_bandwidth;
+  });
+  return all;
 }
 
 }  // namespace
@@ -46,17 +30,18 @@ ReadCache::ReadCache(const config::Config& config, tiers::FileVersion version, i
     : version_(std::move(version)),
       after_reads_(config.hot_after_reads),
       learning_(config.learning),
-      destination_bandwidth_(config.destination_bandwidth.value_or(kUsualDestinationBandwidth)),
+      // Measuring it would mean writing beside the file.
+      destination_bandwidth_(config.destination_bandwidth.value_or(kUnknownDestinationBandwidth)),
       options_{config::Priority::balanced, kWeights, {}, config.compression.codec, config.compression.transform},
       unplaced_bytes_(version_.size()),
-      shelves_(shelves_above_destination(config, rank, *storage)),
-      tally_(version_, shelves_),
+      tiers_(tiers_above_destination(config, rank, *storage)),
+      counts_(version_, tiers_),
       next_save_(Clock::now() + 1s) {
-  const std::string current = tiers::cache_prefix() + version_.name();
-  for (const auto& shelf : shelves_) {
-    packs_.emplace_back(version_, *shelf);
-    for (const tiers::Entry& entry : shelf->list(tiers::cache_prefix() + version_.name_of_path())) {
-      if (!entry.name.starts_with(current) && version_.is_current()) shelf->remove(entry.name);
+  const std::string current = tiers::evictable_prefix() + version_.name();
+  for (const auto& tier : tiers_) {
+    packs_.emplace_back(version_, *tier);
+    for (const tiers::Entry& entry : list_cache_files(*tier, tiers::evictable_prefix() + version_.name_of_path())) {
+      if (!entry.name.starts_with(current) && version_.is_current()) remove_cache_file(*tier, entry.name);
     }
   }
   refresh();
@@ -65,8 +50,8 @@ ReadCache::ReadCache(const config::Config& config, tiers::FileVersion version, i
 ReadCache::~ReadCache() {
   try {
     if (!is_current()) return;
-    for (tiers::CachePacks& packs : packs_) packs.seal();
-    tally_.save();
+    for (tiers::CachePacks& packs : packs_) packs.flush(true);
+    counts_.save();
   } catch (const std::exception& error) {
     config::log_warning("the reads of ", version_.path(), " were not counted: ", error.what());
   }
@@ -82,7 +67,7 @@ bool ReadCache::is_current() {
 ReadCache::Visit ReadCache::visit(const tiers::FileRange& range, uint64_t wanted, uint64_t raw_size) {
   // A second read in a row is taken for a walk through the range.
   const bool is_worth_whole = std::exchange(last_visited_, range) == range || wanted >= range.size / kSmallPart;
-  const double reads = tally_.reads(range) + static_cast<double>(wanted) / static_cast<double>(range.size);
+  const double reads = counts_.reads(range) + static_cast<double>(wanted) / static_cast<double>(range.size);
   Visit visit;
   if (is_worth_whole) {
     const bool is_hot = reads > after_reads_ - 1;
@@ -94,7 +79,7 @@ ReadCache::Visit ReadCache::visit(const tiers::FileRange& range, uint64_t wanted
     if (is_hot) visit.target = choose_target(reads, raw_size, tier);
   }
   const uint64_t taken = visit.target || !visit.replica.empty() ? range.size : wanted;
-  tally_.count(range, taken);
+  counts_.count(range, taken);
   (visit.replica.empty() ? bytes_from_file_ : bytes_from_replicas_) += taken;
   return visit;
 }
@@ -119,23 +104,23 @@ void ReadCache::flush() {
   for (tiers::CachePacks& packs : packs_) packs.flush();
   const Clock::time_point start = Clock::now();
   if (is_discarded_ || start < next_save_) return;
-  tally_.save();
-  next_save_ = tiers::next_turn(start, 1s);
+  counts_.save();
+  next_save_ = Clock::now() + tiers::pause_after(start, 1s);
 }
 
 void ReadCache::discard() {
   is_discarded_ = true;
   for (tiers::CachePacks& packs : packs_) {
-    packs.seal();
-    for (const tiers::Entry& entry : packs.shelf().list(tiers::cache_prefix() + version_.name()))
-      packs.shelf().remove(entry.name);
+    packs.flush(true);
+    for (const tiers::Entry& entry : list_cache_files(packs.tier(), tiers::evictable_prefix() + version_.name()))
+      remove_cache_file(packs.tier(), entry.name);
   }
 }
 
 void ReadCache::refresh() {
   const Clock::time_point start = Clock::now();
   for (tiers::CachePacks& packs : packs_) packs.refresh();
-  next_refresh_ = tiers::next_turn(start, 10ms);
+  next_refresh_ = Clock::now() + tiers::pause_after(start, 10ms);
 }
 
 // Gives the fastest tier with a healthy one, or else the number of tiers.
@@ -154,7 +139,7 @@ size_t ReadCache::read_replica(const tiers::FileRange& range, double reads, Buff
 std::optional<ReadCache::Target> ReadCache::choose_target(double reads, uint64_t raw_size, size_t end_of_tiers) const {
   const uint64_t size = raw_size + kOverhead;
   for (size_t tier = 0; tier < end_of_tiers; ++tier) {
-    if (shelves_[tier]->room(reads, size) == size)
+    if (tiers_[tier]->evictable_room(size, reads) == size)
       return Target{tier, end_of_tiers, marginal_bandwidth(tier, reads), reads};
   }
   return std::nullopt;
@@ -163,9 +148,9 @@ std::optional<ReadCache::Target> ReadCache::choose_target(double reads, uint64_t
 // A byte that is saved in a tier which will fill up makes room for one from the tier where the file would end.
 double ReadCache::marginal_bandwidth(size_t tier, double reads) const {
   double bandwidth = std::numeric_limits<double>::infinity();
-  for (uint64_t rest = unplaced_bytes_; tier < shelves_.size(); ++tier) {
-    bandwidth = std::min(bandwidth, shelves_[tier]->bandwidth().value_or(kUntriedBandwidth));
-    rest -= shelves_[tier]->room(reads, rest);
+  for (uint64_t rest = unplaced_bytes_; tier < tiers_.size(); ++tier) {
+    bandwidth = std::min(bandwidth, tiers_[tier]->usual_bandwidth().value_or(kUntriedBandwidth));
+    rest -= tiers_[tier]->evictable_room(rest, reads);
     if (rest == 0) return bandwidth;
   }
   return std::min(bandwidth, destination_bandwidth_);

@@ -3,7 +3,6 @@
 
 #include <deque>
 
-#include "codecs/base/bytes.h"
 #include "codecs/values/layout.h"
 #include "engine/options/options.h"
 #include "tiers/read_cache/cache_packs.h"
@@ -56,10 +55,10 @@ class ReadCache {
   const config::Learning learning_;
   const double destination_bandwidth_;
   Options options_;
-  uint64_t unplaced_bytes_;                                       // of the file, as if all of it were about to get hot
-  const std::vector<std::shared_ptr<tiers::CacheTier>> shelves_;  // fastest first
-  std::deque<tiers::CachePacks> packs_;                           // one for each
-  tiers::ReadCounts tally_;
+  uint64_t unplaced_bytes_;  // of the file, as if all of it were about to get hot
+  const tiers::Tiers tiers_;
+  std::deque<tiers::CachePacks> packs_;  // one for each
+  tiers::ReadCounts counts_;
   tiers::FileRange last_visited_;
   Clock::time_point next_refresh_;
   Clock::time_point next_save_;

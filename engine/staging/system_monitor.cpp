@@ -2,22 +2,12 @@
 
 #include <sys/stat.h>
 
-#include <algorithm>
-#include <atomic>
-#include <map>
-#include <system_error>
-
-#include "config/fork.h"
 #include "config/log.h"
 #include "tiers/store/probe.h"
 
 namespace hcompress::engine {
 namespace {
 
-// Until a tier's first write has been timed.
-constexpr double kUntriedBandwidth = 2e9;
-// For a destination that cannot be measured, or has not been yet.
-constexpr double kUnknownDestinationBandwidth = 100e6;
 // A tier loses its place in the user's order only when the next is this many times as fast.
 constexpr double kOvertakingFactor = 3;
 // Passing over the last tier means draining, which a moment's crowding is no reason for: a tier that is stated to be
@@ -30,59 +20,51 @@ constexpr uint64_t kWrittenBeforeProbe = uint64_t{32} << 20;
 
 std::atomic<uint64_t> written_bytes = 0;
 
-class OpenTiers {
- public:
-  std::shared_ptr<tiers::Tier> find(config::Tier settings, int rank, tiers::Storage& storage) {
-    settings.path = settings.directory(rank);
-    // Another storage may not outlive its hierarchy.
-    if (&storage != &tiers::posix_storage()) return config::make_process_owned<tiers::Tier>(settings, rank, storage);
-    const std::scoped_lock lock(mutex_);
-    std::shared_ptr<tiers::Tier>& tier = by_path_[settings.path];
-    if (!tier || tier->settings() != settings) tier = config::make_process_owned<tiers::Tier>(settings, rank);
-    return tier;
-  }
-
- private:
-  std::mutex mutex_;
-  std::map<std::string, std::shared_ptr<tiers::Tier>> by_path_;
+// What a process's monitors share.
+template <typename Key, typename Value>
+struct Registry {
+  std::mutex mutex;
+  std::map<Key, Value> values;
 };
 
-double probe_destination(tiers::Storage& storage, const std::string& directory) {
+std::shared_ptr<tiers::Tier> open_tier(config::Tier settings, int rank, tiers::Storage& storage) {
+  settings.path = settings.directory(rank);
+  // Another storage may not outlive its monitor.
+  if (&storage != &tiers::posix_storage()) return config::make_process_owned<tiers::Tier>(settings, rank, storage);
+  auto& by_path = config::process_wide<Registry<std::string, std::shared_ptr<tiers::Tier>>>();
+  const std::scoped_lock lock(by_path.mutex);
+  std::shared_ptr<tiers::Tier>& tier = by_path.values[settings.path];
+  if (!tier || tier->settings() != settings) tier = config::make_process_owned<tiers::Tier>(settings, rank);
+  return tier;
+}
+
+// A file system is probed once in a process, however many files are written to it.
+double probe_once(tiers::Storage& storage, const std::string& directory) {
+  struct stat status{};
+  const dev_t device = stat(directory.c_str(), &status) == 0 ? status.st_dev : 0;
+  auto& by_device = config::process_wide<Registry<dev_t, double>>();
+  const std::scoped_lock lock(by_device.mutex);
+  double& bandwidth = by_device.values[device];
+  if (bandwidth != 0) return bandwidth;
   try {
-    const double bandwidth = tiers::probe(storage, directory, 0.01, 4 << 20).bandwidth;
+    bandwidth = tiers::probe(storage, directory, 0.01, 4 << 20).bandwidth;
     config::log_info("the destination ", directory, " takes ", bandwidth / 1e6, " MB/s");
-    return bandwidth;
   } catch (const std::system_error& error) {
     config::log_warning("assuming 100 MB/s for the destination: ", error.what());
-    return kUnknownDestinationBandwidth;
+    bandwidth = kUnknownDestinationBandwidth;
   }
+  return bandwidth;
 }
 
 }  // namespace
 
 SystemMonitor::SystemMonitor(const config::Config& config, std::string destination, int rank, tiers::Storage& storage)
     : destination_(std::move(destination)), stated_bandwidth_(config.destination_bandwidth), storage_(storage) {
-  for (const config::Tier& tier : config.tiers)
-    tiers_.push_back(config::process_wide<OpenTiers>().find(tier, rank, storage));
+  for (const config::Tier& tier : config.tiers) tiers_.push_back(open_tier(tier, rank, storage));
 }
 
 std::shared_ptr<tiers::Tier> SystemMonitor::spill_tier() const {
-  return config::process_wide<OpenTiers>().find({"spill", destination_, tiers::kNoLimit, {}}, 0, storage_);
-}
-
-// A file system is probed once in a process, however many files are written to it.
-double SystemMonitor::probe_once() {
-  struct FileSystems {
-    std::mutex mutex;
-    std::map<dev_t, double> by_device;
-  };
-  struct stat status{};
-  const dev_t device = stat(destination_.c_str(), &status) == 0 ? status.st_dev : 0;
-  auto& known = config::process_wide<FileSystems>();
-  const std::scoped_lock lock(known.mutex);
-  double& bandwidth = known.by_device[device];
-  if (bandwidth == 0) bandwidth = probe_destination(storage_, destination_);
-  return bandwidth;
+  return open_tier({"spill", destination_, tiers::kNoLimit, {}}, 0, storage_);
 }
 
 void SystemMonitor::count_written(size_t bytes) { written_bytes += bytes; }
@@ -91,7 +73,7 @@ double SystemMonitor::destination_bandwidth() {
   if (stated_bandwidth_) return *stated_bandwidth_;
   if (destination_.empty() || (is_probe_put_off_ && written_bytes < kWrittenBeforeProbe))
     return kUnknownDestinationBandwidth;
-  std::call_once(measured_, [this] { measured_bandwidth_ = probe_once(); });
+  std::call_once(measured_, [this] { measured_bandwidth_ = probe_once(storage_, destination_); });
   return measured_bandwidth_;
 }
 

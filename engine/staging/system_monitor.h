@@ -1,26 +1,25 @@
 // The tiers above one destination, as they stand now: the paper's system monitor.
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "config/config.h"
 #include "engine/select/placement.h"
 #include "tiers/store/tier.h"
 
 namespace hcompress::engine {
 
+// Until a tier's first write has been timed.
+inline constexpr double kUntriedBandwidth = 2e9;
+// For a destination that cannot be measured, or has not been yet.
+inline constexpr double kUnknownDestinationBandwidth = 100e6;
+
 // Any thread may call any member, but a forked child must make its own. Tiers and measurements are shared with the
-// process's other hierarchies.
+// process's other monitors.
 class SystemMonitor {
  public:
   // `destination` is a directory. Where it is empty the data stays in the tiers, and none is skipped as too slow.
   SystemMonitor(const config::Config& config, std::string destination, int rank,
                 tiers::Storage& storage = tiers::posix_storage());
 
-  const std::vector<std::shared_ptr<tiers::Tier>>& tiers() const { return tiers_; }
+  const tiers::Tiers& tiers() const { return tiers_; }
   // The destination's directory, without a limit.
   std::shared_ptr<tiers::Tier> spill_tier() const;
 
@@ -34,12 +33,10 @@ class SystemMonitor {
   static void count_written(size_t bytes);
 
  private:
-  double probe_once();
-
   std::string destination_;
   std::optional<double> stated_bandwidth_;
   tiers::Storage& storage_;
-  std::vector<std::shared_ptr<tiers::Tier>> tiers_;
+  tiers::Tiers tiers_;
   bool is_probe_put_off_ = false;
   std::once_flag measured_;
   double measured_bandwidth_ = 0;

@@ -277,7 +277,7 @@ def xxh3(data):
 
 
 def test_a_replica_that_only_a_later_release_decodes_costs_a_read_of_the_file(hot, path):
-    """Rewrites a pack as docs/hot-data.md describes it."""
+    """Rewrites a pack as docs/format-tiers.md describes it."""
     values = VALUES[:50]
     make(path, values)
     assert read(hot, path, values, times=3) == 1

@@ -5,12 +5,14 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
+#include <cstdio>
 #include <filesystem>
-#include <system_error>
 
 #include "config/fork.h"
 #include "config/log.h"
@@ -41,7 +43,8 @@ std::optional<FileStatus> status_at(int directory, const char* name, int flags) 
                     found.stx_size,
                     nanoseconds(found.stx_ctime),
                     found.stx_nlink > 0,
-                    nanoseconds(found.stx_atime)};
+                    nanoseconds(found.stx_atime),
+                    nanoseconds(found.stx_mtime)};
 }
 
 class PosixFile final : public File {
@@ -73,7 +76,7 @@ class PosixFile final : public File {
       config::log_warning("cannot close ", path_, ": error ", errno);
   }
 
-  void write(uint64_t offset, std::span<const uint8_t> bytes) override {
+  void write(uint64_t offset, ByteView bytes) override {
     require_below_limit(offset + bytes.size());
     for (size_t done = 0; done < bytes.size();) {
       const ssize_t count =
@@ -83,7 +86,7 @@ class PosixFile final : public File {
     }
   }
 
-  void read(uint64_t offset, std::span<uint8_t> out) override {
+  void read(uint64_t offset, MutableBytes out) override {
     for (size_t done = 0; done < out.size();) {
       const ssize_t count =
           uninterrupted([&] { return pread(descriptor_, &out[done], out.size() - done, offset + done); });
@@ -281,6 +284,33 @@ class PosixStorage final : public Storage {
 
 std::unique_ptr<File> borrow_file(int descriptor, const std::string& path) {
   return std::make_unique<PosixFile>(descriptor, path);
+}
+
+std::optional<FileStatus> fresh_status(const std::string& path) {
+  return status_at(AT_FDCWD, path.c_str(), AT_STATX_FORCE_SYNC);
+}
+
+bool is_on_network(const std::string& path) {
+  // NFS, CIFS, SMB2, Lustre, GPFS, BeeGFS, Ceph and PanFS.
+  constexpr std::array<uint32_t, 8> kTypes{0x6969,     0xFF534D42, 0xFE534D42, 0x0BD00BD0,
+                                           0x47504653, 0x19830326, 0x00C36400, 0xAAD7AAEA};
+  struct statfs system{};
+  return statfs(path.c_str(), &system) == 0 && std::ranges::count(kTypes, static_cast<uint32_t>(system.f_type)) > 0;
+}
+
+bool has_writer(const std::string& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  if (!file) return true;
+  const int descriptor = fileno(file.get());
+  // The file's owner gets a lease unless it is open for writing; network file systems refuse for other reasons too.
+  // Should a writer come just then, the signal must be one that does not end the program.
+  if (!is_on_network(path) && fcntl(descriptor, F_SETSIG, SIGURG) == 0) {
+    if (fcntl(descriptor, F_SETLEASE, F_RDLCK) == 0) return fcntl(descriptor, F_SETLEASE, F_UNLCK) != 0;
+    if (errno == EAGAIN) return true;
+  }
+  // HDF5's own lock.
+  if (flock(descriptor, LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  return flock(descriptor, LOCK_UN) != 0;
 }
 
 Storage& posix_storage() {

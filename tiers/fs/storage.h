@@ -2,13 +2,13 @@
 // std::system_error, naming the path.
 #pragma once
 
-#include <cstdint>
-#include <memory>
+#include <array>
 #include <optional>
-#include <span>
 #include <string>
-#include <string_view>
+#include <system_error>
 #include <vector>
+
+#include "codecs/base/bytes.h"
 
 namespace hcompress::tiers {
 
@@ -29,7 +29,17 @@ struct FileStatus {
   uint64_t changed = 0;  // nanoseconds
   bool is_linked = true;
   uint64_t accessed = 0;  // likewise
+  uint64_t modified = 0;
 };
+
+inline bool is_absent(const std::system_error& error) {
+  return error.code() == std::errc::no_such_file_or_directory || error.code() == std::errc::not_a_directory;
+}
+
+template <typename T>
+ByteView bytes_of_value(const T& value) {
+  return bytes_of(std::span(&value, 1));
+}
 
 enum class Lock : uint8_t { shared, exclusive };
 enum class Locking : uint8_t { taken, busy, unsupported };
@@ -38,9 +48,9 @@ enum class Locking : uint8_t { taken, busy, unsupported };
 class File {
  public:
   virtual ~File() = default;
-  virtual void write(uint64_t offset, std::span<const uint8_t> bytes) = 0;
+  virtual void write(uint64_t offset, ByteView bytes) = 0;
   // Throws if the file ends before `out` is full.
-  virtual void read(uint64_t offset, std::span<uint8_t> out) = 0;
+  virtual void read(uint64_t offset, MutableBytes out) = 0;
   virtual void resize(uint64_t size) = 0;
   virtual void sync() = 0;
   // Advice: these bytes will be synced soon.
@@ -53,6 +63,13 @@ class File {
   virtual void keep_open() = 0;
   // Lets go of the descriptor and its lock before this object goes. Whatever is called afterwards fails.
   virtual void close() noexcept = 0;
+
+  template <typename T>
+  T read_value(uint64_t offset) {
+    std::array<uint8_t, sizeof(T)> bytes{};
+    read(offset, bytes);
+    return load<T>(bytes.data());
+  }
 };
 
 struct Entry {
@@ -90,6 +107,11 @@ class Storage {
 };
 
 Storage& posix_storage();
+// From the file server, and not from this host's cache. Nothing unless it is a regular file that can be examined.
+std::optional<FileStatus> fresh_status(const std::string& path);
+bool is_on_network(const std::string& path);
+// Sees any writer of the user's own local file, and otherwise one that holds HDF5's lock. True if it cannot be read.
+bool has_writer(const std::string& path);
 // Works through another's descriptor: the name may stand for a different file by now, and SMB denies a second open of
 // a locked one. `path` is for messages.
 std::unique_ptr<File> borrow_file(int descriptor, const std::string& path);

@@ -1,10 +1,7 @@
 #include "tiers/journal/catalog.h"
 
-#include <algorithm>
-#include <cerrno>
 #include <csignal>
 #include <filesystem>
-#include <system_error>
 
 #include "codecs/base/checksum.h"
 #include "config/log.h"
@@ -16,10 +13,6 @@ namespace {
 
 // Descriptors are the host program's to use too.
 constexpr size_t kMostOpenSegments = 4;
-
-bool is_absent(const std::system_error& error) {
-  return error.code() == std::errc::no_such_file_or_directory || error.code() == std::errc::not_a_directory;
-}
 
 std::string directory_of(const std::string& path) { return std::filesystem::path(path).parent_path(); }
 
@@ -116,14 +109,14 @@ bool JournalReader::is_being_written() const {
   return !journal_->is_closed && (journal_->header.host != config::host_name() || is_running_here(journal_->header));
 }
 
-JournalReader::OpenSegment JournalReader::segment(uint64_t index) const {
+std::shared_ptr<File> JournalReader::segment(uint64_t index) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = segments_.find(index); found != segments_.end()) return found->second;
   if (segments_.size() >= kMostOpenSegments) segments_.erase(segments_.begin());
   const std::string& name = journal_.value().segments[index].name;
-  for (size_t place = 0; place < places_.size(); ++place) {
+  for (const Place& place : places_) {
     try {
-      return segments_[index] = {storage_.open(places_[place].directory + "/" + name), place};
+      return segments_[index] = storage_.open(place.directory + "/" + name);
     } catch (const std::system_error& error) {
       if (!is_absent(error)) throw;
     }
@@ -131,9 +124,16 @@ JournalReader::OpenSegment JournalReader::segment(uint64_t index) const {
   throw std::runtime_error(name + " is not there");
 }
 
-void JournalReader::throw_lost(const PartRecord& part, const std::string& cause) const {
-  throw std::runtime_error("the tier '" + journal_.value().segments[part.segment].tier +
-                           "' has lost staged data: " + cause);
+void JournalReader::for_each_part(const ReplicaRecord& replica,
+                                  const std::function<void(const PartRecord&, File&)>& use) const {
+  for (const PartRecord& part : replica.parts) {
+    try {
+      use(part, *segment(part.segment));
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error("the tier '" + journal_.value().segments[part.segment].tier +
+                               "' has lost staged data: " + error.what());
+    }
+  }
 }
 
 std::vector<const ReplicaRecord*> JournalReader::by_cost(const ChunkRecord& chunk) const {
@@ -175,30 +175,20 @@ bool JournalReader::is_slow(const ReplicaRecord& replica) const {
 }
 
 void JournalReader::require_present(const ReplicaRecord& replica) const {
-  for (const PartRecord& part : replica.parts) {
-    try {
-      if (segment(part.segment).file->status().size < part.offset + part.size) {
-        throw std::runtime_error("a file is cut short");
-      }
-    } catch (const std::runtime_error& error) {
-      throw_lost(part, error.what());
-    }
-  }
+  for_each_part(replica, [](const PartRecord& part, File& file) {
+    if (file.status().size < part.offset + part.size) throw std::runtime_error("a file is cut short");
+  });
 }
 
-void JournalReader::read(const ReplicaRecord& replica, std::span<uint8_t> out) const {
-  for (const PartRecord& part : replica.parts) {
-    try {
-      segment(part.segment).file->read(part.offset, out.first(part.size));
-      if (codecs::xxh3(out.first(part.size)) != part.checksum) throw std::runtime_error("wrong checksum");
-    } catch (const std::runtime_error& error) {
-      throw_lost(part, error.what());
-    }
+void JournalReader::read(const ReplicaRecord& replica, MutableBytes out) const {
+  for_each_part(replica, [&](const PartRecord& part, File& file) {
+    file.read(part.offset, out.first(part.size));
+    if (codecs::xxh3(out.first(part.size)) != part.checksum) throw std::runtime_error("wrong checksum");
     out = out.subspan(part.size);
-  }
+  });
 }
 
-bool JournalReader::repair(const ReplicaRecord& replica, std::span<const uint8_t> bytes) const try {
+bool JournalReader::repair(const ReplicaRecord& replica, ByteView bytes) const try {
   if (replica.size() != bytes.size() || !journal_.value().is_closed) return false;
   if (locks_.empty() && !std::ranges::all_of(copies_, [&](auto& path) { return storage_.abandoned(path); }))
     return false;
@@ -207,7 +197,7 @@ bool JournalReader::repair(const ReplicaRecord& replica, std::span<const uint8_t
   if (std::ranges::any_of(copies_, has_grown)) return false;
   for (const PartRecord& part : replica.parts) {
     if (codecs::xxh3(bytes.first(part.size)) != part.checksum) return false;
-    const std::shared_ptr<File> file = segment(part.segment).file;
+    const std::shared_ptr<File> file = segment(part.segment);
     file->write(part.offset, bytes.first(part.size));
     file->sync();
     bytes = bytes.subspan(part.size);

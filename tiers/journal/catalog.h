@@ -1,7 +1,7 @@
 // The journals in some directories, and the staged bytes that they point to, for any process but their owner.
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <mutex>
 
 #include "config/config.h"
@@ -19,7 +19,7 @@ struct Place {
 std::vector<Place> places_of(const std::vector<config::Tier>& tiers, std::optional<int> rank,
                              Storage& storage = posix_storage());
 
-// All that one owner has staged. Any thread may read from it.
+// Reads one owner's journal, and the staged bytes that it points to. Any thread may read.
 class JournalReader {
  public:
   // Reads the most complete of the journal's `copies`.
@@ -35,36 +35,33 @@ class JournalReader {
   bool may_be_sound() const { return may_be_sound_; }
   void reload();
 
-  // Keeps all others from draining or removing it, unless one of them or its owner has it. Reloads on success.
+  // Keeps all others from draining or removing the journal, unless one of them or its owner has the lock. Reloads on
+  // success.
   bool try_lock();
   void unlock() { locks_.clear(); }
-  // For one that cannot be locked: whether that is since its owner still has the file open.
+  // After try_lock() has failed: whether the cause is that the owner still has the HDF5 file open.
   bool is_being_written() const;
 
   // Fastest first.
   std::vector<const ReplicaRecord*> by_cost(const ChunkRecord& chunk) const;
-  // Throws std::runtime_error naming the tier, unless it has the right bytes. `out` has replica.size() bytes.
-  void read(const ReplicaRecord& replica, std::span<uint8_t> out) const;
-  // Whether the files of any of its replicas can be seen from here.
+  // Throws std::runtime_error naming the tier, unless the replica is intact. `out` has replica.size() bytes.
+  void read(const ReplicaRecord& replica, MutableBytes out) const;
+  // Whether the files of any of the chunk's replicas can be seen from here.
   bool is_in_sight(const ChunkRecord& chunk) const;
   void close_segments() const;
   bool is_slow(const ReplicaRecord& replica) const;
   // Throws as read does, if the replica's files are too short: to be asked before making room for it.
   void require_present(const ReplicaRecord& replica) const;
   // Writes `bytes` over a damaged replica that should have had just those, unless its owner may have reused the room.
-  bool repair(const ReplicaRecord& replica, std::span<const uint8_t> bytes) const;
+  bool repair(const ReplicaRecord& replica, ByteView bytes) const;
 
-  // The journal first, so that nothing ever points to data that is gone.
+  // Removes the journal and then its segments, so that nothing ever points to data that is gone.
   void remove();
 
  private:
-  struct OpenSegment {
-    std::shared_ptr<File> file;
-    size_t place = 0;
-  };
-
-  OpenSegment segment(uint64_t index) const;
-  [[noreturn]] void throw_lost(const PartRecord& part, const std::string& cause) const;
+  std::shared_ptr<File> segment(uint64_t index) const;
+  // Names the tier in any error.
+  void for_each_part(const ReplicaRecord& replica, const std::function<void(const PartRecord&, File&)>& use) const;
 
   Owner owner_;
   std::vector<std::string> copies_;
@@ -75,7 +72,7 @@ class JournalReader {
   bool may_be_sound_ = false;
   std::vector<std::unique_ptr<File>> locks_;
   mutable std::mutex mutex_;
-  mutable std::map<uint64_t, OpenSegment> segments_;
+  mutable std::map<uint64_t, std::shared_ptr<File>> segments_;
 };
 
 class Catalog {
@@ -88,7 +85,7 @@ class Catalog {
   // This user's: for one destination file, or for all. A directory that cannot be listed holds nothing.
   std::vector<std::shared_ptr<JournalReader>> readers(std::optional<uint64_t> inode = std::nullopt) const;
   bool has_journals(uint64_t inode) const { return !journals(inode).empty(); }
-  // Null if it has no journal here.
+  // Null if the owner has no journal here.
   std::shared_ptr<JournalReader> reader_of(Owner owner) const;
   // Removes what dead processes of this host staged and never committed.
   void sweep() const;

@@ -1,10 +1,5 @@
 #include "tiers/journal/journal.h"
 
-#include <algorithm>
-#include <cstring>
-#include <stdexcept>
-#include <utility>
-
 #include "codecs/base/byte_reader.h"
 #include "codecs/base/checksum.h"
 
@@ -30,7 +25,7 @@ class Reader : public codecs::ByteReader {
   uint64_t index(size_t count) { return count > 0 ? varint(count - 1) : throw Malformed(); }
 
   std::string text() {
-    const std::span<const uint8_t> bytes = take(varint());
+    const ByteView bytes = take(varint());
     return {bytes.begin(), bytes.end()};
   }
 
@@ -43,8 +38,8 @@ class Reader : public codecs::ByteReader {
 
 // Leaves `in` at the next record.
 Reader next_record(Reader& in) {
-  const std::span<const uint8_t> start = in.rest();
-  const std::span<const uint8_t> body = in.take(in.get<Length>());
+  const ByteView start = in.rest();
+  const ByteView body = in.take(in.get<Length>());
   if (in.get<Checksum>() != codecs::xxh3(start.first(sizeof(Length) + body.size()))) throw Malformed();
   return Reader(body);
 }
@@ -71,66 +66,83 @@ std::vector<ReplicaRecord> read_replicas(Reader& in, const Journal& journal, uin
   return replicas;
 }
 
-class Parser {
- public:
-  explicit Parser(Journal& journal) : journal_(journal) {}
+ChunkRecord& known_chunk(Journal& journal, uint64_t id) {
+  const auto found = journal.chunks.find(id);
+  return found != journal.chunks.end() ? found->second : throw Malformed();
+}
 
-  void apply(Reader in) {
-    switch (in.get<Kind>()) {
-      case Kind::dataset:
-        return add_dataset(
-            {in.get<DatasetToken>(), in.text(), in.coordinates(), in.coordinates(), in.text(), in.text()});
-      case Kind::segment:
-        return add_segment({in.text(), in.text()});
-      case Kind::chunk:
-        return add_chunk(in);
-      case Kind::moved: {
-        ChunkRecord& chunk = known_chunk(in.varint());
-        chunk.replicas = read_replicas(in, journal_, chunk.size);
-        return;
-      }
-      case Kind::released:
-        known_chunk(in.varint()).is_released = true;
-        return;
-      case Kind::acknowledged:
-        for (ChunkRecord* chunk : std::exchange(unacknowledged_, {})) chunk->is_acknowledged = true;
-        return;
-      case Kind::closed:
-        journal_.is_closed = true;
-        return;
-      default:
-        throw Malformed();
+// Changes nothing unless the whole record is valid.
+void apply_record(Reader in, Journal& journal, std::vector<ChunkRecord*>& unacknowledged) {
+  switch (in.get<Kind>()) {
+    case Kind::dataset: {
+      DatasetRecord dataset{in.get<DatasetToken>(), in.text(), in.coordinates(),
+                            in.coordinates(),       in.text(), in.text()};
+      if (dataset.shape.size() != dataset.chunk_shape.size()) throw Malformed();
+      return journal.datasets.push_back(std::move(dataset));
     }
+    case Kind::segment: {
+      SegmentRecord segment{in.text(), in.text()};
+      if (owner_of_scratch(segment.name) != journal.header.owner) throw Malformed();
+      return journal.segments.push_back(std::move(segment));
+    }
+    case Kind::chunk: {
+      const uint64_t id = in.varint();
+      ChunkRecord chunk{
+          in.index(journal.datasets.size()), in.coordinates(), in.varint(kMaxOffset), in.varint(kMaxStoredSize), {}};
+      chunk.replicas = read_replicas(in, journal, chunk.size);
+      if (chunk.origin.size() != journal.datasets[chunk.dataset].shape.size()) throw Malformed();
+      return unacknowledged.push_back(&(journal.chunks[id] = std::move(chunk)));
+    }
+    case Kind::moved: {
+      ChunkRecord& chunk = known_chunk(journal, in.varint());
+      chunk.replicas = read_replicas(in, journal, chunk.size);
+      return;
+    }
+    case Kind::released:
+      known_chunk(journal, in.varint()).is_released = true;
+      return;
+    case Kind::acknowledged:
+      for (ChunkRecord* chunk : std::exchange(unacknowledged, {})) chunk->is_acknowledged = true;
+      return;
+    case Kind::closed:
+      journal.is_closed = true;
+      return;
+    default:
+      throw Malformed();
+  }
+}
+
+// Encodes each field by its type.
+struct Writer {
+  Buffer bytes;
+
+  void put(uint64_t number) { codecs::append_varint(bytes, number); }
+  void put(ByteView fixed_size) { bytes.append(fixed_size); }
+  void put(const std::string& text) { put_all(text.size(), bytes_of(text)); }
+  void put(const PartRecord& part) { put_all(part.segment, part.offset, part.size, bytes_of_value(part.checksum)); }
+  void put(const ReplicaRecord& replica) { put_all(replica.is_exact ? 1 : 0, replica.parts); }
+
+  template <typename T>
+  void put(const std::vector<T>& list) {
+    put(list.size());
+    for (const T& one : list) put(one);
   }
 
- private:
-  void add_dataset(DatasetRecord dataset) {
-    if (dataset.shape.size() != dataset.chunk_shape.size()) throw Malformed();
-    journal_.datasets.push_back(std::move(dataset));
+  template <typename... Fields>
+  void put_all(const Fields&... fields) {
+    (put(fields), ...);
   }
-
-  void add_segment(SegmentRecord segment) {
-    if (owner_of_scratch(segment.name) != journal_.header.owner) throw Malformed();
-    journal_.segments.push_back(std::move(segment));
-  }
-
-  void add_chunk(Reader& in) {
-    const uint64_t id = in.varint();
-    ChunkRecord chunk{
-        in.index(journal_.datasets.size()), in.coordinates(), in.varint(kMaxOffset), in.varint(kMaxStoredSize), {}};
-    chunk.replicas = read_replicas(in, journal_, chunk.size);
-    if (chunk.origin.size() != journal_.datasets[chunk.dataset].shape.size()) throw Malformed();
-    unacknowledged_.push_back(&(journal_.chunks[id] = std::move(chunk)));
-  }
-
-  ChunkRecord& known_chunk(uint64_t id) {
-    const auto found = journal_.chunks.find(id);
-    return found != journal_.chunks.end() ? found->second : throw Malformed();
-  }
-
-  Journal& journal_;
-  std::vector<ChunkRecord*> unacknowledged_;
 };
+
+template <typename... Fields>
+void append_record(std::vector<uint8_t>& journal, Kind kind, const Fields&... fields) {
+  Writer record{Buffer(sizeof(Length))};
+  record.put_all(bytes_of_value(kind), fields...);
+  store(record.bytes.data(), static_cast<Length>(record.bytes.size() - sizeof(Length)));
+  record.put(bytes_of_value(codecs::xxh3(record.bytes)));
+  if (journal.size() + record.bytes.size() > kMaxJournalSize) throw std::runtime_error("the journal has reached 2 GiB");
+  journal.insert(journal.end(), record.bytes.begin(), record.bytes.end());
+}
 
 }  // namespace
 
@@ -140,107 +152,51 @@ uint64_t ReplicaRecord::size() const {
   return total;
 }
 
-std::optional<Journal> parse_journal(std::span<const uint8_t> bytes) {
+std::optional<Journal> parse_journal(ByteView bytes) {
   std::optional<Journal> journal;
   try {
     Reader in(bytes);
     JournalHeader header = read_header(next_record(in));
     journal.emplace().header = std::move(header);
-    for (Parser parser(*journal);; parser.apply(next_record(in))) journal->length = bytes.size() - in.rest().size();
+    for (std::vector<ChunkRecord*> unacknowledged;; apply_record(next_record(in), *journal, unacknowledged))
+      journal->length = bytes.size() - in.rest().size();
   } catch (const Malformed&) {
     return journal;
   }
 }
 
-class JournalText::Record {
- public:
-  explicit Record(Kind kind) : bytes_(sizeof(Length)) { fixed(kind); }
-
-  template <typename T>
-  Record& fixed(const T& value) {
-    const auto* first = reinterpret_cast<const uint8_t*>(&value);
-    bytes_.insert(bytes_.end(), first, first + sizeof value);
-    return *this;
-  }
-
-  Record& number(uint64_t value) {
-    codecs::append_varint(bytes_, value);
-    return *this;
-  }
-
-  Record& text(const std::string& text) {
-    number(text.size());
-    bytes_.insert(bytes_.end(), text.begin(), text.end());
-    return *this;
-  }
-
-  Record& coordinates(const Coordinates& all) {
-    number(all.size());
-    for (const uint64_t one : all) number(one);
-    return *this;
-  }
-
-  Record& replicas(const std::vector<ReplicaRecord>& all) {
-    number(all.size());
-    for (const ReplicaRecord& replica : all) {
-      number(replica.is_exact ? 1 : 0).number(replica.parts.size());
-      for (const PartRecord& part : replica.parts) {
-        number(part.segment).number(part.offset).number(part.size).fixed(part.checksum);
-      }
-    }
-    return *this;
-  }
-
-  void append_to(std::vector<uint8_t>& journal) {
-    const auto length = static_cast<Length>(bytes_.size() - sizeof(Length));
-    std::memcpy(bytes_.data(), &length, sizeof length);
-    fixed(codecs::xxh3(bytes_));
-    if (journal.size() + bytes_.size() > kMaxJournalSize) throw std::runtime_error("the journal has reached 2 GiB");
-    journal.insert(journal.end(), bytes_.begin(), bytes_.end());
-  }
-
- private:
-  std::vector<uint8_t> bytes_;
-};
-
 JournalText::JournalText(const JournalHeader& header) {
-  Record record(Kind::header);
-  record.number(kJournalVersion).number(header.owner).number(header.file.inode).number(header.file.birth);
-  record.text(header.path).text(header.host).number(header.process).number(header.rank).number(header.time);
-  record.number(header.generation);
-  record.append_to(bytes_);
+  append_record(bytes_, Kind::header, kJournalVersion, header.owner, header.file.inode, header.file.birth, header.path,
+                header.host, header.process, header.rank, header.time, header.generation);
 }
 
 uint64_t JournalText::index_of(const DatasetRecord& dataset) {
   const auto found = datasets_.find(dataset.token);
   if (found != datasets_.end() && found->second.first == dataset) return found->second.second;
-  Record record(Kind::dataset);
-  record.fixed(dataset.token).text(dataset.path).coordinates(dataset.shape).coordinates(dataset.chunk_shape);
-  record.text(dataset.type).text(dataset.fill).append_to(bytes_);
+  append_record(bytes_, Kind::dataset, dataset.token, dataset.path, dataset.shape, dataset.chunk_shape, dataset.type,
+                dataset.fill);
   datasets_[dataset.token] = {dataset, dataset_count_};
   return dataset_count_++;
 }
 
 uint64_t JournalText::index_of(const SegmentRecord& segment) {
   if (const auto found = segments_.find(segment.name); found != segments_.end()) return found->second;
-  Record(Kind::segment).text(segment.name).text(segment.tier).append_to(bytes_);
+  append_record(bytes_, Kind::segment, segment.name, segment.tier);
   return segments_.emplace(segment.name, segments_.size()).first->second;
 }
 
 void JournalText::add(uint64_t id, const ChunkRecord& chunk) {
-  Record record(Kind::chunk);
-  record.number(id).number(chunk.dataset).coordinates(chunk.origin).number(chunk.address).number(chunk.size);
-  record.replicas(chunk.replicas).append_to(bytes_);
+  append_record(bytes_, Kind::chunk, id, chunk.dataset, chunk.origin, chunk.address, chunk.size, chunk.replicas);
 }
 
 void JournalText::move(uint64_t id, const std::vector<ReplicaRecord>& replicas) {
-  Record(Kind::moved).number(id).replicas(replicas).append_to(bytes_);
+  append_record(bytes_, Kind::moved, id, replicas);
 }
 
-void JournalText::release(uint64_t id) { Record(Kind::released).number(id).append_to(bytes_); }
+void JournalText::release(uint64_t id) { append_record(bytes_, Kind::released, id); }
 
-void JournalText::acknowledge() { Record(Kind::acknowledged).append_to(bytes_); }
+void JournalText::acknowledge() { append_record(bytes_, Kind::acknowledged); }
 
-void JournalText::close() { Record(Kind::closed).append_to(bytes_); }
+void JournalText::close() { append_record(bytes_, Kind::closed); }
 
 }  // namespace hcompress::tiers

@@ -1,13 +1,7 @@
-// The journal of docs/staging.md: which chunks of a file one owner has staged, and where. Records are only appended.
+// The journal of docs/format-tiers.md: which chunks of a file one owner has staged, and where. It is only appended to.
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <map>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
 
 #include "tiers/fs/storage.h"
 #include "tiers/store/owner.h"
@@ -84,14 +78,14 @@ struct Journal {
 
 // Reads up to the first record that is cut short or damaged; nothing if that is the header. Throws std::runtime_error
 // on a newer version. Takes memory in proportion to `bytes`.
-std::optional<Journal> parse_journal(std::span<const uint8_t> bytes);
+std::optional<Journal> parse_journal(ByteView bytes);
 
 // Builds a journal's bytes.
 class JournalText {
  public:
   explicit JournalText(const JournalHeader& header);
 
-  std::span<const uint8_t> bytes() const { return bytes_; }
+  ByteView bytes() const { return bytes_; }
 
   // These two give an index, and add a record unless there is an equal one.
   uint64_t index_of(const DatasetRecord& dataset);
@@ -104,8 +98,6 @@ class JournalText {
   void close();
 
  private:
-  class Record;
-
   std::vector<uint8_t> bytes_;
   std::map<DatasetToken, std::pair<DatasetRecord, uint64_t>> datasets_;
   uint64_t dataset_count_ = 0;

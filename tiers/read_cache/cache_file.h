@@ -1,14 +1,9 @@
-// The files in which a tier keeps hot replicas and read counts; docs/hot-data.md gives the layout.
+// The read cache's files in a tier: packs of replicas, and read counts. docs/format-tiers.md gives the layout.
 #pragma once
 
-#include <compare>
-#include <cstring>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "tiers/fs/storage.h"
+#include "codecs/base/byte_reader.h"
 #include "tiers/read_cache/file_version.h"
+#include "tiers/store/tier.h"
 
 namespace hcompress::tiers {
 
@@ -20,69 +15,63 @@ struct FileRange {
   auto operator<=>(const FileRange&) const = default;
 };
 
-// No reader looks at a draft.
-enum class CacheFileKind : char { pack = 'p', tally = 't', draft = 'd' };
-
-// Of all this user's.
-std::string cache_prefix();
-std::string cache_prefix(const FileVersion& version, CacheFileKind kind);
-std::string new_cache_name(const FileVersion& version, CacheFileKind kind);
-// `prefix` is cache_prefix().
-inline bool is_hot(const Entry& entry, std::string_view prefix) {
-  return entry.is_ours && entry.name.starts_with(prefix);
-}
-
-// How often the hottest data in a file has been read, and when last.
-struct Use {
-  double reads = 0;
-  int64_t time = 0;  // seconds since 1970
-
-  static Use now(double reads);
-  // The reads, halved for every six hours since.
-  double heat() const;
+// The tables of a pack, and of read counts.
+struct ReplicaRow {
+  FileRange range;
+  uint64_t size = 0;
+  uint64_t checksum = 0;
+};
+struct CountRow {
+  uint64_t address = 0;
+  uint64_t bytes = 0;
 };
 
 // A table, and after it the bytes that it describes.
 struct Batch {
-  std::vector<uint8_t> table;
+  Buffer table;
   uint64_t payload_offset = 0;
   uint64_t end = 0;
 
   template <typename Row>
   std::vector<Row> rows() const {
-    std::vector<Row> all(table.size() / sizeof(Row));
-    if (!all.empty()) std::memcpy(all.data(), table.data(), all.size() * sizeof(Row));
+    std::vector<Row> all;
+    for (codecs::ByteReader in(table); in.rest().size() >= sizeof(Row);) all.push_back(in.get<Row>());
     return all;
   }
 };
 
-template <typename Row>
-std::span<const uint8_t> table_of(const std::vector<Row>& rows) {
-  return {reinterpret_cast<const uint8_t*>(rows.data()), rows.size() * sizeof(Row)};
-}
-
 // Throws as File does. What is damaged, unfinished or of another format version reads as nothing.
-class CacheFile {
+class CacheFile : public EvictableFile {
  public:
-  // Every checksum depends on the version in `name`, so a file is of no use under that of another.
-  CacheFile(std::unique_ptr<File> file, std::string_view name);
+  using EvictableFile::EvictableFile;
 
-  static uint64_t start_size(const FileVersion& version);
   static uint64_t batch_size(uint64_t table_size, uint64_t payload_size);
+  static uint64_t start_size(const std::string& source) { return kHeaderSize + batch_size(source.size(), 0); }
 
-  File& file() const { return *file_; }
   // The first batch, whose table is the HDF5 file's path.
   std::optional<Batch> read_start() const;
   std::optional<Batch> read_batch(uint64_t offset) const;
-  std::optional<Use> read_use() const;
-
-  void write_start(const FileVersion& version, const Use& use) const;
-  void write_batch(uint64_t offset, std::span<const uint8_t> table, std::span<const uint8_t> payload) const;
-  void write_use(const Use& use) const;
-
- private:
-  std::unique_ptr<File> file_;
-  uint64_t salt_;
+  void write_start(const std::string& source, const Use& use) const;
+  void write_batch(uint64_t offset, ByteView table, ByteView payload) const;
 };
+
+// No reader looks at a draft.
+enum class CacheFileKind : char { pack = 'p', counts = 't', draft = 'd' };
+
+inline std::string cache_prefix(const FileVersion& version, CacheFileKind kind) {
+  return evictable_prefix() + version.name() + static_cast<char>(kind);
+}
+inline std::string new_cache_name(const FileVersion& version, CacheFileKind kind) {
+  return cache_prefix(version, kind) + std::to_string(new_owner());
+}
+
+// Neither throws: a tier that cannot be listed holds nothing, and a file that stays is evicted some day.
+std::vector<Entry> list_cache_files(const Tier& tier, const std::string& prefix);
+void remove_cache_file(Tier& tier, const std::string& name);
+
+// By their HDF5 file's path, which is empty where it cannot be read, and whether they are of that file as it is now.
+using CacheFileFilter = std::function<bool(const std::string& path, bool is_current)>;
+// From the directories of all ranks. Gives their size, and throws as Storage does.
+uint64_t remove_cache_files(const std::vector<config::Tier>& tiers, const CacheFileFilter& is_doomed);
 
 }  // namespace hcompress::tiers

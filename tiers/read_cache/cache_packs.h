@@ -1,10 +1,7 @@
 // The replicas that one tier holds of one version of a file. A process appends to a pack of its own, and reads all.
 #pragma once
 
-#include <map>
-#include <system_error>
-
-#include "tiers/read_cache/cache_tier.h"
+#include "tiers/read_cache/cache_file.h"
 
 namespace hcompress::tiers {
 
@@ -12,29 +9,23 @@ namespace hcompress::tiers {
 class CachePacks {
  public:
   // The arguments must outlive this.
-  CachePacks(const FileVersion& version, CacheTier& shelf) : version_(version), shelf_(shelf) {}
+  CachePacks(const FileVersion& version, Tier& tier) : version_(version), tier_(tier) {}
 
-  CacheTier& shelf() const { return shelf_; }
+  Tier& tier() const { return tier_; }
   // Learns what other processes have added and removed.
   void refresh();
   std::optional<uint64_t> size_of(const FileRange& range) const;
   // Into `out`, of size_of(range) bytes. If the replica is damaged or gone, this removes its pack and gives false.
   // `reads` is how often the range has been read by now.
-  bool read(const FileRange& range, double reads, std::span<uint8_t> out);
+  bool read(const FileRange& range, double reads, MutableBytes out);
 
   // False if the tier has no room for it. It is not found until it has been flushed.
-  bool add(const FileRange& range, double reads, std::span<const uint8_t> replica);
-  // Also closes all files: an evicted pack holds on to its room while it is open.
-  void flush();
-  // Gives back the room that was claimed ahead.
-  void seal();
+  bool add(const FileRange& range, double reads, ByteView replica);
+  // Also closes all files: an evicted pack holds on to its room while it is open. Sealing ends this process's pack, and
+  // gives back the room that was claimed ahead.
+  void flush(bool should_seal = false);
 
  private:
-  struct Row {
-    FileRange range;
-    uint64_t size = 0;
-    uint64_t checksum = 0;
-  };
   struct Pack {
     uint64_t scanned = 0;
     Use use;  // as this process last saw it
@@ -43,7 +34,7 @@ class CachePacks {
   struct Location {
     Packs::iterator pack;
     uint64_t offset = 0;
-    Row row;
+    ReplicaRow row;
   };
   struct OwnPack {
     std::string name;
@@ -53,21 +44,21 @@ class CachePacks {
 
   const CacheFile& open(const std::string& name);
   void scan(Packs::iterator pack);
-  void forget(Packs::iterator pack);
+  Packs::iterator forget(Packs::iterator pack);
   void note_use(Packs::iterator pack, double reads);
-  uint64_t pending_size() const { return CacheFile::batch_size(table_of(rows_).size(), payload_.size()); }
+  uint64_t pending_size() const { return CacheFile::batch_size(bytes_of(rows_).size(), payload_.size()); }
   bool claim(uint64_t more, double reads);
   void write_pending();
   void abandon(const std::system_error& error);
 
   const FileVersion& version_;
-  CacheTier& shelf_;
+  Tier& tier_;
   Packs packs_;
   std::map<FileRange, Location> index_;
   std::map<std::string, CacheFile> open_;
 
   std::optional<OwnPack> own_;
-  std::vector<Row> rows_;  // pending, as are the next two
+  std::vector<ReplicaRow> rows_;  // pending, as are the next two
   std::vector<uint8_t> payload_;
   double most_reads_ = 0;
 };

@@ -1,8 +1,5 @@
 #include "tiers/read_cache/file_version.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <chrono>
 #include <filesystem>
 #include <thread>
@@ -10,7 +7,6 @@
 #include "codecs/base/checksum.h"
 #include "config/log.h"
 #include "config/paths.h"
-#include "tiers/fs/sharing.h"
 
 namespace hcompress::tiers {
 namespace {
@@ -21,19 +17,11 @@ using namespace std::chrono_literals;
 constexpr std::chrono::nanoseconds kFineTick = 25ms;
 constexpr std::chrono::nanoseconds kCoarseTick = 2s + kFineTick;
 
-std::optional<struct statx> examine(const std::string& path) {
-  struct statx found{};
-  const bool exists = statx(AT_FDCWD, path.c_str(), AT_STATX_FORCE_SYNC, STATX_BASIC_STATS | STATX_BTIME, &found) == 0;
-  return exists && S_ISREG(found.stx_mode) ? std::optional(found) : std::nullopt;
-}
-
-std::chrono::nanoseconds since_epoch(statx_timestamp time) { return time.tv_sec * 1s + time.tv_nsec * 1ns; }
-
-std::string state_of(const struct statx& file) {
-  std::string state = std::to_string(file.stx_ino) + " " + std::to_string(file.stx_size);
-  const statx_timestamp birth = (file.stx_mask & STATX_BTIME) != 0 ? file.stx_btime : statx_timestamp{};
-  for (const statx_timestamp time : {birth, file.stx_mtime, file.stx_ctime})
-    state.append(" ").append(std::to_string(since_epoch(time).count()));
+// Times before 1970 are negative.
+std::string state_of(const FileStatus& file) {
+  std::string state = std::to_string(file.identity.inode);
+  for (const uint64_t number : {file.size, file.identity.birth, file.modified, file.changed})
+    state.append(" ").append(std::to_string(static_cast<int64_t>(number)));
   return state;
 }
 
@@ -43,22 +31,21 @@ std::optional<FileVersion> FileVersion::of(const std::string& path) {
   std::error_code error;
   FileVersion version;
   version.path_ = std::filesystem::canonical(path, error);
-  const std::optional<struct statx> found = error ? std::nullopt : examine(version.path_);
+  const std::optional<FileStatus> found = error ? std::nullopt : fresh_status(version.path_);
   if (!found) return std::nullopt;
   // Nodes that share a tier may each have their own file at one path.
   version.name_of_path_ =
       codecs::digest((is_on_network(path) ? "" : config::host_name()) + version.path_).substr(0, 16) + "-";
-  version.state_ = state_of(*found);
-  version.size_ = found->stx_size;
+  version.status_ = *found;
   return version;
 }
 
 std::optional<FileVersion> FileVersion::stable(const std::string& path) {
   std::optional<FileVersion> version = of(path);
-  const std::optional<struct statx> found = examine(path);
-  if (!version || !found) return std::nullopt;
-  const std::chrono::nanoseconds tick = found->stx_ctime.tv_nsec % 1'000'000 == 0 ? kCoarseTick : kFineTick;
-  const auto rest = since_epoch(found->stx_ctime) + tick - std::chrono::system_clock::now().time_since_epoch();
+  if (!version) return std::nullopt;
+  const std::chrono::nanoseconds changed(version->status_.changed);
+  const std::chrono::nanoseconds tick = changed % 1ms == 0ns ? kCoarseTick : kFineTick;
+  const auto rest = changed + tick - std::chrono::system_clock::now().time_since_epoch();
   if (rest <= kFineTick) {
     std::this_thread::sleep_for(rest);
     // A write that is under way has stamped the file already, and one through a mapping may never do so.
@@ -68,11 +55,11 @@ std::optional<FileVersion> FileVersion::stable(const std::string& path) {
   return std::nullopt;
 }
 
-std::string FileVersion::name() const { return name_of_path_ + codecs::digest(path_ + " " + state_) + "-"; }
+std::string FileVersion::name() const { return name_of_path_ + codecs::digest(path_ + " " + state_of(status_)) + "-"; }
 
 bool FileVersion::is_current() const {
-  const std::optional<struct statx> found = examine(path_);
-  return found && state_of(*found) == state_;
+  const std::optional<FileStatus> found = fresh_status(path_);
+  return found && state_of(*found) == state_of(status_);
 }
 
 }  // namespace hcompress::tiers

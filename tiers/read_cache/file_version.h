@@ -1,9 +1,7 @@
-// One state of an HDF5 file. Its hot replicas are named after it, and so are found for no other.
+// One state of an HDF5 file. Its files in the read cache are named after it, and so are found for no other.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <string>
+#include "tiers/fs/storage.h"
 
 namespace hcompress::tiers {
 
@@ -19,14 +17,13 @@ class FileVersion {
   // Two parts of a file name: the first stands for the path, and the second starts with it.
   const std::string& name_of_path() const { return name_of_path_; }
   std::string name() const;
-  uint64_t size() const { return size_; }
+  uint64_t size() const { return status_.size; }
   bool is_current() const;
 
  private:
   std::string path_;
   std::string name_of_path_;
-  std::string state_;
-  uint64_t size_ = 0;
+  FileStatus status_;
 };
 
 }  // namespace hcompress::tiers

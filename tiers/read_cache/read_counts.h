@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "tiers/read_cache/cache_tier.h"
+#include "tiers/read_cache/cache_file.h"
 
 namespace hcompress::tiers {
 
@@ -11,7 +11,7 @@ namespace hcompress::tiers {
 class ReadCounts {
  public:
   // The arguments must outlive this.
-  ReadCounts(const FileVersion& version, const std::vector<std::shared_ptr<CacheTier>>& shelves);
+  ReadCounts(const FileVersion& version, const Tiers& tiers);
 
   // How many times over the range has been read.
   double reads(const FileRange& range) const;
@@ -22,10 +22,10 @@ class ReadCounts {
  private:
   using Counts = std::unordered_map<uint64_t, uint64_t>;  // bytes, by address
 
-  bool write(CacheTier& shelf) const;
+  bool write(Tier& tier) const;
 
   const FileVersion& version_;
-  const std::vector<std::shared_ptr<CacheTier>>& shelves_;
+  const Tiers& tiers_;
   Counts known_;
   Counts unsaved_;
   double most_reads_ = 0;

@@ -1,21 +1,21 @@
 #include "tiers/store/directory.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "config/log.h"
 #include "config/paths.h"
-#include "tiers/read_cache/cache_tier.h"
 
 namespace hcompress::tiers {
 namespace {
 
 using namespace std::chrono_literals;
 
-std::string kept_prefix() { return std::string(kFilePrefix) + "1-kept-" + std::to_string(geteuid()) + "-"; }
+// Whoever claims room lists all the files.
+constexpr size_t kMostEvictableFiles = 1024;
+// Without a margin, data that is read in turn and does not all fit would evict itself for ever.
+constexpr double kDisplacingFactor = 2;
+
+uint64_t excess(uint64_t amount, uint64_t limit) { return amount - std::min(amount, limit); }
 
 std::set<Owner> owners_of_journals(const std::vector<Entry>& entries) {
   std::set<Owner> owners;
@@ -26,12 +26,22 @@ std::set<Owner> owners_of_journals(const std::vector<Entry>& entries) {
 }
 
 // An empty file may be one whose maker is about to lock it.
-bool has_settled(Storage& storage, const std::string& path) {
+bool is_past_creation(Storage& storage, const std::string& path) {
   const std::optional<FileStatus> status = storage.status(path);
   return status && std::chrono::nanoseconds(status->changed) + 2s < std::chrono::system_clock::now().time_since_epoch();
 }
 
+double heat_of(Storage& storage, const std::string& directory, const std::string& name) try {
+  return EvictableFile(storage.open(directory + "/" + name), name).read_use().heat();
+} catch (const std::system_error&) {
+  return 0;
+}
+
 }  // namespace
+
+std::chrono::nanoseconds pause_after(std::chrono::steady_clock::time_point start, std::chrono::nanoseconds least) {
+  return std::clamp(50 * (std::chrono::steady_clock::now() - start), least, 100 * least);
+}
 
 void remove_abandoned(Storage& storage, const std::string& directory, std::vector<Entry>& entries) {
   // A lock may not be seen from another host, so each host sweeps only its own files.
@@ -41,7 +51,7 @@ void remove_abandoned(Storage& storage, const std::string& directory, std::vecto
     const std::string path = directory + "/" + entry.name;
     const Owner owner = owner_of_scratch(entry.name).value_or(kNobody);
     if (!entry.name.starts_with(prefix) || journaled.contains(owner)) return false;
-    if (entry.size == 0 && !has_settled(storage, path)) return false;
+    if (entry.size == 0 && !is_past_creation(storage, path)) return false;
     // Its owner may have written a journal and left since the directory was listed.
     if (!storage.abandoned(path) || owners_of_journals(storage.list(directory, journal_prefix())).contains(owner)) {
       return false;
@@ -52,9 +62,6 @@ void remove_abandoned(Storage& storage, const std::string& directory, std::vecto
   });
 }
 
-ScratchFile::ScratchFile(Storage& storage, const std::string& directory, Owner owner)
-    : storage_(storage), path_(directory + "/" + new_scratch_name(owner)), file_(storage.create(path_)) {}
-
 ScratchFile::~ScratchFile() {
   file_.reset();
   try {
@@ -64,21 +71,10 @@ ScratchFile::~ScratchFile() {
   }
 }
 
-void ScratchFile::resize(uint64_t size) {
-  file_->resize(size);
-  size_ = size;
-}
-
-void ScratchFile::keep_as(const std::string& path) {
-  file_->sync();
+void ScratchFile::rename(const std::string& path) {
   storage_.rename(path_, path);
   path_ = path;
-  storage_.sync_directory(std::filesystem::path(path).parent_path());
-  keep();
 }
-
-Directory::Directory(Storage& storage, std::string path, uint64_t capacity)
-    : storage_(storage), path_(std::move(path)), capacity_(capacity) {}
 
 // Only once: a directory that vanishes later may be a device that was unmounted.
 void Directory::make() {
@@ -86,43 +82,44 @@ void Directory::make() {
   made_ = true;
 }
 
-uint64_t Directory::unclaimed() {
+uint64_t Directory::room(uint64_t wanted, std::optional<Evictable> evictable) {
   if (Clock::now() >= next_survey_) survey();
-  return std::min(free_space_, capacity_ - std::min(capacity_, claimed_));
+  if (evictable) return excess(wanted, displace(shortage(wanted, wanted, evictable->reads), *evictable));
+  const uint64_t free_space = std::min(free_space_, kNoLimit - evictable_bytes_) + evictable_bytes_;
+  return std::min({wanted, free_space, excess(capacity_, excess(used_, evictable_bytes_))});
 }
 
-std::unique_ptr<ScratchFile> Directory::new_file(Owner owner) {
-  make();
-  return std::make_unique<ScratchFile>(storage_, path_, owner);
-}
-
-bool Directory::claim(ScratchFile& file, uint64_t least, uint64_t most) {
-  const uint64_t old_size = file.size();
-  const uint64_t room = unclaimed();
-  if (room < least) return false;
-  const uint64_t wanted = std::clamp(room, least, std::max(least, most));
-  file.resize(old_size + wanted);
-  if (capacity_ == kNoLimit) return true;
+uint64_t Directory::claim(File& file, uint64_t size, uint64_t least, uint64_t most,
+                          std::optional<Evictable> evictable) {
+  const Evictable claimant = evictable.value_or(Evictable{kHottest, {}});
+  // One evictable file displaces another only for room that it needs now.
+  if (evictable && shortage(most, most, claimant.reads) > 0) most = least;
+  const uint64_t wanted = room(std::max(least, most), evictable);
+  if (wanted < least) return 0;
+  file.resize(size + wanted);
+  if (capacity_ == kNoLimit) return wanted;
 
   survey();
-  const uint64_t excess = claimed_ - std::min(claimed_, capacity_);
-  const uint64_t granted = excess <= wanted - least ? wanted - excess : 0;
-  if (granted < wanted) file.resize(old_size + granted);
-  claimed_ -= std::min(claimed_, wanted - granted);
-  if (granted > 0 && hot_bytes_ > 0) evict_hot_replicas(granted);
-  return excess == 0 || granted > 0;
-}
-
-// Both the capacity and the file system must have room. That has not yet given what other claims have left unwritten.
-void Directory::evict_hot_replicas(uint64_t new_bytes) {
-  const uint64_t room = std::min(capacity_ - std::min(capacity_, claimed_),
-                                 free_space_ - std::min(free_space_, new_bytes + spare_space(capacity_)));
-  evict_cache_files(storage_, path_, hot_bytes_ - std::min(hot_bytes_, room));
+  const uint64_t missing =
+      evictable ? displace(shortage(0, wanted, claimant.reads), claimant) : excess(used_ - evictable_bytes_, capacity_);
+  const uint64_t granted = missing <= wanted - least ? wanted - missing : 0;
+  if (granted < wanted) file.resize(size + granted);
+  used_ = excess(used_, wanted - granted);
+  if (granted > 0) displace(shortage(0, granted, claimant.reads), claimant, true);
+  return granted;
 }
 
 void Directory::give_back(uint64_t bytes) {
-  claimed_ -= std::min(claimed_, bytes);
+  used_ = excess(used_, bytes);
   free_space_ += std::min(bytes, kNoLimit - free_space_);
+}
+
+// Evicts several at once, since finding them opens every file.
+void Directory::limit_evictable_files() {
+  if (Clock::now() >= next_survey_) survey();
+  if (evictable_.size() < kMostEvictableFiles) return;
+  for (const Entry& cold : std::span(coldest_first()).first(evictable_.size() - kMostEvictableFiles * 15 / 16))
+    evict(cold);
 }
 
 void Directory::survey() {
@@ -131,28 +128,60 @@ void Directory::survey() {
   std::vector<Entry> entries = storage_.list(path_, kFilePrefix);
   free_space_ = storage_.free_space(path_);
   // A slow or crowded directory is looked at less often.
-  const Clock::duration pause = std::clamp<Clock::duration>(50 * (Clock::now() - start), 10ms, 1s);
+  const Clock::duration pause = pause_after(start, 10ms);
   if (start >= next_sweep_) {
     remove_abandoned(storage_, path_, entries);
     next_sweep_ = start + 100 * pause;
   }
-  claimed_ = 0;
-  hot_bytes_ = 0;
-  // A claim without a limit evicts nothing.
-  const std::string hot = cache_prefix();
-  for (const Entry& entry : entries)
-    (capacity_ != kNoLimit && is_hot(entry, hot) ? hot_bytes_ : claimed_) += entry.size;
-  free_space_ += std::min(hot_bytes_, kNoLimit - free_space_);
+  used_ = evictable_bytes_ = 0;
+  evictable_.clear();
+  has_heats_ = false;
+  const std::string prefix = evictable_prefix();
+  for (const Entry& entry : entries) {
+    used_ += entry.size;
+    // A claim without a limit evicts nothing.
+    if (capacity_ == kNoLimit || !is_evictable(entry, prefix)) continue;
+    evictable_bytes_ += entry.size;
+    evictable_.push_back({entry});
+  }
   next_survey_ = Clock::now() + pause;
 }
 
-std::string Directory::kept_path(const std::string& name) const { return path_ + "/" + kept_prefix() + name; }
+const std::vector<Directory::Candidate>& Directory::coldest_first() {
+  if (std::exchange(has_heats_, true)) return evictable_;
+  const Clock::time_point start = Clock::now();
+  for (Candidate& one : evictable_) one.heat = heat_of(storage_, path_, one.name);
+  // Read counts are as hot as their file's hottest pack, and should outlast it.
+  std::ranges::sort(evictable_, {}, [](const Candidate& one) { return std::pair(one.heat, ~one.size); });
+  next_survey_ = std::max(next_survey_, Clock::now() + pause_after(start, 10ms));
+  return evictable_;
+}
 
-std::vector<Entry> Directory::list_kept(const std::string& prefix) const {
-  const std::string common = kept_prefix();
-  std::vector<Entry> entries = storage_.list(path_, common + prefix);
-  for (Entry& entry : entries) entry.name.erase(0, common.size());
-  return entries;
+// What must be evicted for both the capacity and the file system to have room.
+uint64_t Directory::shortage(uint64_t to_claim, uint64_t to_write, double reads) const {
+  // So that read counts need not evict a pack each time that they are rewritten.
+  const uint64_t spare_capacity = reads == kHottest ? 0 : capacity_ / 128;
+  // The file system has not yet given what other claims have left unwritten.
+  const uint64_t spare_space = std::min(capacity_ / 8, uint64_t{256} << 20);
+  return std::max(excess(used_ + to_claim, capacity_ - spare_capacity), excess(to_write + spare_space, free_space_));
+}
+
+// Goes through the files that must yield to the claimant until they add up to `bytes`. Gives what is still missing.
+uint64_t Directory::displace(uint64_t bytes, const Evictable& claimant, bool should_evict) {
+  if (bytes == 0) return 0;
+  for (const Candidate& cold : coldest_first()) {
+    // The heat of data that was read a moment ago is a hair under its reads.
+    if (bytes == 0 || cold.heat >= 0.99 * claimant.reads / kDisplacingFactor) break;
+    if (cold.name == claimant.name) continue;
+    if (should_evict) evict(cold);
+    bytes = excess(bytes, cold.size);
+  }
+  return bytes;
+}
+
+void Directory::evict(const Entry& entry) {
+  forget_survey();
+  storage_.remove(path_ + "/" + entry.name);
 }
 
 }  // namespace hcompress::tiers

@@ -1,28 +1,29 @@
 // A tier's directory, and its capacity, which all the processes that use it share.
 //
 // The sizes of the files are the only record of who holds what. A process grows its file, then adds up the directory,
-// and shrinks again if the sum is too large. So nobody waits for a lock, and no crash leaves a ledger wrong.
+// and shrinks again if the sum is too large. So nobody waits for a lock, and no crash leaves an account wrong.
 #pragma once
 
 #include <chrono>
-#include <cstdint>
 #include <limits>
-#include <memory>
-#include <string>
-#include <vector>
 
-#include "tiers/fs/storage.h"
-#include "tiers/store/owner.h"
+#include "tiers/store/evictable_file.h"
 
 namespace hcompress::tiers {
 
 inline constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
+// In place of a number of reads: the claim may evict any evictable file.
+inline constexpr double kHottest = std::numeric_limits<double>::infinity();
 
-// A file that is removed with this object, or after a crash by the next process, unless its owner has a journal
-// beside it.
+// The pause that keeps recurring work, which began at `start`, to a fiftieth of the time.
+std::chrono::nanoseconds pause_after(std::chrono::steady_clock::time_point start, std::chrono::nanoseconds least);
+
+// A new file that is removed with this object. After a crash, the next process removes one that has a scratch name,
+// unless its owner has a journal beside it.
 class ScratchFile {
  public:
-  ScratchFile(Storage& storage, const std::string& directory, Owner owner = kNobody);
+  ScratchFile(Storage& storage, std::string path)
+      : storage_(storage), path_(std::move(path)), file_(storage.create(path_)) {}
   ScratchFile(const ScratchFile&) = delete;
   ScratchFile& operator=(const ScratchFile&) = delete;
   ~ScratchFile();
@@ -30,10 +31,7 @@ class ScratchFile {
   File* operator->() const { return file_.get(); }
   File& operator*() const { return *file_; }
   const std::string& path() const { return path_; }
-  uint64_t size() const { return size_; }
-  void resize(uint64_t size);
-  // Syncs the file and gives it a name under which it stays.
-  void keep_as(const std::string& path);
+  void rename(const std::string& path);
   void keep() { is_kept_ = true; }
   bool is_kept() const { return is_kept_; }
 
@@ -41,7 +39,6 @@ class ScratchFile {
   Storage& storage_;
   std::string path_;
   std::unique_ptr<File> file_;
-  uint64_t size_ = 0;
   bool is_kept_ = false;
 };
 
@@ -51,35 +48,47 @@ void remove_abandoned(Storage& storage, const std::string& directory, std::vecto
 // Not thread-safe. Throws as Storage does.
 class Directory {
  public:
-  Directory(Storage& storage, std::string path, uint64_t capacity);
+  // Who claims room for an evictable file.
+  struct Evictable {
+    double reads = 0;  // of its data, which displaces files that are less than half as hot
+    std::string_view name;
+  };
+
+  Directory(Storage& storage, std::string path, uint64_t capacity)
+      : storage_(storage), path_(std::move(path)), capacity_(capacity) {}
 
   void make();
-  // What no process holds and the file system can still take, as of some milliseconds ago.
-  uint64_t unclaimed();
-  std::unique_ptr<ScratchFile> new_file(Owner owner = kNobody);
-  // Grows the file by at least `least` bytes, and up to `most`, if the capacity allows.
-  bool claim(ScratchFile& file, uint64_t least, uint64_t most);
+  // What is free or can be evicted, up to `wanted`, as of some milliseconds ago.
+  uint64_t room(uint64_t wanted, std::optional<Evictable> evictable = {});
+  // Grows a file of `size` bytes by at least `least` and up to `most`, if there is room. Gives by how many.
+  uint64_t claim(File& file, uint64_t size, uint64_t least, uint64_t most, std::optional<Evictable> evictable = {});
   // To be called when a file of this process has shrunk or gone.
   void give_back(uint64_t bytes);
   void forget_survey() { next_survey_ = {}; }
-
-  // Files that outlive their process. They are told apart from those of other users, and count against the capacity.
-  std::string kept_path(const std::string& name) const;
-  std::vector<Entry> list_kept(const std::string& prefix) const;
+  // To be called before an evictable file is made.
+  void limit_evictable_files();
 
  private:
   using Clock = std::chrono::steady_clock;
+  struct Candidate : Entry {
+    double heat = 0;
+  };
 
   void survey();
-  void evict_hot_replicas(uint64_t new_bytes);
+  const std::vector<Candidate>& coldest_first();
+  uint64_t shortage(uint64_t to_claim, uint64_t to_write, double reads) const;
+  uint64_t displace(uint64_t bytes, const Evictable& claimant, bool should_evict = false);
+  void evict(const Entry& entry);
 
   Storage& storage_;
   std::string path_;
   uint64_t capacity_;
   bool made_ = false;
-  uint64_t claimed_ = 0;
+  uint64_t used_ = 0;
   uint64_t free_space_ = 0;
-  uint64_t hot_bytes_ = 0;  // this user's hot replicas, which the two above count as free
+  uint64_t evictable_bytes_ = 0;
+  std::vector<Candidate> evictable_;
+  bool has_heats_ = false;  // read only once the directory is full
   Clock::time_point next_survey_;
   Clock::time_point next_sweep_;
 };

@@ -61,4 +61,8 @@ std::optional<double> Monitor::bandwidth(Clock::time_point now) const {
   return std::min(sorted[1], stated_.value_or(kUnlimited));
 }
 
+std::optional<double> Monitor::usual_bandwidth() const {
+  return stated_ || stale_at_ == Clock::time_point() ? stated_ : bandwidth(Clock::time_point());
+}
+
 }  // namespace hcompress::tiers

@@ -26,6 +26,8 @@ class Monitor {
   uint64_t queued_bytes() const { return queued_bytes_; }
   // Without recent writes, the stated one or none: a tier that was passed over as slow must get another chance.
   std::optional<double> bandwidth(Clock::time_point now) const;
+  // As stated, or else as last measured, however long ago.
+  std::optional<double> usual_bandwidth() const;
 
  private:
   std::optional<double> stated_;

@@ -1,5 +1,7 @@
 #include "tiers/store/owner.h"
 
+#include <unistd.h>
+
 #include <charconv>
 #include <cinttypes>
 #include <cstdio>
@@ -28,10 +30,7 @@ std::optional<uint64_t> parse_hexadecimal(std::string_view digits) {
   return number;
 }
 
-uint64_t host_hash() {
-  const std::string host = config::host_name();
-  return codecs::xxh3({reinterpret_cast<const uint8_t*>(host.data()), host.size()});
-}
+uint64_t host_hash() { return codecs::xxh3(bytes_of(config::host_name())); }
 
 uint64_t random_number() {
   std::random_device source;
@@ -46,6 +45,10 @@ uint64_t first_chunk_id() { return host_hash() << kHostShiftInId; }
 
 bool is_of_this_host(Owner owner, uint64_t chunk_id) {
   return (owner ^ host_hash()) >> kHostShift == 0 && (chunk_id ^ first_chunk_id()) >> kHostShiftInId == 0;
+}
+
+std::string user_prefix(std::string_view kind) {
+  return std::string(kFilePrefix).append("1-").append(kind) + "-" + std::to_string(geteuid()) + "-";
 }
 
 std::string scratch_prefix(std::string_view host) {

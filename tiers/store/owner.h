@@ -20,6 +20,9 @@ bool is_of_this_host(Owner owner, uint64_t chunk_id);
 // Files of every format version start with this, and count against a tier's capacity.
 inline constexpr std::string_view kFilePrefix = "hcompress-v";
 
+// Of this user's files of one kind, which belong to no owner.
+std::string user_prefix(std::string_view kind);
+
 std::string scratch_prefix(std::string_view host);
 std::string new_scratch_name(Owner owner);
 // Nothing unless `name` is that of a scratch file.

@@ -1,10 +1,6 @@
 #include "tiers/store/probe.h"
 
-#include <algorithm>
-#include <chrono>
-#include <cstring>
 #include <random>
-#include <vector>
 
 #include "tiers/store/directory.h"
 
@@ -14,27 +10,18 @@ namespace {
 constexpr size_t kPage = 4096;
 constexpr size_t kBlock = size_t{1} << 20;
 
-// Random, since a file system may compress.
-std::vector<uint8_t> noise() {
-  std::vector<uint8_t> bytes(kBlock);
-  std::mt19937_64 generator;
-  for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t)) {
-    const uint64_t word = generator();
-    std::memcpy(&bytes[at], &word, sizeof word);
-  }
-  return bytes;
-}
-
 }  // namespace
 
 Speed probe(Storage& storage, const std::string& directory, double seconds, uint64_t max_bytes) {
-  const std::vector<uint8_t> block = noise();
-  const ScratchFile file(storage, directory);
+  // Random, since a file system may compress.
+  std::vector<uint64_t> noise(kBlock / sizeof(uint64_t));
+  std::ranges::generate(noise, std::mt19937_64());
+  const ScratchFile file(storage, directory + "/" + new_scratch_name(kNobody));
   uint64_t end = 0;
   const auto time_append = [&](uint64_t size) {
     const auto start = std::chrono::steady_clock::now();
     for (const uint64_t last = end + size; end < last; end = std::min(last, end + kBlock)) {
-      file->write(end, std::span(block).first(std::min<uint64_t>(kBlock, last - end)));
+      file->write(end, bytes_of(noise).first(std::min<uint64_t>(kBlock, last - end)));
     }
     file->sync();
     return std::max(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count(), 1e-9);

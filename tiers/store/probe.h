@@ -1,9 +1,6 @@
 // Measures a directory with a few synced writes.
 #pragma once
 
-#include <cstdint>
-#include <string>
-
 #include "tiers/fs/storage.h"
 
 namespace hcompress::tiers {

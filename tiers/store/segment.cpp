@@ -1,7 +1,5 @@
 #include "tiers/store/segment.h"
 
-#include <utility>
-
 namespace hcompress::tiers {
 
 std::optional<uint64_t> Segment::allocate(uint64_t size) {
@@ -12,7 +10,7 @@ std::optional<uint64_t> Segment::allocate(uint64_t size) {
     used_ += size;
     return offset;
   }
-  if (file_->size() - end_ < size) return std::nullopt;
+  if (claimed - end_ < size) return std::nullopt;
   used_ += size;
   return std::exchange(end_, end_ + size);
 }
@@ -36,6 +34,11 @@ void Segment::free(uint64_t offset, uint64_t size) {
   } else {
     add_hole(offset, size);
   }
+}
+
+void Segment::trim() {
+  file()->resize(end_);
+  claimed = end_;
 }
 
 void Segment::add_hole(uint64_t offset, uint64_t size) {

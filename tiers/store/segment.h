@@ -1,10 +1,7 @@
 // A file that holds many blocks, and which parts of it are free.
 #pragma once
 
-#include <cstdint>
 #include <map>
-#include <memory>
-#include <optional>
 #include <set>
 
 #include "tiers/store/directory.h"
@@ -24,9 +21,12 @@ class Segment {
   // The offset of `size` free bytes, above 0, if the file has them as it is.
   std::optional<uint64_t> allocate(uint64_t size);
   void free(uint64_t offset, uint64_t size);
+  // Cuts the file off at end().
+  void trim();
 
   const Owner owner;
-  bool sealed = false;  // takes no more blocks, since its tier failed or it was handed over
+  uint64_t claimed = 0;  // the size of the file
+  bool sealed = false;   // takes no more blocks, since its tier failed or it was handed over
 
  private:
   void add_hole(uint64_t offset, uint64_t size);

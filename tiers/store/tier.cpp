@@ -1,10 +1,5 @@
 #include "tiers/store/tier.h"
 
-#include <unistd.h>
-
-#include <algorithm>
-#include <system_error>
-
 #include "codecs/base/checksum.h"
 #include "config/log.h"
 
@@ -12,37 +7,17 @@ namespace hcompress::tiers {
 
 using Clock = Monitor::Clock;
 
-Block::Block(std::shared_ptr<Tier> tier, Segment& segment, uint64_t offset, size_t size)
-    : tier_(std::move(tier)), segment_(&segment), offset_(offset), size_(size) {}
-
-Block& Block::operator=(Block&& other) noexcept {
-  if (this == &other) return *this;
-  release();
-  tier_ = std::move(other.tier_);
-  segment_ = other.segment_;
-  offset_ = other.offset_;
-  size_ = other.size_;
-  checksum_ = other.checksum_;
-  return *this;
+void Block::Extent::operator()(Segment* segment) const noexcept try {
+  if (!tier->mark_.is_inherited()) tier->free(*segment, offset, size);
+} catch (const std::exception& error) {
+  config::log_warning("cannot free staged bytes: ", error.what());
 }
 
-void Block::release() noexcept {
-  if (!tier_) return;
-  try {
-    if (!tier_->mark_.is_inherited()) tier_->free(*segment_, offset_, size_);
-  } catch (const std::exception& error) {
-    config::log_warning("cannot free staged bytes: ", error.what());
-  }
-  tier_.reset();
-}
-
-void Block::read(std::span<uint8_t> out) const {
-  try {
-    segment_->file()->read(offset_, out);
-    if (codecs::xxh3(out) != checksum_) throw std::runtime_error("wrong checksum in " + segment_->file().path());
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error("the tier '" + tier_->settings_.name + "' has lost staged data: " + error.what());
-  }
+void Block::read(MutableBytes out) const try {
+  file()->read(offset(), out);
+  if (codecs::xxh3(out) != checksum_) throw std::runtime_error("wrong checksum in " + file().path());
+} catch (const std::runtime_error& error) {
+  throw std::runtime_error("the tier '" + tier()->settings_.name + "' has lost staged data: " + error.what());
 }
 
 // Room is claimed in steps, so that few writes add up the directory while little of it is held idle. Other processes
@@ -56,21 +31,18 @@ Tier::Tier(const config::Tier& settings, int rank, Storage& storage)
       directory_(storage, path_, settings.capacity),
       monitor_(settings.bandwidth, settings.latency) {}
 
-Status Tier::status(Owner owner) {
-  try {
-    const std::scoped_lock lock(mutex_);
-    const Clock::time_point now = Clock::now();
-    if (!monitor_.available(now)) return {};
-    uint64_t held_idle = 0;
-    for (const Segment& segment : segments_) {
-      if (!segment.sealed && segment.owner == owner) held_idle += segment.file().size() - segment.used();
-    }
-    const uint64_t free = std::min(directory_.unclaimed(), kNoLimit - held_idle) + held_idle;
-    return {true, free, monitor_.queued_bytes(), monitor_.bandwidth(now)};
-  } catch (const std::system_error& error) {
-    fail(error);
-    return {};
+Status Tier::status(Owner owner) try {
+  const std::scoped_lock lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  if (!monitor_.available(now)) return {};
+  uint64_t held_idle = 0;
+  for (const Segment& segment : segments_) {
+    if (!segment.sealed && segment.owner == owner) held_idle += segment.claimed - segment.used();
   }
+  return {true, directory_.room(kNoLimit - held_idle) + held_idle, monitor_.queued_bytes(), monitor_.bandwidth(now)};
+} catch (const std::system_error& error) {
+  fail(error);
+  return {};
 }
 
 bool Tier::is_slow() {
@@ -79,22 +51,25 @@ bool Tier::is_slow() {
   return monitor_.bandwidth(Clock::now()).value_or(kCopyingBandwidth) < kCopyingBandwidth;
 }
 
+std::optional<double> Tier::usual_bandwidth() {
+  const std::scoped_lock lock(mutex_);
+  return monitor_.usual_bandwidth();
+}
+
 std::string Tier::last_failure() {
   const std::scoped_lock lock(mutex_);
   return last_failure_;
 }
 
-std::optional<Block> Tier::write(std::span<const uint8_t> bytes, Owner owner) {
-  try {
-    std::optional<Block> block = allocate(bytes.size(), owner);
-    if (!block) return std::nullopt;
-    block->checksum_ = codecs::xxh3(bytes);
-    write_timed(block->segment_->file(), block->offset_, bytes);
-    return block;
-  } catch (const std::system_error& error) {
-    fail(error);
-    return std::nullopt;
-  }
+std::optional<Block> Tier::write(ByteView bytes, Owner owner) try {
+  std::optional<Block> block = allocate(bytes.size(), owner);
+  if (!block) return std::nullopt;
+  block->checksum_ = codecs::xxh3(bytes);
+  time_write(bytes.size(), [&] { block->file()->write(block->offset(), bytes); });
+  return block;
+} catch (const std::system_error& error) {
+  fail(error);
+  return std::nullopt;
 }
 
 std::optional<Block> Tier::allocate(size_t size, Owner owner) {
@@ -104,7 +79,7 @@ std::optional<Block> Tier::allocate(size_t size, Owner owner) {
   uint64_t held = 0;
   for (Segment& segment : segments_) {
     if (segment.sealed || segment.owner != owner) continue;
-    if (const auto offset = segment.allocate(size)) return Block(shared_from_this(), segment, *offset, size);
+    if (const auto offset = segment.allocate(size)) return Block(segment, {shared_from_this(), *offset, size});
     last = &segment;
     held += segment.used();
   }
@@ -112,14 +87,18 @@ std::optional<Block> Tier::allocate(size_t size, Owner owner) {
   // Many small files that are open at once must not claim the tier between them.
   const uint64_t step = std::min(growth_step_, held + size);
   if (last != nullptr && last->end() < segment_size_) {
-    if (!directory_.claim(last->file(), last->end() + size - last->file().size(), step)) return std::nullopt;
+    last->claimed += directory_.claim(*last->file(), last->claimed, last->end() + size - last->claimed, step);
   } else {
-    if (directory_.unclaimed() < size) return std::nullopt;
-    std::unique_ptr<ScratchFile> file = directory_.new_file(owner);
-    if (!directory_.claim(*file, size, step)) return std::nullopt;
+    if (directory_.room(size) < size) return std::nullopt;
+    auto file = std::make_unique<ScratchFile>(storage_, path_of(new_scratch_name(owner)));
+    const uint64_t granted = directory_.claim(**file, 0, size, step);
+    if (granted == 0) return std::nullopt;
     last = &segments_.emplace_back(std::move(file), owner);
+    last->claimed = granted;
   }
-  return Block(shared_from_this(), *last, last->allocate(size).value(), size);
+  const std::optional<uint64_t> offset = last->allocate(size);
+  if (!offset) return std::nullopt;
+  return Block(*last, {shared_from_this(), *offset, size});
 }
 
 void Tier::hand_over(Owner owner) try {
@@ -131,92 +110,102 @@ void Tier::hand_over(Owner owner) try {
     segment.file().keep();
     owned.push_back(&segment);
   }
-  for (const Segment* segment : owned) segment->file().resize(segment->end());
+  for (Segment* segment : owned) segment->trim();
   directory_.forget_survey();
 } catch (const std::system_error& error) {
   fail(error);
 }
 
-std::unique_ptr<File> Tier::create_journal(const std::string& name) {
-  const std::scoped_lock lock(mutex_);
-  directory_.make();
-  return storage_.create(path_ + "/" + name);
-}
-
 void Tier::free(Segment& segment, uint64_t offset, size_t size) try {
   const std::scoped_lock lock(mutex_);
   segment.free(offset, size);
-  const uint64_t idle_end = segment.file().size() - segment.end();
+  const uint64_t idle_end = segment.claimed - segment.end();
   const bool is_kept = segment.file().is_kept();
   if (segment.used() == 0) {
     segments_.remove_if([&](const Segment& other) { return &other == &segment; });
     directory_.give_back(is_kept ? 0 : idle_end);
   } else if (idle_end > 2 * growth_step_ && !is_kept) {
-    segment.file().resize(segment.end());
+    segment.trim();
     directory_.give_back(idle_end);
   }
 } catch (const std::system_error& error) {
   fail(error);
 }
 
-void Tier::write_timed(const ScratchFile& file, uint64_t offset, std::span<const uint8_t> bytes) {
+void Tier::time_write(uint64_t size, const std::function<void()>& write) {
   std::unique_lock lock(mutex_);
-  monitor_.start_write(bytes.size());
+  monitor_.start_write(size);
   lock.unlock();
   const Clock::time_point start = Clock::now();
   try {
-    file->write(offset, bytes);
+    write();
   } catch (...) {
     lock.lock();
-    monitor_.abandon_write(bytes.size());
+    monitor_.abandon_write(size);
     throw;
   }
   const Clock::time_point end = Clock::now();
   lock.lock();
-  monitor_.finish_write(bytes.size(), start, end);
+  monitor_.finish_write(size, start, end);
 }
 
-void Tier::fail(const std::exception& error) {
+void Tier::fail(const std::exception& error, std::string_view consequence) {
   const std::scoped_lock lock(mutex_);
   for (Segment& segment : segments_) segment.sealed = true;
   directory_.forget_survey();
   last_failure_ = error.what();
-  if (monitor_.fail(Clock::now())) config::log_warning("passing over the tier '", settings_.name, "': ", error.what());
+  if (monitor_.fail(Clock::now())) config::log_warning(consequence, " the tier '", settings_.name, "': ", error.what());
 }
 
-bool Tier::keep(const std::string& name, std::span<const uint8_t> bytes) {
-  try {
-    std::unique_lock lock(mutex_);
-    if (!monitor_.available(Clock::now())) return false;
-    const std::unique_ptr<ScratchFile> file = directory_.new_file();
-    if (!directory_.claim(*file, bytes.size(), bytes.size())) return false;
-    lock.unlock();
-    write_timed(*file, 0, bytes);
-    file->keep_as(directory_.kept_path(name));
-    return true;
-  } catch (const std::system_error& error) {
-    fail(error);
-    return false;
-  }
+std::vector<Entry> Tier::list(const std::string& prefix) const try {
+  return storage_.list(path_, prefix);
+} catch (const std::system_error& error) {
+  if (!is_absent(error)) throw;
+  return {};
 }
 
-std::vector<Entry> Tier::list_kept(const std::string& prefix) const {
-  try {
-    return directory_.list_kept(prefix);
-  } catch (const std::system_error& error) {
-    if (error.code() == std::errc::no_such_file_or_directory || error.code() == std::errc::not_a_directory) return {};
-    throw;
-  }
+std::unique_ptr<File> Tier::create(const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  directory_.make();
+  if (is_evictable({name})) directory_.limit_evictable_files();
+  return storage_.create(path_of(name));
 }
 
-void Tier::read_kept(const std::string& name, std::span<uint8_t> out) const {
-  storage_.open(directory_.kept_path(name))->read(0, out);
-}
-
-void Tier::remove_kept(const std::string& name) {
-  storage_.remove(directory_.kept_path(name));
+void Tier::remove(const std::string& name) {
+  storage_.remove(path_of(name));
   const std::scoped_lock lock(mutex_);
   directory_.forget_survey();
+}
+
+bool Tier::write_file(const std::string& name, ByteView bytes) try {
+  std::unique_lock lock(mutex_);
+  if (!monitor_.available(Clock::now()) || directory_.room(bytes.size()) < bytes.size()) return false;
+  ScratchFile draft(storage_, path_of(new_scratch_name(kNobody)));
+  if (directory_.claim(*draft, 0, bytes.size(), bytes.size()) < bytes.size()) return false;
+  lock.unlock();
+  time_write(bytes.size(), [&] { draft->write(0, bytes); });
+  draft->sync();
+  draft.rename(path_of(name));
+  storage_.sync_directory(path_);
+  draft.keep();
+  return true;
+} catch (const std::system_error& error) {
+  fail(error);
+  return false;
+}
+
+uint64_t Tier::evictable_room(uint64_t wanted, double reads) try {
+  const std::scoped_lock lock(mutex_);
+  return monitor_.available(Clock::now()) ? directory_.room(wanted, {{reads, {}}}) : 0;
+} catch (const std::system_error& error) {
+  fail_evictable(error);
+  return 0;
+}
+
+uint64_t Tier::claim(const EvictableFile& file, uint64_t least, double reads) {
+  const std::scoped_lock lock(mutex_);
+  const uint64_t size = file.file().status().size;
+  return directory_.claim(file.file(), size, least, std::min(growth_step_, size + least), {{reads, file.name()}});
 }
 
 }  // namespace hcompress::tiers

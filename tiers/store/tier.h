@@ -1,18 +1,11 @@
-// One process's use of one directory of staged bytes.
+// One process's use of one directory: for staged blocks, journals, named buffers and the read cache.
 #pragma once
 
-#include <sys/types.h>
-
+#include <functional>
 #include <list>
-#include <memory>
-#include <mutex>
-#include <optional>
-#include <span>
-#include <string>
 
 #include "config/config.h"
 #include "config/fork.h"
-#include "tiers/store/directory.h"
 #include "tiers/store/monitor.h"
 #include "tiers/store/segment.h"
 
@@ -23,29 +16,31 @@ class Tier;
 // Owns some bytes in a tier, and frees them when it is destroyed in the process that wrote them.
 class Block {
  public:
-  Block(Block&& other) noexcept = default;
-  Block& operator=(Block&& other) noexcept;
-  ~Block() { release(); }
-
-  size_t size() const { return size_; }
+  size_t size() const { return extent().size; }
   // Fills `out`, of size() bytes, or throws std::runtime_error naming the tier. Any thread may call it.
-  void read(std::span<uint8_t> out) const;
+  void read(MutableBytes out) const;
 
-  const std::shared_ptr<Tier>& tier() const { return tier_; }
+  const std::shared_ptr<Tier>& tier() const { return extent().tier; }
   // Lasts as long as this block.
   const ScratchFile& file() const { return segment_->file(); }
-  uint64_t offset() const { return offset_; }
+  uint64_t offset() const { return extent().offset; }
   uint64_t stored_checksum() const { return checksum_; }
 
  private:
   friend class Tier;
-  Block(std::shared_ptr<Tier> tier, Segment& segment, uint64_t offset, size_t size);
-  void release() noexcept;
+  struct Extent {
+    std::shared_ptr<Tier> tier;
+    uint64_t offset;
+    size_t size;
 
-  std::shared_ptr<Tier> tier_;
-  Segment* segment_;
-  uint64_t offset_;
-  size_t size_;
+    // Frees it.
+    void operator()(Segment* segment) const noexcept;
+  };
+
+  Block(Segment& segment, Extent extent) : segment_(&segment, std::move(extent)) {}
+  const Extent& extent() const { return segment_.get_deleter(); }
+
+  std::unique_ptr<Segment, Extent> segment_;
   uint64_t checksum_ = 0;
 };
 
@@ -72,31 +67,41 @@ class Tier : public std::enable_shared_from_this<Tier> {
   Status status(Owner owner = kNobody);
   // Whether its I/O is mostly waiting, and not copying memory.
   bool is_slow();
+  std::optional<double> usual_bandwidth();
   // Why the tier last failed; empty if it never has.
   std::string last_failure();
 
   // Nothing if the tier is full or failing. `bytes` must not be empty.
-  std::optional<Block> write(std::span<const uint8_t> bytes, Owner owner = kNobody);
+  std::optional<Block> write(ByteView bytes, Owner owner = kNobody);
   // The owner's files stay when their blocks are destroyed, for whoever reads its journal.
   void hand_over(Owner owner);
-  // A new file for a journal, which may take the tier beyond its capacity. Throws as Storage does.
-  std::unique_ptr<File> create_journal(const std::string& name);
   // For an error on one of the tier's files.
-  void fail(const std::exception& error);
+  void fail(const std::exception& error, std::string_view consequence = "passing over");
 
-  // Kept files are synced, outlive the process, and are seen by the user's other processes. Returns as write does.
-  bool keep(const std::string& name, std::span<const uint8_t> bytes);
-  // These three throw as Storage does; a directory that does not exist holds nothing.
-  std::vector<Entry> list_kept(const std::string& prefix) const;
-  void read_kept(const std::string& name, std::span<uint8_t> out) const;
-  void remove_kept(const std::string& name);
+  // Files by name, which outlive the process. These throw as Storage does; an absent directory holds none.
+  std::vector<Entry> list(const std::string& prefix) const;
+  std::unique_ptr<File> open(const std::string& name) const { return storage_.open(path_of(name)); }
+  // An empty file. What is written to it without a claim, as to a journal, may take the tier beyond its capacity.
+  std::unique_ptr<File> create(const std::string& name);
+  void rename(const std::string& from, const std::string& to) { storage_.rename(path_of(from), path_of(to)); }
+  void remove(const std::string& name);
+  // Runs a write of `size` bytes, and learns the tier's speed from it.
+  void time_write(uint64_t size, const std::function<void()>& write);
+  // A synced file that appears whole or not at all. False if the tier is full or failing.
+  bool write_file(const std::string& name, ByteView bytes);
+
+  // Up to `wanted`, for evictable data that has been read this often. None while the tier is failing.
+  uint64_t evictable_room(uint64_t wanted, double reads);
+  // Grows the file by at least `least` bytes, if there is room. Gives by how many.
+  uint64_t claim(const EvictableFile& file, uint64_t least, double reads);
+  void fail_evictable(const std::exception& error) { fail(error, "no hot replicas go to"); }
 
  private:
   friend class Block;
 
   std::optional<Block> allocate(size_t size, Owner owner);
   void free(Segment& segment, uint64_t offset, size_t size);
-  void write_timed(const ScratchFile& file, uint64_t offset, std::span<const uint8_t> bytes);
+  std::string path_of(const std::string& name) const { return path_ + "/" + name; }
 
   const config::Tier settings_;
   const std::string path_;
@@ -111,5 +116,7 @@ class Tier : public std::enable_shared_from_this<Tier> {
   std::list<Segment> segments_;
   std::string last_failure_;
 };
+
+using Tiers = std::vector<std::shared_ptr<Tier>>;  // fastest first
 
 }  // namespace hcompress::tiers

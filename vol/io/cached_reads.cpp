@@ -56,19 +56,19 @@ void CachedReads::confirm(const File& file) {
 
 void CachedReads::read(const File& file, const std::function<void()>& transfer) {
   if (!version_ || file.staged_reads->expects_markers()) return transfer();
-  auto& of_process = replicas_ ? *replicas_ : replicas_.emplace();
-  engine::ReadCache& replicas = of_process.get(file.config(), *version_, file.staging->stager().rank());
-  if (!replicas.is_current()) return transfer();
+  auto& of_process = cache_ ? *cache_ : cache_.emplace();
+  engine::ReadCache& cache = of_process.get(file.config(), *version_, file.staging->stager().rank());
+  if (!cache.is_current()) return transfer();
   const auto finish = [&] {
     active_ = nullptr;
-    replicas.flush();
+    cache.flush();
   };
-  active_ = &replicas;
+  active_ = &cache;
   try {
     transfer();
   } catch (const UndecodableReplica& error) {
     config::log_warning("removing the hot replicas of ", file.name, ": ", error.what());
-    replicas.discard();
+    cache.discard();
     finish();
     return transfer();
   } catch (...) {
@@ -79,15 +79,15 @@ void CachedReads::read(const File& file, const std::function<void()>& transfer) 
 }
 
 CachedChunk::CachedChunk(const Access& access, const ChunkPlan& plan)
-    : dataset_(*access.dataset), replicas_(access.file.read_cache->replicas()) {
-  if (replicas_ != nullptr || dataset_.is_plain) range_ = locate(access, plan.origin);
+    : dataset_(*access.dataset), cache_(access.file.read_cache->cache()) {
+  if (cache_ != nullptr || dataset_.is_plain) range_ = locate(access, plan.origin);
   std::vector<tiers::FileRange> parts;
   if (range_) {
     const tiers::FileRange whole{0, range_->size};
     parts = dataset_.is_plain ? parts_for(plan, dataset_.geometry.element_size) : std::vector{whole};
     uint64_t wanted = 0;
     for (const tiers::FileRange& part : parts) wanted += part.size;
-    if (replicas_ != nullptr) visit_ = replicas_->visit(*range_, wanted, dataset_.geometry.chunk_bytes());
+    if (cache_ != nullptr) visit_ = cache_->visit(*range_, wanted, dataset_.geometry.chunk_bytes());
     if (!visit_.replica.empty()) return;
     if (visit_.target) parts = {whole};
     is_whole_ = parts.front() == whole;
@@ -134,7 +134,7 @@ Buffer CachedChunk::assemble() {
   Buffer elements = is_read ? std::move(plain_) : Buffer(dataset_.geometry.chunk_bytes());
   if (!is_read) decode(elements);
   try {
-    if (visit_.target) new_replica_ = replicas_->encode(elements, dataset_.coding.layout, *visit_.target);
+    if (visit_.target) new_replica_ = cache_->encode(elements, dataset_.coding.layout, *visit_.target);
   } catch (const std::exception& error) {
     config::log_warning("cannot make a hot replica: ", error.what());
   }
@@ -159,7 +159,7 @@ void CachedChunk::decode(MutableBytes elements) {
 }
 
 void CachedChunk::finish() {
-  if (range_ && visit_.target && !new_replica_.empty()) replicas_->add(*range_, new_replica_, *visit_.target);
+  if (range_ && visit_.target && !new_replica_.empty()) cache_->add(*range_, new_replica_, *visit_.target);
 }
 
 }  // namespace hcompress::vol

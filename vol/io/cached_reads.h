@@ -9,7 +9,7 @@ namespace hcompress::vol {
 
 class CachedReads {
  public:
-  // Null if the configuration has no hot data. To be called before HDF5 opens the file.
+  // Null if the configuration has no `hot_data`. To be called before HDF5 opens the file.
   static std::shared_ptr<CachedReads> of(const File& file);
   // Once HDF5 has opened the file: its name may have come to stand for another since.
   void confirm(const File& file);
@@ -17,13 +17,13 @@ class CachedReads {
   // Runs one H5Dread, and runs it again if a replica turns out not to decode.
   void read(const File& file, const std::function<void()>& transfer);
   // Saves the counts, as destroying this does.
-  void save() { replicas_.reset(); }
+  void save() { cache_.reset(); }
   // Null outside read(), and while replicas cannot be trusted.
-  engine::ReadCache* replicas() const { return active_; }
+  engine::ReadCache* cache() const { return active_; }
 
  private:
   std::optional<tiers::FileVersion> version_;
-  std::optional<config::PerProcess<engine::ReadCache>> replicas_;
+  std::optional<config::PerProcess<engine::ReadCache>> cache_;
   engine::ReadCache* active_ = nullptr;
 };
 
@@ -45,7 +45,7 @@ class CachedChunk {
   void decode(MutableBytes elements);
 
   const Dataset& dataset_;
-  engine::ReadCache* replicas_;
+  engine::ReadCache* cache_;
   std::optional<tiers::FileRange> range_;
   engine::ReadCache::Visit visit_;
   std::optional<ChunkSource> filtered_;

@@ -27,7 +27,7 @@ constexpr size_t kKiB = 1024;
 
 struct TierFixture {
   std::shared_ptr<Tier> open(uint64_t capacity, tiers::Storage& storage = tiers::posix_storage()) const {
-    return std::make_shared<Tier>(config::Tier{"nvme", scratch / "tier/{rank}", capacity, {}}, 3, storage);
+    return config::make_process_owned<Tier>(config::Tier{"nvme", scratch / "tier/{rank}", capacity, {}}, 3, storage);
   }
 
   uint64_t bytes_on_disk() const {
@@ -165,18 +165,48 @@ TEST_CASE_METHOD(TierFixture, "a limit on file size does not kill the program", 
   CHECK(exit_status(child) == 0);
 }
 
-TEST_CASE_METHOD(TierFixture, "kept files outlive their tier and count against its capacity", "[tiers]") {
-  CHECK(open(10 * kKiB)->list_kept("").empty());
+TEST_CASE_METHOD(TierFixture, "named files outlive their tier and count against its capacity", "[tiers]") {
+  const std::string prefix = tiers::user_prefix("kept");
+  CHECK(open(10 * kKiB)->list(prefix).empty());
   const Bytes bytes(6 * kKiB, 7);
-  REQUIRE(open(10 * kKiB)->keep("a", bytes));
+  REQUIRE(open(10 * kKiB)->write_file(prefix + "a", bytes));
   const auto tier = open(10 * kKiB);
-  CHECK(!tier->keep("b", bytes));
-  REQUIRE(tier->list_kept("").size() == 1);
-  Bytes back(tier->list_kept("a").at(0).size);
-  tier->read_kept("a", back);
+  CHECK(!tier->write_file(prefix + "b", bytes));
+  REQUIRE(tier->list(prefix).size() == 1);
+  Bytes back(tier->list(prefix + "a").at(0).size);
+  tier->open(prefix + "a")->read(0, back);
   CHECK(back == bytes);
-  tier->remove_kept("a");
-  CHECK(tier->keep("b", bytes));
+  tier->remove(prefix + "a");
+  CHECK(tier->write_file(prefix + "b", bytes));
+}
+
+TEST_CASE_METHOD(TierFixture, "evictable files yield to much hotter ones and to blocks, coldest first", "[tiers]") {
+  const auto tier = open(100 * kKiB);
+  const auto add = [&](const std::string& ending, double reads) {
+    const std::string name = tiers::evictable_prefix() + ending;
+    const tiers::EvictableFile file(tier->create(name), name);
+    const bool has_room = tier->claim(file, 40 * kKiB, reads) > 0;
+    has_room ? file.write_use(tiers::Use::now(reads)) : tier->remove(name);
+    return has_room;
+  };
+  const auto has = [&](const std::string& ending) { return !tier->list(tiers::evictable_prefix() + ending).empty(); };
+  REQUIRE((add("a", 4) && add("b", 2)));
+  CHECK(!add("c", 4));
+  CHECK(add("d", 5));
+  CHECK((has("a") && !has("b")));
+
+  CHECK(tier->status().free == 100 * kKiB);
+  const std::optional<Block> block = tier->write(Bytes(50 * kKiB));
+  CHECK((block && !has("a") && has("d")));
+  CHECK(tier->evictable_room(100 * kKiB, tiers::kHottest) == 50 * kKiB);
+}
+
+TEST_CASE_METHOD(TierFixture, "evictable files are limited in number", "[tiers]") {
+  const auto tier = open(100 * kKiB);
+  REQUIRE(tier->status().available);
+  for (int i = 0; i < 1024; ++i) scratch.write("tier/3/" + tiers::evictable_prefix() + std::to_string(i), "");
+  open(100 * kKiB)->create(tiers::evictable_prefix() + "new");
+  CHECK(scratch.files().size() == 961);
 }
 
 TEST_CASE_METHOD(TierFixture, "the probe sees a slow directory and leaves nothing in it", "[tiers]") {
