@@ -8,7 +8,7 @@ add_executable(unit_tests ${unit_sources})
 target_link_libraries(unit_tests PRIVATE hcompress_layers Catch2::Catch2WithMain)
 # Tests spend their time in the library; optimising them only slows the build.
 target_compile_options(unit_tests PRIVATE -O0)
-set_property(SOURCE engine/model/frozen_model_test.cpp PROPERTY COMPILE_DEFINITIONS
+set_property(SOURCE engine/model/frozen_model_test.cpp tiers/frozen_test.cpp PROPERTY COMPILE_DEFINITIONS
   HCOMPRESS_FROZEN="${CMAKE_CURRENT_SOURCE_DIR}/frozen")
 add_test(NAME unit COMMAND unit_tests)
 

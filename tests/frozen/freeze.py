@@ -145,6 +145,36 @@ def add_staged(expected):
             expected[f"staged-{version}"] = digest(values)
 
 
+def add_tier_files(expected):
+    """The read cache's files and a named buffer. Their names are part of the format, and differ with each run."""
+    values = walk(25, 30)
+    with tempfile.TemporaryDirectory(prefix="frozen-") as folder:
+        work = Path(folder)
+
+        def run(script, tiers, **variables):
+            settings = {"tiers": tiers, "hot_data": {"after_reads": 2}}
+            (work / "config.json").write_text(json.dumps(settings))
+            variables["HCOMPRESS_CONFIG"] = "config.json"
+            command = [sys.executable, "-c", f"import h5py, hcompress, numpy\n{script}"]
+            subprocess.run(command, cwd=work, env=os.environ | variables, check=True)
+
+        with h5py.File(work / "file.h5", "w") as file:
+            file.create_dataset("x", data=np.arange(500, dtype="i4"), chunks=(250,), **hcompress.Filter())
+        for _ in range(2):
+            read = "with h5py.File('file.h5') as file: file['x'][()]"
+            run(read, [{"path": "cache", "capacity": "8MiB"}], HDF5_VOL_CONNECTOR="hcompress")
+        # It does not fit into the first tier, and so is cut in two.
+        np.save(work / "values.npy", values)
+        tiers = [{"path": "buffer/ram", "capacity": "4KiB"}, {"path": "buffer/disk", "capacity": "4KiB"}]
+        run("hcompress.put('frozen', numpy.load('values.npy'), codec='none')", tiers)
+
+        for kind, facts in {"cache": None, "buffer": digest(values)}.items():
+            version = next((work / kind).rglob("hcompress-*")).name.split("-")[1]
+            if not (HERE / f"{kind}-{version}").exists():
+                shutil.copytree(work / kind, HERE / f"{kind}-{version}")
+                expected[f"{kind}-{version}"] = facts
+
+
 def main():
     listing = HERE / "expected.json"
     expected = json.loads(listing.read_text()) if listing.exists() else {}
@@ -174,6 +204,7 @@ def main():
     add(expected, f"model-v{model['version']}/two-candidates.json", json.dumps(model).encode(), None)
     add_grids(expected)
     add_staged(expected)
+    add_tier_files(expected)
     lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))
     listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ./run exec tests/fuzz/fuzz.sh chunk|cd_values|model|journal [SECONDS [LIBFUZZER_OPTION...]]
+# ./run exec tests/fuzz/fuzz.sh chunk|cd_values|model|journal|cache [SECONDS [LIBFUZZER_OPTION...]]
 # Fuzzes one reader under AddressSanitizer and UBSan, starting from its frozen samples. What it learns and finds stays
 # in build/fuzz/TARGET. Copy an input that found a fault to tests/fuzz/found/TARGET, and the tests replay it.
 set -euo pipefail
@@ -16,6 +16,7 @@ case $target in
     engine/options/*.cpp engine/select/{slab_plan,shortlist}.cpp engine/encode/compress.cpp) ;;
   model) sources=(engine/model/model.cpp) ;;
   journal) sources=(tiers/journal/journal.cpp tiers/store/owner.cpp) ;;
+  cache) sources=(tiers/read_cache/*.cpp tiers/store/evictable_file.cpp) ;;
   *) echo "no fuzz target '$target'" >&2 && exit 2 ;;
 esac
 sources+=("tests/fuzz/fuzz_$target.cpp")

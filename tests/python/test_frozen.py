@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -75,6 +77,18 @@ def test_a_frozen_file_reads_and_its_values_are_still_on_the_grid(tmp_path, name
         assert digest(values) == EXPECTED[name]
         file["x"][...] = values
         assert digest(file["x"][...]) == EXPECTED[name]
+
+
+@pytest.mark.parametrize("name", samples("buffer"))
+def test_a_frozen_named_buffer_gives_its_array(tmp_path, monkeypatch, name):
+    for file in (FROZEN / name).glob("*/*"):
+        copy = tmp_path / file.parent.name / re.sub(r"-kept-\d+-", f"-kept-{os.geteuid()}-", file.name)
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+    (tmp_path / "config.yaml").write_text("tiers: [{path: ram, capacity: 1MiB}, {path: disk, capacity: 1MiB}]")
+    monkeypatch.setenv("HCOMPRESS_CONFIG", str(tmp_path / "config.yaml"))
+    array = hcompress.get("frozen")
+    assert (array.dtype, array.shape, digest(array)) == ("f8", (25, 30), EXPECTED[name])
 
 
 @pytest.mark.parametrize("name", samples("grid"))
