@@ -33,12 +33,16 @@ def compare(command: list[object], path: Path, repeats: int) -> tuple[np.ndarray
 
 
 def write_and_read(source: Path, path: Path) -> None:
-    """Runs in the measured process. The write includes the close."""
+    """Runs in the measured process. The write includes the close, and syncing the file and its name."""
     values = np.load(source)
     read = np.ones_like(values)
     start = time.perf_counter()
     with h5py.File(path, "w") as file:
         file.create_dataset("x", data=values, chunks=(MIB // values.itemsize,), compression=FILTER)
+    for name in (path, path.parent):
+        descriptor = os.open(name, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
     written = time.perf_counter()
     with h5py.File(path) as file:
         file["x"].read_direct(read)
