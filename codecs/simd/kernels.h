@@ -2,8 +2,10 @@
 // `width` is the size of a value: 1, 2, 4 or 8 unless said otherwise. Nothing needs to be aligned.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -39,6 +41,15 @@ void look_up(size_t width, const uint8_t* table, uint32_t last, const uint32_t* 
 inline constexpr size_t kShiftBlock = 128;
 void remove_low_zeros(size_t width, uint8_t* values, size_t count, uint8_t* shifts);
 void restore_low_zeros(size_t width, uint8_t* values, size_t count, const uint8_t* shifts);
+
+struct Tap {
+  uint32_t lag = 0;
+  uint32_t weight = 0;  // signed, in two's complement
+};
+
+// sums[i] is the sum of weight * values[i - lag] over the taps, modulo 2^32.
+inline constexpr size_t kStencilBlock = 16;
+void weigh_block(const uint32_t* values, std::span<const Tap> taps, uint32_t* sums);
 
 // --- Bins: a signed value of width 4 or 8 as one byte (its length and top three bits) and the bits below these.
 
@@ -79,6 +90,24 @@ void split_steps(size_t width, const uint8_t* values, size_t count, const Grid& 
                  uint8_t* corrections);
 // Turns the steps in `values` back into floats. `corrections` may be null for all zeros.
 void merge_steps(size_t width, uint8_t* values, size_t count, const Grid& grid, const uint8_t* corrections);
+
+// --- Rounding: the one kernel that changes values.
+
+inline constexpr size_t kMostFills = 3;
+
+// All the numbers are ones that the floats' own type holds.
+struct Rounding {
+  double step = 0;        // round to multiples of this, if it is not zero,
+  double most_error = 0;  // where that is no further off than this
+  int dropped_bits = 0;   // round away so many low bits instead,
+  double drop_below = 0;  // of the normal numbers whose magnitude is below this
+  size_t fill_count = 0;
+  std::array<double, kMostFills> fills{};  // no value is changed from or into one of these
+};
+
+// For floats of width 4 or 8. Whatever it cannot round as asked stays as it is, and a second call changes nothing.
+// `out` may be `values`.
+void round_floats(size_t width, const uint8_t* values, size_t count, const Rounding& rounding, uint8_t* out);
 
 // --- Anchors: a sample of places that depends on what is there, so that it holds all copies of a thing or none.
 

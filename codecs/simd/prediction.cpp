@@ -182,6 +182,21 @@ void shift_blocks_up(size_t width, uint8_t* values, size_t count, const uint8_t*
   });
 }
 
+void weigh(const uint32_t* values, std::span<const Tap> taps, uint32_t* sums) {
+  const hn::CappedTag<uint32_t, kStencilBlock / 2> d;
+  for (size_t i = 0; i < kStencilBlock; i += 2 * hn::Lanes(d)) {
+    auto first = hn::Zero(d);
+    auto second = hn::Zero(d);
+    for (const Tap& tap : taps) {
+      const uint32_t* const from = values + i - tap.lag;
+      first = hn::MulAdd(hn::LoadU(d, from), hn::Set(d, tap.weight), first);
+      second = hn::MulAdd(hn::LoadU(d, from + hn::Lanes(d)), hn::Set(d, tap.weight), second);
+    }
+    hn::StoreU(first, d, sums + i);
+    hn::StoreU(second, d, sums + i + hn::Lanes(d));
+  }
+}
+
 }  // namespace
 }  // namespace hcompress::codecs::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -220,6 +235,10 @@ void remove_low_zeros(size_t width, uint8_t* values, size_t count, uint8_t* shif
 
 void restore_low_zeros(size_t width, uint8_t* values, size_t count, const uint8_t* shifts) {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(shift_blocks_up)(width, values, count, shifts);
+}
+
+void weigh_block(const uint32_t* values, std::span<const Tap> taps, uint32_t* sums) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(weigh)(values, taps, sums);
 }
 
 }  // namespace hcompress::codecs::simd

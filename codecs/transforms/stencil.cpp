@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "codecs/simd/stencil.h"
+#include "codecs/simd/kernels.h"
 
 namespace hcompress::codecs {
 namespace {

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "codecs/simd/rounding.h"
+#include "codecs/simd/kernels.h"
 
 namespace hcompress::engine {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "codecs/base/exact_math.h"
 #include "codecs/base/scratch.h"
-#include "codecs/simd/rounding.h"
+#include "codecs/simd/kernels.h"
 #include "codecs/transforms/step.h"
 
 namespace hcompress::engine {
