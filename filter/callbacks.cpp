@@ -12,7 +12,6 @@
 #include "engine/runtime/parallel.h"
 #include "filter/cd_values.h"
 #include "filter/datatype.h"
-#include "filter/lossy.h"
 
 namespace hcompress::filter {
 namespace {

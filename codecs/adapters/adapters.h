@@ -4,7 +4,6 @@
 
 namespace hcompress::codecs {
 
-extern const Codec kNone;
 extern const Codec kZlib;
 extern const Codec kLz4;
 extern const Codec kLz4Fast;

@@ -1,4 +1,4 @@
-#include "codecs/transforms/dictionary.h"
+#include "codecs/transforms/transforms.h"
 
 #include <hwy/contrib/sort/vqsort.h>
 

@@ -1,4 +1,4 @@
-#include "codecs/transforms/primacy.h"
+#include "codecs/transforms/transforms.h"
 
 #include "codecs/transforms/columns.h"
 

@@ -1,4 +1,4 @@
-#include "codecs/transforms/step.h"
+#include "codecs/transforms/transforms.h"
 
 #include <cmath>
 

@@ -1,10 +1,7 @@
 #include "codecs/transforms/transforms.h"
 
 #include "codecs/transforms/columns.h"
-#include "codecs/transforms/dictionary.h"
 #include "codecs/transforms/predicted.h"
-#include "codecs/transforms/primacy.h"
-#include "codecs/transforms/step.h"
 
 namespace hcompress::codecs {
 namespace {

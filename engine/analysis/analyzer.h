@@ -3,13 +3,9 @@
 
 #include "codecs/streams/recipe.h"
 #include "codecs/values/plane.h"
-#include "engine/analysis/byte_statistics.h"
 #include "engine/analysis/feature_vector.h"
-#include "engine/analysis/fill.h"
-#include "engine/analysis/levels.h"
-#include "engine/analysis/repetition.h"
+#include "engine/analysis/measures.h"
 #include "engine/analysis/residuals.h"
-#include "engine/analysis/smoothness.h"
 
 namespace hcompress::engine {
 

@@ -1,4 +1,4 @@
-#include "engine/analysis/byte_statistics.h"
+#include "engine/analysis/measures.h"
 
 #include "codecs/adapters/codec.h"
 

@@ -1,4 +1,4 @@
-#include "engine/analysis/fill.h"
+#include "engine/analysis/measures.h"
 
 #include <cmath>
 

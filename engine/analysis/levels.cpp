@@ -1,4 +1,4 @@
-#include "engine/analysis/levels.h"
+#include "engine/analysis/measures.h"
 
 #include <hwy/contrib/sort/vqsort.h>
 
@@ -8,7 +8,7 @@
 #include "codecs/base/exact_math.h"
 #include "codecs/base/scratch.h"
 #include "codecs/entropy/frequencies.h"
-#include "codecs/transforms/step.h"
+#include "codecs/transforms/transforms.h"
 
 namespace hcompress::engine {
 namespace {

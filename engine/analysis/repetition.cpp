@@ -1,4 +1,4 @@
-#include "engine/analysis/repetition.h"
+#include "engine/analysis/measures.h"
 
 #include <cmath>
 

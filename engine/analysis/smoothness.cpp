@@ -1,4 +1,4 @@
-#include "engine/analysis/smoothness.h"
+#include "engine/analysis/measures.h"
 
 #include "codecs/transforms/spline.h"
 #include "engine/analysis/sample.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/analysis/feature_vector.h"
-#include "engine/model/estimate.h"
+#include "engine/model/candidates.h"
 
 namespace hcompress::engine {
 

@@ -10,7 +10,7 @@
 #include "config/fork.h"
 #include "config/log.h"
 #include "engine/model/candidates.h"
-#include "engine/model/model_file.h"
+#include "engine/model/model.h"
 
 namespace hcompress::engine {
 namespace {

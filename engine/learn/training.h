@@ -1,6 +1,7 @@
 // Measures the candidates on sample slabs and fits the model to what they did.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "codecs/base/bytes.h"
@@ -23,5 +24,14 @@ Model fit_model(const std::vector<Observation>& observations, Model base);
 
 // Observes the first `count` synthetic slabs, as for the built-in model.
 std::vector<Observation> observe_synthetic(size_t count);
+
+// Synthetic arrays of the kinds that scientific files hold. The built-in model has seen nothing else.
+struct TrainingSlab {
+  std::string kind;
+  codecs::Layout layout;
+  std::vector<uint8_t> bytes;  // about 1 MiB at most
+};
+
+TrainingSlab synthetic_slab(uint64_t seed);
 
 }  // namespace hcompress::engine

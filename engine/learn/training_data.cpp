@@ -1,4 +1,4 @@
-#include "engine/learn/training_data.h"
+#include "engine/learn/training.h"
 
 #include <algorithm>
 #include <array>

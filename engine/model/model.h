@@ -1,12 +1,13 @@
 // The cost predictor: for each candidate, linear models over the analyzer's features.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "engine/analysis/feature_vector.h"
-#include "engine/model/estimate.h"
+#include "engine/model/candidates.h"
 
 namespace hcompress::engine {
 
@@ -35,5 +36,14 @@ struct Model {
 
   Estimate predict(size_t candidate, const Features& features) const;
 };
+
+// --- The JSON model on disk, which many processes may read and save at once.
+
+// The built-in model if the path is empty or the file missing; also, with a warning, if it is damaged.
+Model load_model(const std::string& path);
+
+// Lets `change` alter the model that is in the file now, and replaces the file in one step if it returns true. A
+// damaged file is first copied to PATH.damaged. Throws std::system_error.
+void update_model_file(const std::string& path, const std::function<bool(Model&)>& change);
 
 }  // namespace hcompress::engine

@@ -8,7 +8,7 @@
 #include "codecs/base/exact_math.h"
 #include "codecs/base/scratch.h"
 #include "codecs/simd/kernels.h"
-#include "codecs/transforms/step.h"
+#include "codecs/transforms/transforms.h"
 
 namespace hcompress::engine {
 namespace {

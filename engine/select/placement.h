@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "config/priority.h"
-#include "engine/model/estimate.h"
+#include "engine/model/candidates.h"
 
 namespace hcompress::engine {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/model/estimate.h"
+#include "engine/model/candidates.h"
 #include "engine/options/options.h"
 
 namespace hcompress::engine {

@@ -6,7 +6,7 @@
 #include <cfenv>
 #include <cmath>
 
-#include "engine/learn/training_data.h"
+#include "engine/learn/training.h"
 #include "engine/runtime/parallel.h"
 #include "tests/support/scratch.h"
 #include "tests/support/slabs.h"

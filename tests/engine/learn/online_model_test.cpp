@@ -8,7 +8,7 @@
 
 #include "engine/encode/chunk_encoder.h"
 #include "engine/model/candidates.h"
-#include "engine/model/model_file.h"
+#include "engine/model/model.h"
 #include "tests/support/scratch.h"
 
 using namespace hcompress;
