@@ -1,4 +1,4 @@
-# Names every missing library at once, with its packages. Each layer then finds and links its own.
+# Names every missing library at once, with its packages. The layers link the targets that this imports.
 
 # pip is started in a conda environment more often than CMake is told about one.
 if(SKBUILD)

@@ -1,8 +1,4 @@
 find_package(PkgConfig REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(BZip2 REQUIRED)
-find_package(LibLZMA REQUIRED)
-find_package(Snappy REQUIRED)
 pkg_check_modules(codec_libraries REQUIRED IMPORTED_TARGET
   liblz4 libzstd libbrotlienc libbrotlidec blosc libxxhash>=0.8 libhwy>=1.3 libhwy-contrib)
 

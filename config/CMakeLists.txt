@@ -1,5 +1,3 @@
-find_package(yaml-cpp REQUIRED)
-
 hcompress_add_sources()
 # The target gained its namespace in yaml-cpp 0.8.
 if(TARGET yaml-cpp::yaml-cpp)

@@ -38,9 +38,6 @@ std::shared_ptr<T> make_process_owned(Arguments&&... arguments) {
 template <typename T>
 class PerProcess {
  public:
-  PerProcess() = default;
-  PerProcess(const PerProcess&) = delete;
-  PerProcess& operator=(const PerProcess&) = delete;
   ~PerProcess() {
     if (existing() != nullptr) delete slot_.load();
   }

@@ -15,6 +15,10 @@ struct Weights {
   double decompress = 0;
   double ratio = 0;
 
+  Weights normalised() const {
+    const double sum = compress + decompress + ratio;
+    return {compress / sum, decompress / sum, ratio / sum};
+  }
   bool operator==(const Weights&) const = default;
 };
 

@@ -30,10 +30,13 @@ size_t distance(std::string_view word, std::string_view choice) {
 
 }  // namespace
 
+std::string_view trimmed(std::string_view text, std::string_view outer) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(outer)));
+  return text.substr(0, text.find_last_not_of(outer) + 1);
+}
+
 std::string canonical(std::string_view word) {
-  constexpr std::string_view kSpaces = " \t\r\n";
-  word.remove_prefix(std::min(word.find_first_not_of(kSpaces), word.size()));
-  std::string result(word.substr(0, word.find_last_not_of(kSpaces) + 1));
+  std::string result(trimmed(word));
   for (char& letter : result) {
     // Not std::tolower, which follows the host program's locale.
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');

@@ -10,6 +10,8 @@ namespace hcompress::config {
 
 using Names = std::vector<std::string_view>;
 
+std::string_view trimmed(std::string_view text, std::string_view outer = " \t\r\n");
+
 // In lower case, without outer spaces, and with underscores for inner spaces and hyphens.
 std::string canonical(std::string_view word);
 

@@ -1,6 +1,3 @@
-find_package(Eigen3 REQUIRED NO_MODULE)
-find_package(nlohmann_json 3 REQUIRED)
-
 hcompress_add_sources()
 target_link_libraries(hcompress_layers PRIVATE Eigen3::Eigen nlohmann_json::nlohmann_json)
 

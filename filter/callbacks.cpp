@@ -1,8 +1,6 @@
 // HDF5's filter callbacks.
 #include <hdf5.h>
 
-#include <H5PLextern.h>
-
 #include <numeric>
 
 #include "codecs/chunk/chunk.h"

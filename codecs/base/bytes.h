@@ -42,8 +42,6 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(size_t size) { resize(size); }
-  Buffer(const Buffer&) = delete;
-  Buffer& operator=(const Buffer&) = delete;
   Buffer(Buffer&& other) noexcept { swap(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     swap(other);

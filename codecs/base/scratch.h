@@ -12,8 +12,6 @@ class Scratch {
   explicit Scratch(size_t size = 0);
   // From a stack of buffers other than the thread's workspace.
   Scratch(size_t size, std::vector<Buffer>& home);
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
   Buffer& buffer() { return buffer_; }

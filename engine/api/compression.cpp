@@ -36,8 +36,7 @@ int hcompress_compress(const void* data, size_t size, const hcompress_array* arr
     non_null(stored_size, "stored_size");
     const codecs::Layout layout = layout_of(array, size);
     const std::string label = label_of(array, size);
-    Buffer result = compress(bytes_at(data, size, "data"), layout, options_of(options),
-                             bytes_at(label.data(), label.size(), "label"));
+    Buffer result = compress(bytes_at(data, size, "data"), layout, options_of(options), bytes_of(label));
     *stored_size = result.size();
     *stored = result.release();
   });

@@ -46,7 +46,7 @@ int hcompress_put(const char* config, const char* name, const void* data, size_t
     const codecs::Layout layout = given_or_inferred(bytes, array);
     const std::string label = label_of(array, size);
     buffers_of(settings).put(name, bytes, layout, options != nullptr ? options->options : options_for(settings, name),
-                             bytes_at(label.data(), label.size(), "label"));
+                             bytes_of(label));
   });
 }
 

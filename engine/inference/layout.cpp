@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "engine/inference/inference.h"
+#include "engine/options/rounding.h"
 
 namespace hcompress::engine {
 namespace {
@@ -134,14 +135,6 @@ size_t row_length(ByteView bytes, const Field& field) {
   return best;
 }
 
-double half_to_double(uint64_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  if (exponent == 31) return NAN;
-  const double magnitude = exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  return (bits >> 15) != 0 ? -magnitude : magnitude;
-}
-
 }  // namespace
 
 double load_number(const uint8_t* at, const Field& field) {
@@ -151,8 +144,7 @@ double load_number(const uint8_t* at, const Field& field) {
   if (field.kind == Kind::signed_integer)
     return static_cast<double>(static_cast<int64_t>(bits << unused_bits) >> unused_bits);
   if (field.kind != Kind::floating) return static_cast<double>(bits);
-  if (field.width == 8) return std::bit_cast<double>(bits);
-  return field.width == 4 ? std::bit_cast<float>(static_cast<uint32_t>(bits)) : half_to_double(bits);
+  return float_at(reinterpret_cast<const uint8_t*>(&bits), std::max<size_t>(2, field.width));
 }
 
 std::vector<size_t> sample_places(size_t limit, size_t count) {

@@ -32,8 +32,6 @@ struct Forecast {
 class OnlineModel {
  public:
   OnlineModel(Model start, uint32_t interval);
-  OnlineModel(const OnlineModel&) = delete;
-  OnlineModel& operator=(const OnlineModel&) = delete;
   ~OnlineModel();
 
   // The process's online model for these settings. It starts from their model file, and saves to it at exit.

@@ -22,18 +22,13 @@ class Generator {
   TrainingSlab make() {
     const auto size = static_cast<size_t>(chance(0.45) ? log_uniform(300e3, 1e6) : log_uniform(4e3, 300e3));
     if (chance(0.12)) return make_records(size);
-    constexpr std::array<codecs::Field, 12> kTypes{{{Kind::floating, 4},
-                                                    {Kind::floating, 4},
-                                                    {Kind::floating, 4},
-                                                    {Kind::floating, 4},
-                                                    {Kind::floating, 8},
-                                                    {Kind::floating, 8},
-                                                    {Kind::floating, 8},
-                                                    {Kind::floating, 8},
-                                                    {Kind::signed_integer, 2},
-                                                    {Kind::signed_integer, 4},
-                                                    {Kind::signed_integer, 8},
-                                                    {Kind::unsigned_integer, 1}}};
+    constexpr codecs::Field kF4{Kind::floating, 4};
+    constexpr codecs::Field kF8{Kind::floating, 8};
+    constexpr codecs::Field kI2{Kind::signed_integer, 2};
+    constexpr codecs::Field kI4{Kind::signed_integer, 4};
+    constexpr codecs::Field kI8{Kind::signed_integer, 8};
+    constexpr codecs::Field kU1{Kind::unsigned_integer, 1};
+    constexpr std::array kTypes{kF4, kF4, kF4, kF4, kF8, kF8, kF8, kF8, kI2, kI4, kI8, kU1};
     const codecs::Field type = kTypes[below(kTypes.size())];
     slab_.layout.fields = {type};
     choose_shape(size / type.width);

@@ -7,18 +7,14 @@
 #include <string>
 
 #include "codecs/simd/kernels.h"
+#include "config/words.h"
 
 namespace hcompress::engine {
 namespace {
 
-std::string_view trimmed(std::string_view text, std::string_view outer) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(outer)));
-  return text.substr(0, text.find_last_not_of(outer) + 1);
-}
-
 template <typename Number>
 Number parse(std::string_view key, std::string_view text) {
-  std::string_view digits = trimmed(text, " \t");
+  std::string_view digits = config::trimmed(text, " \t");
   if (digits.starts_with('+')) digits.remove_prefix(1);
   Number number{};
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
@@ -38,7 +34,7 @@ bool Accuracy::set(std::string_view key, std::string_view value) {
     significant_bits = parse<int>(key, value);
   } else if (key == "fill_value") {
     fill_values.clear();
-    for (std::string_view rest = trimmed(value, " \t[]"); !rest.empty();) {
+    for (std::string_view rest = config::trimmed(value, " \t[]"); !rest.empty();) {
       const std::string_view item = rest.substr(0, rest.find(','));
       protect(parse<double>(key, item), &Accuracy::fill_values);
       rest.remove_prefix(std::min(rest.size(), item.size() + 1));

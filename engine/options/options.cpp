@@ -103,10 +103,7 @@ std::string Options::to_json() const {
 
 Goal Options::goal() const {
   const config::Weights given = weights.value_or(weights_of(priority));
-  const double sum = given.compress + given.decompress + given.ratio;
-  return {{given.compress / sum, given.decompress / sum, given.ratio / sum},
-          bandwidth.value_or(kUsualBandwidth),
-          !weights && !bandwidth};
+  return {given.normalised(), bandwidth.value_or(kUsualBandwidth), !weights && !bandwidth};
 }
 
 Options options_from(const config::Compression& compression) {

@@ -10,11 +10,6 @@ namespace {
 // Below 1, so that a tier that has room stays cheaper than the one under it.
 constexpr double kMaxScarcity = 0.9;
 
-config::Weights normalised(const config::Weights& weights) {
-  const double sum = weights.compress + weights.decompress + weights.ratio;
-  return {weights.compress / sum, weights.decompress / sum, weights.ratio / sum};
-}
-
 double processor_cost(const Estimate& estimate, const config::Weights& weights) {
   // A speed of 0 stands for no work at all.
   const auto weighted_time = [](double weight, double speed) { return speed > 0 ? weight / speed : 0; };
@@ -54,7 +49,7 @@ std::vector<Choice> useful_choices(const Task& task, const config::Weights& weig
 class Search {
  public:
   Search(const Task& task, std::span<const Level> levels)
-      : task_(task), levels_(levels), weights_(normalised(task.weights)), choices_(useful_choices(task, weights_)) {}
+      : task_(task), levels_(levels), weights_(task.weights.normalised()), choices_(useful_choices(task, weights_)) {}
 
   Placement best() {
     if (Placement whole = best_if_it_fits_whole(); !whole.pieces.empty()) return whole;
@@ -140,7 +135,7 @@ class Search {
 }  // namespace
 
 double piece_cost(size_t length, const Estimate& estimate, const Level& level, const config::Weights& weights) {
-  const config::Weights shares = normalised(weights);
+  const config::Weights shares = weights.normalised();
   return level.latency + length * (processor_cost(estimate, shares) + storage_cost(estimate.ratio, level, shares));
 }
 

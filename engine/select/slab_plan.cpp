@@ -211,9 +211,7 @@ codecs::Recipe SlabPlan::recipe_for(std::span<const Trial> trials) const {
   return {methods_for(whole_ ? &*whole_ : nullptr, trials), by_part_};
 }
 
-std::vector<Estimate> SlabPlan::estimates(const Model& model) const { return all_estimates(model, false); }
-
-std::vector<Estimate> SlabPlan::all_estimates(const Model& model, bool frozen) const {
+std::vector<Estimate> SlabPlan::estimates(const Model& model, bool frozen) const {
   const codecs::DefaultFloatEnvironment environment;
   std::vector<Estimate> estimates;
   if (whole_) estimates = estimates_for(*whole_, model, frozen);
@@ -235,7 +233,7 @@ codecs::Recipe SlabPlan::recipe(size_t candidate) const { return recipe_for(std:
 
 codecs::Recipe SlabPlan::best_recipe() const {
   const codecs::DefaultFloatEnvironment environment;
-  const std::vector<Estimate> all = all_estimates(Model::built_in(), true);
+  const std::vector<Estimate> all = estimates(Model::built_in(), true);
   return recipe_for(shortlist(all, goal_, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_));
 }
 

@@ -16,8 +16,8 @@ class SlabPlan {
   SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& options);
 
   // One for each candidate that suits the slab and the options' pins; "no compression" is first unless a pin forbids
-  // it.
-  std::vector<Estimate> estimates(const Model& model) const;
+  // it. With `frozen`, only the candidates that the filter considers.
+  std::vector<Estimate> estimates(const Model& model, bool frozen = false) const;
   // What the model was given for that candidate. Nothing where a measurement of it should teach the model nothing.
   std::optional<Features> features(size_t candidate) const;
   // For ChunkWriter::encode, on the slab or any run of its elements.
@@ -27,9 +27,7 @@ class SlabPlan {
   codecs::Recipe best_recipe() const;
 
  private:
-  // With `frozen`, only the candidates that the filter considers.
   std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model, bool frozen) const;
-  std::vector<Estimate> all_estimates(const Model& model, bool frozen) const;
   bool considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const;
   std::vector<codecs::Method> methods_for(const Analysis* analysis, std::span<const Trial> trials) const;
   codecs::Recipe recipe_for(std::span<const Trial> trials) const;

@@ -16,9 +16,6 @@ class Pipeline {
  public:
   using Action = std::function<void()>;
 
-  Pipeline() = default;
-  Pipeline(const Pipeline&) = delete;
-  Pipeline& operator=(const Pipeline&) = delete;
   // Waits for the work that has started, and drops the rest.
   ~Pipeline();
 

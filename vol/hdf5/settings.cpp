@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "config/environment.h"
+#include "config/words.h"
 #include "engine/runtime/parallel.h"
 
 namespace hcompress::vol {
@@ -17,11 +18,8 @@ const char* text_of(const void* information) {
 }
 
 std::string configuration_path(std::string_view text) {
-  constexpr std::string_view kBlanks = " \t\r\n";
   constexpr std::string_view kKey = "config=";
-  const size_t first = text.find_first_not_of(kBlanks);
-  if (first == std::string_view::npos) return {};
-  text = text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
+  if (text.empty()) return {};
   if (!text.starts_with(kKey)) {
     throw std::invalid_argument("cannot understand \"" + std::string(text) +
                                 "\" after the connector's name: write \"hcompress\" or \"hcompress config=FILE\"");
@@ -36,7 +34,7 @@ config::Config load_settings(hid_t access_properties) {
   void* information = nullptr;
   check(h5().H5Pget_vol_info(access_properties, &information), "read the connector's settings");
   const std::unique_ptr<void, decltype(&free_settings)> owned(information, free_settings);
-  config::Config config = config::load(configuration_path(text_of(information)));
+  config::Config config = config::load(configuration_path(config::trimmed(text_of(information))));
   engine::thread_count();  // refuses a bad HCOMPRESS_THREADS now, and not at the first write
   return config;
 }

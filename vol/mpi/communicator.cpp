@@ -21,7 +21,7 @@ unsigned Communicator::combine(const std::function<unsigned()>& local) {
   flags = bitwise_or(flags);
   if ((flags & kFailed) == 0) return flags;
 
-  const std::vector<Buffer> causes = all_gather({reinterpret_cast<const uint8_t*>(cause.data()), cause.size()});
+  const std::vector<Buffer> causes = all_gather(bytes_of(cause));
   const Buffer& first = *std::ranges::find_if_not(causes, &Buffer::empty);
   throw std::runtime_error(cause.empty() ? std::string(first.begin(), first.end()) : cause);
 }
@@ -37,7 +37,7 @@ std::vector<int> Communicator::first_of_each_host() {
   const std::string own = config::host_name();
   std::set<std::string> seen;
   std::vector<int> firsts;
-  for (int rank = 0; const Buffer& host : all_gather({reinterpret_cast<const uint8_t*>(own.data()), own.size()})) {
+  for (int rank = 0; const Buffer& host : all_gather(bytes_of(own))) {
     if (seen.emplace(host.begin(), host.end()).second) firsts.push_back(rank);
     ++rank;
   }
