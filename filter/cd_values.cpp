@@ -1,7 +1,5 @@
 #include "filter/cd_values.h"
 
-#include <bit>
-
 #include "codecs/base/byte_reader.h"
 
 namespace hcompress::filter {

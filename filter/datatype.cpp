@@ -3,7 +3,6 @@
 #include <H5Ppublic.h>
 #include <H5Tpublic.h>
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "engine/options/rounding.h"

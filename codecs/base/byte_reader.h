@@ -1,8 +1,6 @@
 // Variable-length integers, and the one reader of stored or sent bytes, which cannot run past their end.
 #pragma once
 
-#include <vector>
-
 #include "codecs/base/bytes.h"
 #include "codecs/base/errors.h"
 

@@ -3,8 +3,6 @@
 #define HWY_TARGET_INCLUDE "codecs/simd/rans.cpp"
 #include <hwy/foreach_target.h>
 
-#include <array>
-
 #include "codecs/simd/common-inl.h"
 
 HWY_BEFORE_NAMESPACE();

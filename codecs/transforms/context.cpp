@@ -1,6 +1,5 @@
 #include "codecs/transforms/context.h"
 
-#include "codecs/simd/kernels.h"
 #include "codecs/transforms/decisions.h"
 #include "codecs/transforms/guided.h"
 #include "codecs/transforms/stencil.h"

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "codecs/simd/kernels.h"
-
 namespace hcompress::codecs {
 namespace {
 

@@ -1,9 +1,6 @@
 #include "engine/analysis/measures.h"
 
-#include "codecs/adapters/codec.h"
-
 #include "codecs/base/scratch.h"
-#include "codecs/simd/kernels.h"
 #include "codecs/streams/streams.h"
 
 namespace hcompress::engine {

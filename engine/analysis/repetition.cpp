@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "codecs/base/scratch.h"
-#include "codecs/simd/kernels.h"
 
 namespace hcompress::engine {
 namespace {

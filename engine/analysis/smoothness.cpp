@@ -1,7 +1,6 @@
 #include "engine/analysis/measures.h"
 
 #include "codecs/transforms/spline.h"
-#include "engine/analysis/sample.h"
 
 namespace hcompress::engine {
 namespace {

@@ -1,6 +1,5 @@
 #include "engine/api/c_barrier.h"
 
-#include <array>
 #include <charconv>
 #include <nlohmann/json.hpp>
 #include <sstream>

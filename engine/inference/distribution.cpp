@@ -1,5 +1,4 @@
 // Fits each family by its moments, simplest first, and takes the first that passes a Kolmogorov-Smirnov test.
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>

@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
-#include <optional>
 
 #include "engine/inference/inference.h"
 #include "engine/options/rounding.h"

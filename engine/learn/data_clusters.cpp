@@ -1,9 +1,6 @@
 #include "engine/learn/data_clusters.h"
 
-#include <algorithm>
 #include <cmath>
-
-#include "engine/model/candidates.h"
 
 namespace hcompress::engine {
 namespace {

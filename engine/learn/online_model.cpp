@@ -1,16 +1,11 @@
 #include "engine/learn/online_model.h"
 
 #include <Eigen/Core>
-#include <bit>
 #include <cmath>
-#include <cstdlib>
 #include <map>
-#include <utility>
 
 #include "config/fork.h"
 #include "config/log.h"
-#include "engine/model/candidates.h"
-#include "engine/model/model.h"
 
 namespace hcompress::engine {
 namespace {

@@ -3,7 +3,6 @@
 #include <Eigen/Cholesky>
 #include <ctime>
 
-#include "engine/model/candidates.h"
 #include "engine/select/slab_plan.h"
 
 namespace hcompress::engine {

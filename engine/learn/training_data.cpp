@@ -1,13 +1,8 @@
 #include "engine/learn/training.h"
 
-#include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
 #include <numbers>
 #include <random>
-
-#include "codecs/base/bytes.h"
 
 namespace hcompress::engine {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "codecs/base/exact_math.h"
 #include "config/built_in_model.h"
-#include "engine/model/candidates.h"
 
 namespace hcompress::engine {
 namespace {

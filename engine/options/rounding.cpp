@@ -7,7 +7,6 @@
 
 #include "codecs/base/exact_math.h"
 #include "codecs/base/scratch.h"
-#include "codecs/simd/kernels.h"
 #include "codecs/transforms/transforms.h"
 
 namespace hcompress::engine {

@@ -1,6 +1,5 @@
 #include "engine/select/placement.h"
 
-#include <algorithm>
 #include <cmath>
 #include <map>
 

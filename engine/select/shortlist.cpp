@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "engine/model/candidates.h"
-
 namespace hcompress::engine {
 namespace {
 

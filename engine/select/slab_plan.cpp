@@ -2,9 +2,7 @@
 
 #include "codecs/base/exact_math.h"
 #include "codecs/transforms/transforms.h"
-#include "engine/model/candidates.h"
 #include "engine/options/rounding.h"
-#include "engine/select/shortlist.h"
 
 namespace hcompress::engine {
 namespace {

@@ -1,7 +1,5 @@
 #include "vol/chunks/chunk_plan.h"
 
-#include <algorithm>
-
 namespace hcompress::vol {
 
 void ChunkPlan::add(uint32_t offset, uint64_t memory_offset, uint32_t length) {

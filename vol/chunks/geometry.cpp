@@ -1,6 +1,5 @@
 #include "vol/chunks/geometry.h"
 
-#include <algorithm>
 #include <limits>
 #include <set>
 

@@ -1,6 +1,5 @@
 #include "vol/chunks/partial_writes.h"
 
-#include <algorithm>
 #include <stdexcept>
 
 namespace hcompress::vol {

@@ -1,6 +1,5 @@
 #include "vol/hdf5/conversion.h"
 
-#include <algorithm>
 #include <map>
 
 #include "vol/hdf5/native.h"

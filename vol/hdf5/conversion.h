@@ -1,7 +1,6 @@
 // Between a dataset's type and the caller's, exactly as HDF5 converts, data transform included.
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "codecs/base/bytes.h"

@@ -1,6 +1,5 @@
 #include "vol/hdf5/selection.h"
 
-#include <algorithm>
 #include <array>
 #include <stdexcept>
 

@@ -1,9 +1,7 @@
 #include "vol/mpi/communicator.h"
 
-#include <algorithm>
 #include <set>
 #include <stdexcept>
-#include <string>
 
 #include "config/paths.h"
 

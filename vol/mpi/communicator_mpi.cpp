@@ -1,9 +1,7 @@
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <climits>
 #include <stdexcept>
-#include <string>
 
 #include "vol/mpi/communicator.h"
 

@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <bit>
 #include <filesystem>
 #include <system_error>
 

@@ -1,6 +1,5 @@
 #include "vol/mpi/peer_reads.h"
 
-#include <algorithm>
 #include <thread>
 
 #include "config/log.h"

@@ -1,7 +1,5 @@
 #include "vol/mpi/write_log.h"
 
-#include <algorithm>
-
 #include "vol/mpi/message.h"
 
 namespace hcompress::vol {

@@ -1,7 +1,5 @@
 #include "vol/policy/creation.h"
 
-#include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "codecs/chunk/chunk.h"
