@@ -1,8 +1,6 @@
 #include "codecs/transforms/context.h"
 
 #include "codecs/transforms/decisions.h"
-#include "codecs/transforms/guided.h"
-#include "codecs/transforms/stencil.h"
 
 namespace hcompress::codecs {
 namespace {

@@ -1,4 +1,4 @@
-#include "codecs/transforms/guided.h"
+#include "codecs/transforms/context.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "codecs/transforms/stencil.h"
+#include "codecs/transforms/context.h"
 
 #include <cmath>
 #include <numeric>
