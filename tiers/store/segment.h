@@ -1,10 +1,8 @@
 // A file that holds many blocks, and which parts of it are free.
 #pragma once
 
-#include <map>
-#include <set>
-
 #include "tiers/store/directory.h"
+#include "tiers/store/free_extents.h"
 
 namespace hcompress::tiers {
 
@@ -14,7 +12,7 @@ class Segment {
   Segment(std::unique_ptr<ScratchFile> file, Owner owner) : owner(owner), file_(std::move(file)) {}
 
   ScratchFile& file() const { return *file_; }
-  uint64_t used() const { return used_; }
+  uint64_t used() const { return end_ - holes_.bytes(); }
   // Where the last block ends; the file is free from there on.
   uint64_t end() const { return end_; }
 
@@ -29,14 +27,9 @@ class Segment {
   bool sealed = false;   // takes no more blocks, since its tier failed or it was handed over
 
  private:
-  void add_hole(uint64_t offset, uint64_t size);
-  void remove_hole(uint64_t offset, uint64_t size);
-
   std::unique_ptr<ScratchFile> file_;
-  uint64_t used_ = 0;
   uint64_t end_ = 0;
-  std::map<uint64_t, uint64_t> hole_sizes_;                // by offset
-  std::set<std::pair<uint64_t, uint64_t>> holes_by_size_;  // size, then offset
+  FreeExtents holes_;
 };
 
 }  // namespace hcompress::tiers

@@ -85,6 +85,7 @@ class Tier : public std::enable_shared_from_this<Tier> {
   std::unique_ptr<File> create(const std::string& name);
   void rename(const std::string& from, const std::string& to) { storage_.rename(path_of(from), path_of(to)); }
   void remove(const std::string& name);
+  void sync_names() const { storage_.sync_directory(path_); }
   // Runs a write of `size` bytes, and learns the tier's speed from it.
   void time_write(uint64_t size, const std::function<void()>& write);
   // A synced file that appears whole or not at all. False if the tier is full or failing.
