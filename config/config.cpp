@@ -66,6 +66,7 @@ Config Config::for_file(std::string_view absolute_path) const {
   if (file == files.end()) return result;
   result.compression = file->compression;
   result.drain = file->drain;
+  result.sync = file->sync;
   result.hot_after_reads = file->hot_after_reads;
   result.datasets.rules = file->dataset_rules;
   return result;

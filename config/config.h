@@ -12,6 +12,7 @@
 namespace hcompress::config {
 
 enum class Drain : uint8_t { close, background, manual };
+enum class Sync : uint8_t { flush, close };
 enum class Replication : uint8_t { sync, async };
 
 struct Tier {
@@ -55,6 +56,7 @@ struct FileRule {
   std::string match;  // a shell wildcard over the absolute path, in which * also matches slashes
   Compression compression;
   Drain drain = Drain::close;
+  Sync sync = Sync::flush;
   uint32_t hot_after_reads = 0;
   std::vector<DatasetRule> dataset_rules;
 };
@@ -81,6 +83,7 @@ struct Config {
   std::optional<double> destination_bandwidth;  // measured where omitted
   Compression compression;
   Drain drain = Drain::close;
+  Sync sync = Sync::flush;
   uint32_t hot_after_reads = 0;  // data read this often gains a replica in a faster tier; 0: never
   std::vector<FileRule> files;
   Datasets datasets;
@@ -93,7 +96,7 @@ struct Config {
 };
 
 // Reads the file at `path`; if that is empty, the one that HCOMPRESS_CONFIG names; failing that, gives the defaults.
-// HCOMPRESS_PRIORITY, _CODEC, _DRAIN and _REPLICAS replace the top-level keys of those names.
+// HCOMPRESS_PRIORITY, _CODEC, _DRAIN, _SYNC and _REPLICAS replace the top-level keys of those names.
 // Throws std::invalid_argument with the file, the line and the cause.
 Config load(const std::string& path = {});
 // `origin` is the file that the text came from: messages name it, and relative paths start in its directory.

@@ -174,6 +174,9 @@ Keys compression_keys(Compression& compression, uint32_t& hot_after_reads, const
 template <typename Scope>
 Keys file_keys(Scope& scope, const std::vector<Tier>& tiers) {
   Keys keys = compression_keys(scope.compression, scope.hot_after_reads, tiers);
+  keys.emplace_back("sync", [&](const Node& value) {
+    scope.sync = static_cast<Sync>(choose(text(value), {"flush", "close"}, "mode"));
+  });
   keys.emplace_back("drain", [&](const Node& value) {
     scope.drain = static_cast<Drain>(choose(text(value), {"close", "background", "manual"}, "mode"));
   });
@@ -240,7 +243,7 @@ std::string file_pattern(const Node& node, const std::string& origin) {
 }
 
 FileRule read_file_rule(const Node& node, const std::string& origin, const Config& config) {
-  FileRule rule{"", config.compression, config.drain, config.hot_after_reads, {}};
+  FileRule rule{"", config.compression, config.drain, config.sync, config.hot_after_reads, {}};
   Keys keys = file_keys(rule, config.tiers);
   keys.emplace(keys.begin(), "match", [&](const Node& value) { rule.match = file_pattern(value, origin); });
   read_map(node, keys);
@@ -275,7 +278,7 @@ void read_learning(const Node& node, const std::string& origin, Learning& learni
 }
 
 void read_variables(const Keys& keys) {
-  for (const std::string name : {"PRIORITY", "CODEC", "DRAIN", "REPLICAS"}) {
+  for (const std::string name : {"PRIORITY", "CODEC", "DRAIN", "SYNC", "REPLICAS"}) {
     const std::string value = variable(("HCOMPRESS_" + name).c_str());
     try {
       if (!value.empty()) std::ranges::find(keys, canonical(name), &Keys::value_type::first)->second(Node(value));

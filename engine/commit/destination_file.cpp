@@ -59,7 +59,15 @@ void DestinationFile::complete(const ChunkList& filled) {
 }
 
 void DestinationFile::sync() {
-  file_->sync();
+  if (!syncs_) return;
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    file_->sync();
+  } catch (const std::system_error&) {
+    if (on_failed_sync) on_failed_sync();
+    throw;
+  }
+  sync_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   try {
     if (!is_named_) stager_->storage().sync_directory(std::filesystem::path(stager_->file()).parent_path());
   } catch (const std::system_error& error) {

@@ -27,6 +27,12 @@ class DestinationFile {
   // Syncs what was filled, and then replaces the markers.
   void complete(const ChunkList& filled);
   void sync();
+  // While they are off, sync() does nothing.
+  bool syncs() const { return syncs_; }
+  void set_syncs(bool syncs) { syncs_ = syncs; }
+  double sync_seconds() const { return sync_seconds_; }
+  // Set before threads use this. The failure may have cost others' writes too.
+  std::function<void()> on_failed_sync;
   // A parent frees its staged bytes once it has drained them, whether or not a forked child knows.
   Buffer read_filled(const Reservation& chunk) const;
 
@@ -45,6 +51,8 @@ class DestinationFile {
   const tiers::Identity identity_;
   uint64_t accessed_at_close_ = 0;
   bool is_closed_ = false;
+  std::atomic<bool> syncs_ = true;
+  std::atomic<double> sync_seconds_ = 0;
   std::atomic<bool> is_named_ = false;  // durably
 };
 

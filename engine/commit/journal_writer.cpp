@@ -16,12 +16,6 @@ namespace {
 // An empty journal that has grown to this is started anew.
 constexpr size_t kMostIdleBytes = size_t{1} << 20;
 
-// A file that was deleted can still be written and synced, to no end.
-void sync_present(tiers::File& file, const std::string& path) {
-  file.sync();
-  if (!file.status().is_linked) throw std::system_error(ENOENT, std::generic_category(), "cannot find " + path);
-}
-
 std::string name_of(const tiers::ScratchFile& file) { return std::filesystem::path(file.path()).filename(); }
 
 template <typename Work>
@@ -78,6 +72,28 @@ void JournalWriter::add_copy_in_any_tier() {
   if (copies_.empty()) add_copy(stager_->tier_writer().monitor().spill_tier());
 }
 
+// A file that was deleted can still be written and synced, to no end.
+void JournalWriter::sync_present(tiers::File& file, const std::string& path) const {
+  if (syncs_) file.sync();
+  if (!file.status().is_linked) throw std::system_error(ENOENT, std::generic_category(), "cannot find " + path);
+}
+
+void JournalWriter::sync_names(const tiers::Tier& tier) const {
+  if (syncs_) tier.sync_names();
+}
+
+void JournalWriter::start_syncs(const std::vector<const Reservation*>& recorded) {
+  const std::scoped_lock lock(mutex_);
+  if (syncs_.exchange(true) || copies_.empty()) return;
+  std::vector<Staged::Replicas> replicas;
+  for (const Reservation* chunk : recorded) {
+    if (live_chunks_.contains(chunk->id)) replicas.push_back(chunk->bytes.replicas());
+  }
+  sync_data(replicas);
+  for (Copy& copy : copies_) copy.is_named = false;
+  write_copies();
+}
+
 void JournalWriter::sync_data(const std::vector<Staged::Replicas>& all) {
   std::map<std::shared_ptr<tiers::Tier>, std::set<const tiers::ScratchFile*>> by_tier;
   for (const Staged::Replicas& replicas : all) {
@@ -94,7 +110,7 @@ void JournalWriter::sync_data(const std::vector<Staged::Replicas>& all) {
     add_copy(tier);
     blaming(*tier, [&] {
       for (const tiers::ScratchFile* file : files) sync_present(**file, file->path());
-      stager_->storage().sync_directory(tier->path());
+      sync_names(*tier);
     });
   }
 }
@@ -122,9 +138,9 @@ void JournalWriter::write_copies() {
         copy.file->write(copy.written, bytes.subspan(copy.written));
         const std::string directory = copy.tier->path() + "/";
         sync_present(*copy.file, directory + copy.name);
-        if (copy.name != name()) stager_->storage().rename(directory + copy.name, directory + name());
+        if (copy.name != name()) copy.tier->rename(copy.name, name());
         copy.name = name();
-        if (!copy.is_named) stager_->storage().sync_directory(copy.tier->path());
+        if (!copy.is_named) sync_names(*copy.tier);
       });
       copy.written = bytes.size();
       copy.is_named = true;
@@ -263,8 +279,8 @@ void JournalWriter::remove_if_unused() noexcept {
   if (is_held_open_ && !has_failed_ && text_ && text_->bytes().size() < kMostIdleBytes) return;
   for (const Copy& copy : copies_) {
     try {
-      stager_->storage().remove(copy.tier->path() + "/" + copy.name);
-      stager_->storage().sync_directory(copy.tier->path());
+      copy.tier->remove(copy.name);
+      sync_names(*copy.tier);
     } catch (const std::exception& error) {
       config::log_info(error.what());
     }

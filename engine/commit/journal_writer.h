@@ -16,6 +16,7 @@ struct Reservation {
   tiers::Coordinates origin;
   uint64_t address = 0;
   Staged bytes;
+  bool replaces_drained = false;  // and so must be filled before the file points to it
   uint64_t id = 0;
 };
 
@@ -48,6 +49,9 @@ class JournalWriter {
   // Syncs the chunks' bytes, and then the records. None of them may have overflow.
   void record(const std::vector<const Reservation*>& chunks);
   void acknowledge();
+  // Without syncs the journal survives a kill, but no power cut. The second catches up on them.
+  void stop_syncs() { syncs_ = false; }
+  void start_syncs(const std::vector<const Reservation*>& recorded);
   // The journal goes with its last chunk.
   void release(const std::vector<const Reservation*>& chunks) noexcept;
   // The old replicas stay until the journal has the new ones.
@@ -72,6 +76,8 @@ class JournalWriter {
   std::string name() const;
   void add_copy(const std::shared_ptr<tiers::Tier>& tier);
   void add_copy_in_any_tier();
+  void sync_present(tiers::File& file, const std::string& path) const;
+  void sync_names(const tiers::Tier& tier) const;
   void sync_data(const std::vector<Staged::Replicas>& all);
   std::vector<tiers::ReplicaRecord> describe(const std::vector<Replica>& replicas);
   void write_copies();
@@ -89,6 +95,7 @@ class JournalWriter {
   std::set<std::shared_ptr<tiers::Tier>> data_tiers_;
   std::vector<Staged::Replicas> in_doubt_;
   std::set<uint64_t> live_chunks_;
+  std::atomic<bool> syncs_ = true;
   bool has_unacknowledged_ = false;
   bool is_held_open_ = false;
   bool has_failed_ = false;

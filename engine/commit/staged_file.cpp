@@ -10,7 +10,11 @@ StagedFile::StagedFile(std::shared_ptr<Stager> stager, std::shared_ptr<tiers::Fi
       destination_(std::make_shared<DestinationFile>(stager_, std::move(file))),
       journal_(std::make_shared<JournalWriter>(stager_, identity())),
       migrator_(std::make_shared<TierMigrator>(stager_, journal_)),
-      queue_(std::make_shared<WriteBackQueue>(destination_, journal_)) {}
+      queue_(std::make_shared<WriteBackQueue>(destination_, journal_)) {
+  if (stager_->config().sync == config::Sync::flush) return;
+  destination_->set_syncs(false);
+  journal_->stop_syncs();
+}
 
 StagedFile::~StagedFile() {
   if (mark_.is_inherited()) return;
@@ -19,13 +23,31 @@ StagedFile::~StagedFile() {
   journal_->hand_over();
 }
 
+bool StagedFile::sync() {
+  queue_->sync();
+  return destination_->syncs();
+}
+
+void StagedFile::start_syncs() {
+  if (destination_->syncs()) return;
+  queue_->pause();
+  destination_->set_syncs(true);
+  try {
+    ChunkList recorded = queue_->in(ChunkState::waiting);
+    for (auto& chunk : queue_->in(ChunkState::failed)) recorded.push_back(std::move(chunk));
+    journal_->start_syncs(reservations_of(recorded));
+  } catch (const std::runtime_error& error) {
+    note_journal_failure(error);
+  }
+}
+
 void StagedFile::note_journal_failure(const std::exception& error) {
   config::log_info("draining ", stager_->file(), " at once: ", error.what());
   has_unrecorded_ = true;
 }
 
 void StagedFile::record(bool may_fill) {
-  may_fill ? finish_unsafe() : queue_->finish_filled();
+  may_fill ? finish_urgent() : queue_->sync_and_retry();
   ChunkList fresh = queue_->in(ChunkState::waiting, last_marked_id_);
   std::erase_if(fresh, [](const auto& chunk) { return chunk->stage >= CommitStage::recorded; });
   try {
@@ -43,16 +65,15 @@ void StagedFile::record(bool may_fill) {
   }
 }
 
-void StagedFile::mark() {
+void StagedFile::mark(bool syncs) {
   const ChunkList fresh = queue_->in(ChunkState::waiting, last_marked_id_);
   for (const auto& chunk : fresh) destination_->mark(*chunk);
-  if (!fresh.empty()) sync();
+  if (syncs && !fresh.empty()) sync();
   for (const auto& chunk : fresh) chunk->stage = CommitStage::marked;
   last_marked_id_ = queue_->last_id();
 }
 
 void StagedFile::acknowledge(uint64_t owed_by_all) {
-  sync();
   try {
     if (!has_unrecorded_) journal_->acknowledge();
   } catch (const std::runtime_error& error) {
@@ -117,6 +138,7 @@ void StagedFile::hand_over() noexcept {
 
 std::shared_ptr<StagedFile> StagedFile::inherit() const {
   auto own = std::make_shared<StagedFile>(stager_, destination_->file());
+  own->destination_->on_failed_sync = destination_->on_failed_sync;
   using enum ChunkState;
   for (const ChunkState state : {waiting, filling, filled, syncing, failed}) {
     for (const auto& chunk : queue_->in(state)) {

@@ -1,7 +1,7 @@
 // A native file with chunks in the tiers: its commits, and its drain after HDF5 has closed it.
 //
-// A commit is: record(), mark(), HDF5's flush, acknowledge(). Until it has ended, nothing but markers may be written
-// where the file on disk still has another chunk, so a crash at any point leaves right values or an error.
+// A checkpoint is: record(), mark(), the flush of HDF5's metadata, acknowledge(). The first two concern only chunks that
+// stay in the tiers.
 #pragma once
 
 #include "engine/commit/tier_migrator.h"
@@ -22,15 +22,20 @@ class StagedFile : public std::enable_shared_from_this<StagedFile> {
   tiers::File& file() const { return *destination_->file(); }
   WriteBackQueue& queue() const { return *queue_; }
   void watch(const Staged& chunk) { migrator_->watch(chunk); }
-  // Fills the chunks that have too few replicas in the tiers.
-  void finish_unsafe() { queue_->finish_unsafe(stager_->config().tiers.size()); }
+  // Fills the urgent chunks: those that replace drained ones, or have too few replicas in the tiers.
+  void finish_urgent() { queue_->finish_urgent(stager_->config().tiers.size()); }
 
-  // The steps of a commit. Without `may_fill`, unsafe chunks are recorded too, and not filled at once.
+  // The steps of a checkpoint. Without `may_fill`, urgent chunks are recorded too, and not filled at once.
   void record(bool may_fill);
-  void mark();
+  // Markers in room that the file on disk does not use can wait for the sync before its metadata.
+  void mark(bool syncs);
   // `owed_by_all` counts what every process of the file still has to write.
   void acknowledge(uint64_t owed_by_all);
-  void sync() { destination_->sync(); }
+  // Gives false while syncs are off.
+  bool sync();
+  // For `sync: close`: they are off from the start, until the file is about to be closed.
+  void start_syncs();
+  DestinationFile& destination() const { return *destination_; }
   void hold_open() { journal_->hold_open(); }
 
   // Once HDF5 has closed the file. What is left is filled by threads, or else handed over to whoever drains it.

@@ -67,11 +67,12 @@ void WriteBackQueue::add(Reservation chunk, bool is_inherited) {
 }
 
 // Here and below, the chunks outlive the lock: letting go of one frees its room in the tiers.
-void WriteBackQueue::withdraw(const ChunkKey& key) {
+bool WriteBackQueue::withdraw(const ChunkKey& key) {
   std::shared_ptr<QueuedChunk> chunk;
   const Lock lock(config::fork_safe_mutex());
   chunk = chunks_.find(key);
   if (chunk) chunks_.move(chunk, chunk->stage == CommitStage::none ? gone : superseded);
+  return chunk && !chunk->replaces_drained;
 }
 
 void WriteBackQueue::abandon() {
@@ -186,32 +187,54 @@ void WriteBackQueue::throw_if_failed() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void WriteBackQueue::finish() {
+void WriteBackQueue::fill_waiting() {
   pause();
   retry_failed();
-  resume();
+  // A single batch is not worth waking a thread.
+  Lock lock(config::fork_safe_mutex());
+  is_paused_ = false;
+  const bool is_much = chunks_.bytes_in(waiting) > kBatchBytes;
+  lock.unlock();
+  if (is_much) resume();
   while (fill_batch()) {
   }
   pause();
+}
+
+void WriteBackQueue::fill_all() {
+  fill_waiting();
+  if (has_failed()) sync_filled();
+  throw_if_failed();
+}
+
+void WriteBackQueue::finish() {
+  fill_waiting();
   sync_filled();
   throw_if_failed();
 }
 
-void WriteBackQueue::finish_unsafe(size_t tiers) {
+void WriteBackQueue::sync() {
+  if (locked(&QueuedChunks::bytes_in, filled) == 0) return destination_->sync();
+  sync_filled();
+  throw_if_failed();
+}
+
+void WriteBackQueue::finish_urgent(size_t tiers) {
   pause();
   retry_failed();
-  ChunkList unsafe = in(waiting, last_safe_id_);
-  std::erase_if(unsafe, [tiers](const auto& chunk) { return is_safe(chunk->bytes, tiers); });
+  ChunkList urgent = in(waiting, last_examined_id_);
+  std::erase_if(urgent,
+                [tiers](const auto& chunk) { return !chunk->replaces_drained && is_safe(chunk->bytes, tiers); });
   Lock lock(config::fork_safe_mutex());
-  for (const auto& chunk : unsafe) chunks_.move(chunk, filling);
+  for (const auto& chunk : urgent) chunks_.move(chunk, filling);
   lock.unlock();
-  fill(unsafe);
+  fill(urgent);
   sync_filled();
   throw_if_failed();
-  last_safe_id_ = last_id_;
+  last_examined_id_ = last_id_;
 }
 
-void WriteBackQueue::finish_filled() {
+void WriteBackQueue::sync_and_retry() {
   pause();
   sync_filled();
   retry_failed();

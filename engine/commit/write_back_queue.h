@@ -22,23 +22,29 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   bool has_chunks_of(const tiers::DatasetToken& dataset) const { return locked(&QueuedChunks::has_chunks_of, dataset); }
   ChunkList in(ChunkState state, uint64_t after_id = 0) const { return locked(&QueuedChunks::in, state, after_id); }
   uint64_t last_id() const { return last_id_; }
+  bool has_waiting() const { return locked(&QueuedChunks::bytes_in, ChunkState::waiting) > 0; }
   bool has_failed() const;
   // Null if it is not here. Any thread may call the result, which gives a stored chunk: with `exact`, the file's.
   std::function<Buffer()> find(const ChunkKey& key, bool exact) const;
 
   void add(Reservation chunk, bool is_inherited = false);
-  // Before HDF5 frees the chunk's room, while paused. One that the journal has stays as superseded.
-  void withdraw(const ChunkKey& key);
+  // Before HDF5 frees the chunk's room, while paused. One that the journal has stays as superseded. Gives
+  // whether it was here, and the file has never had an earlier version.
+  bool withdraw(const ChunkKey& key);
 
   // Waits for the I/O that is under way.
   void pause();
   // Threads fill the file from now on. If they run out of work, they call `when_idle` in place of the last sync.
   void resume(std::function<void()> when_idle = {});
-  // These three pause and sync. They fill all chunks; those with too few replicas in that many tiers; or none, and
-  // have those that failed wait again.
+  // These three pause and sync. They fill all chunks; those that replace drained ones or have too few replicas in that
+  // many tiers; or none, and have those that failed wait again.
   void finish();
-  void finish_unsafe(size_t tiers);
-  void finish_filled();
+  void finish_urgent(size_t tiers);
+  void sync_and_retry();
+  // As finish(), but leaves the sync to sync().
+  void fill_all();
+  // While paused: syncs the file, and with it what was filled.
+  void sync();
 
   // Gives up the staged bytes of the chunks that are held, or superseded.
   void release(ChunkState state) { release(in(state)); }
@@ -57,6 +63,7 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   }
 
   Executor::Next step();
+  void fill_waiting();
   bool fill_batch();
   void fill(const ChunkList& batch);
   void sync_filled();
@@ -68,7 +75,7 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   const std::shared_ptr<JournalWriter> journal_;
   const config::ForkMark mark_;
   uint64_t last_id_ = tiers::first_chunk_id();
-  uint64_t last_safe_id_ = 0;
+  uint64_t last_examined_id_ = 0;
   std::mutex syncing_;
 
   // Under fork_safe_mutex().

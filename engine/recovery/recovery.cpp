@@ -5,6 +5,7 @@
 #include <set>
 
 #include "engine/runtime/parallel.h"
+#include "engine/transaction/redo_log.h"
 
 namespace hcompress::engine {
 namespace {
@@ -56,6 +57,7 @@ class Recovery {
   RecoveryReport run() {
     for (const auto& reader : readers_for(catalog_, identity_)) adopt(reader);
     if (is_being_written_ || (readers_.empty() && !options_.is_thorough)) return report_;
+    replay();
     if (file_->try_lock(tiers::Lock::shared) == tiers::Locking::busy) {
       throw std::runtime_error("a program has " + path_ + " open for writing");
     }
@@ -68,6 +70,7 @@ class Recovery {
     rewrite();
     report_missing();
     index_.close();
+    if (options_.is_thorough || std::ranges::any_of(readers_, was_left_open)) look_for_damage();
     if (!readers_.empty()) file_->sync();
     file_->unlock();  // before the journals, which is what others wait for
     remove_recovered();
@@ -92,6 +95,32 @@ class Recovery {
     writable_ = catalog_.storage().open_destination(path_, true);
     if (writable_->status().identity != identity_) throw std::runtime_error(path_ + " was replaced meanwhile");
     return *writable_;
+  }
+
+  void replay() {
+    replay_redo_log(catalog_.storage(), path_, false);
+    try {
+      replay_redo_log(catalog_.storage(), path_, true);
+    } catch (const std::system_error& error) {
+      // The file reads as it is.
+      if (error.code() != std::errc::permission_denied && error.code() != std::errc::read_only_file_system) throw;
+    }
+  }
+
+  // Without this a file whose metadata was torn could be called complete, and the only other copy of its data removed.
+  void look_for_damage() {
+    if (!report_.missing.empty() || !report_.problems.empty() || report_.chunks_on_other_hosts > 0) return;
+    try {
+      index_.open(false);
+      // Where the writer closed the file, only chunks that were staged could be wrong.
+      report_.problems = index_.find_damage(*file_, readers_.empty() || std::ranges::any_of(readers_, was_left_open));
+      index_.close();
+    } catch (const std::runtime_error& error) {
+      report_.problems.emplace_back(error.what());
+    }
+    if (report_.problems.empty() || entries_.empty()) return;
+    report_.problems.back() += kExportAdvice;
+    for (const Entry& entry : entries_) still_needed_.insert(entry.name.owner);
   }
 
   void open_index() {

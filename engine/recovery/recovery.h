@@ -38,6 +38,9 @@ class ChunkIndex {
   virtual std::optional<Extent> find(const ChunkKey& key) = 0;
   virtual void replace(const ChunkKey& key, ByteView stored) = 0;
   virtual std::vector<Marked> find_markers(tiers::File& file) = 0;
+  // A sentence for each dataset that does not open or lies beyond the file's end. With `reads_chunks`, also for each
+  // with a chunk of ours whose checksums fail.
+  virtual std::vector<std::string> find_damage(tiers::File& file, bool reads_chunks) = 0;
 };
 
 struct MissingRegion {

@@ -7,6 +7,7 @@
 
 #include "config/log.h"
 #include "engine/runtime/parallel.h"
+#include "engine/transaction/redo_log.h"
 
 namespace hcompress::engine {
 namespace {
@@ -17,8 +18,6 @@ namespace fs = std::filesystem;
 constexpr auto kPatience = 120s;
 // Each keeps a few descriptors open.
 constexpr size_t kMostRecentReaders = 32;
-// The least that any device writes whole.
-constexpr size_t kSectorSize = 512;
 
 std::optional<tiers::FileStatus> status_of(tiers::Storage& storage, const std::string& path) try {
   return storage.status(path);

@@ -176,7 +176,7 @@ Stager::Stager(const config::Config& config, const std::string& file, int rank, 
 
 void Stager::publish_report(const FileOutcome& outcome) noexcept {
   try {
-    if (tier_writer_.existing() == nullptr && outcome.saved_bytes == 0) return;
+    if (tier_writer_.existing() == nullptr && !outcome.is_notable()) return;
     StagingReport totals = report();
     totals.outcome = outcome;
     totals.publish(file_, rank_);

@@ -30,7 +30,10 @@ class Stager {
   const std::string& file() const { return file_; }
   int rank() const { return rank_; }
   tiers::Storage& storage() const { return storage_; }
-  TierWriter& tier_writer() { return tier_writer_.get(config_, file_, rank_, &storage_); }
+  TierWriter& tier_writer() { return tier_writer_.get(config_, file_, rank_, &storage_, shares_segments_); }
+  // Before the first use. The chunks then cost no descriptor of their own, but can be in no journal.
+  void share_segments() { shares_segments_ = true; }
+  bool shares_segments() const { return shares_segments_; }
 
   // The result reads back as a stored chunk, for engine::decompress or the native file. A tier that is full or failing
   // is passed over, so neither is an error: see Staged::overflow. A large chunk is spread over the worker pool.
@@ -58,6 +61,7 @@ class Stager {
   const std::string file_;
   const int rank_;
   tiers::Storage& storage_;
+  bool shares_segments_ = false;
   config::PerProcess<TierWriter> tier_writer_;
 };
 

@@ -31,6 +31,8 @@ std::string StagingReport::to_json(const std::string& file, int rank) const {
                               {"file_bytes", outcome.file_bytes},
                               {"file_saved_bytes", outcome.saved_bytes},
                               {"file_is_new", outcome.is_new},
+                              {"flushes", outcome.flushes},
+                              {"flush_sync_seconds", outcome.sync_seconds},
                               {"analysis_seconds", seconds.analysis},
                               {"placement_seconds", seconds.placement},
                               {"encoding_seconds", seconds.encoding},
@@ -52,7 +54,7 @@ void StagingReport::publish(const std::string& file, int rank) const {
   const bool to_file = !path.empty();
   if (!to_file && !config::log_enabled(config::LogLevel::info)) return;
   // The first rank speaks for the whole file, even if it has staged nothing itself.
-  if (std::ranges::none_of(tiers, &TierUse::stored_bytes) && (rank != 0 || outcome.saved_bytes == 0)) return;
+  if (std::ranges::none_of(tiers, &TierUse::stored_bytes) && (rank != 0 || !outcome.is_notable())) return;
 
   const std::string line = to_json(file, rank);
   config::log_info("staged: ", line);

@@ -25,6 +25,11 @@ struct FileOutcome {
   uint64_t file_bytes = 0;
   int64_t saved_bytes = 0;  // by our filter since it was opened, on all ranks together
   bool is_new = false;
+  uint64_t flushes = 0;     // before the close
+  double sync_seconds = 0;  // in those, on this rank
+
+  // Even if nothing was staged.
+  bool is_notable() const { return saved_bytes != 0 || sync_seconds >= 0.1; }
 };
 
 // Totals; releasing does not lower them.

@@ -1,4 +1,4 @@
-// The tiers above one destination, as they stand now: the paper's system monitor.
+// The tiers above one destination, as they stand now: the HCompress paper's system monitor.
 #pragma once
 
 #include "engine/select/placement.h"

@@ -9,9 +9,11 @@
 
 namespace hcompress::engine {
 
-TierWriter::TierWriter(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage)
-    : file_(file),
-      will_sync_(config.drain != config::Drain::close),
+TierWriter::TierWriter(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage,
+                       bool shares_segments)
+    : owner_(shares_segments ? tiers::kNobody : tiers::new_owner()),
+      file_(file),
+      will_sync_(config.drain != config::Drain::close && config.sync == config::Sync::flush),
       monitor_(config, std::filesystem::path(file).parent_path(), rank, *storage) {
   monitor_.put_off_probe();
   for (const config::Tier& tier : config.tiers) report_.tiers.emplace_back().name = tier.name;

@@ -27,7 +27,8 @@ struct EarlyWrite {
 // Any thread may call any member, but a forked child must make its own.
 class TierWriter {
  public:
-  TierWriter(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage);
+  TierWriter(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage,
+             bool shares_segments);
 
   tiers::Owner owner() const { return owner_; }
   SystemMonitor& monitor() { return monitor_; }
@@ -62,7 +63,7 @@ class TierWriter {
   bool store_in(size_t level, const EncodedPiece& piece, Replica& replica);
   void count_candidate(size_t level, const EncodedPiece& piece);
 
-  const tiers::Owner owner_ = tiers::new_owner();
+  const tiers::Owner owner_;
   const std::string file_;
   const bool will_sync_;
   SystemMonitor monitor_;

@@ -175,6 +175,20 @@ def add_tier_files(expected):
                 expected[f"{kind}-{version}"] = facts
 
 
+def add_crashed_files(expected):
+    sys.path.append(str(ROOT / "tests" / "vol"))
+    import crashed_files
+
+    makers = {"redo-v1/half-applied.h5": crashed_files.make_half_applied, "holes-v1/overwritten.h5": crashed_files.make_with_hole}
+    for name, make in makers.items():
+        if name not in expected:
+            with tempfile.TemporaryDirectory() as work:
+                path = Path(work, "out", "file.h5")
+                path.parent.mkdir()
+                make(path)
+                add(expected, name, path.read_bytes(), None)
+
+
 def main():
     listing = HERE / "expected.json"
     expected = json.loads(listing.read_text()) if listing.exists() else {}
@@ -205,6 +219,7 @@ def main():
     add_grids(expected)
     add_staged(expected)
     add_tier_files(expected)
+    add_crashed_files(expected)
     lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))
     listing.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ./run exec tests/fuzz/fuzz.sh chunk|cd_values|model|journal|cache [SECONDS [LIBFUZZER_OPTION...]]
+# ./run exec tests/fuzz/fuzz.sh chunk|cd_values|model|journal|cache|redo|holes [SECONDS [LIBFUZZER_OPTION...]]
 # Fuzzes one reader under AddressSanitizer and UBSan, starting from its frozen samples. What it learns and finds stays
 # in build/fuzz/TARGET. Copy an input that found a fault to tests/fuzz/found/TARGET, and the tests replay it.
 set -euo pipefail
@@ -14,6 +14,8 @@ case $target in
   chunk) sources=("${codecs[@]}") ;;
   cd_values) sources=("${codecs[@]}" filter/cd_values.cpp engine/analysis/*.cpp
     engine/options/*.cpp engine/select/{slab_plan,shortlist}.cpp engine/encode/compress.cpp) ;;
+  redo) sources=(engine/transaction/redo_log.cpp) ;;
+  holes) sources=(vol/file_format/hole_list.cpp tiers/store/free_extents.cpp) ;;
   model) sources=(engine/model/model.cpp) ;;
   journal) sources=(tiers/journal/journal.cpp tiers/store/owner.cpp) ;;
   cache) sources=(tiers/read_cache/*.cpp tiers/store/evictable_file.cpp) ;;

@@ -10,7 +10,10 @@ void* file_create(const char* name, unsigned flags, hid_t creation, hid_t access
 void* file_open(const char* name, unsigned flags, hid_t access, hid_t transfer, void** request);
 herr_t file_specific(void* object, H5VL_file_specific_args_t* arguments, hid_t transfer, void** request);
 herr_t file_optional(void* object, H5VL_optional_args_t* arguments, hid_t transfer, void** request);
+herr_t file_get(void* object, H5VL_file_get_args_t* arguments, hid_t transfer, void** request);
 herr_t file_close(void* handle, hid_t transfer, void** request);
+// HDF5 calls this before it closes what the program left open, at exit or within MPI_Finalize.
+void drain_at_shutdown(void* library);
 
 void* dataset_create(void* object, const H5VL_loc_params_t* location, const char* name, hid_t link_creation, hid_t type,
                      hid_t space, hid_t creation, hid_t access, hid_t transfer, void** request);
@@ -45,5 +48,7 @@ herr_t object_specific(void* object, const H5VL_loc_params_t* location, H5VL_obj
 // For an object that is made without a name or loses one: closing it, or a group above it, may delete it.
 void expect_unlinked(void* object, H5I_type_t type);
 bool closing_deletes(void* object, H5I_type_t type);
+// For the flush of a single object.
+void flush_if_atomic(void* object, H5I_type_t type);
 
 }  // namespace hcompress::vol

@@ -3,6 +3,7 @@
 
 #include "config/log.h"
 #include "vol/callbacks/callbacks.h"
+#include "vol/hdf5/atomic_driver.h"
 #include "vol/hdf5/settings.h"
 
 namespace hcompress::vol {
@@ -79,6 +80,27 @@ struct Forwarded<Table, Entry> {
   }
 };
 
+// For a callback that changes the file.
+template <auto Callback>
+struct Changing;
+
+template <typename Result, typename... Arguments, Result (*Callback)(Arguments...)>
+struct Changing<Callback> {
+  static Result call(Arguments... arguments) {
+    AtomicDriver::note_change();
+    return Callback(arguments...);
+  }
+};
+
+template <auto Callback>
+constexpr auto changing = guarded<Changing<Callback>::call>;
+
+herr_t attribute_specific(void* object, const H5VL_loc_params_t* location, H5VL_attr_specific_args_t* arguments,
+                          hid_t transfer, void** request) {
+  if (arguments->op_type != H5VL_ATTR_EXISTS && arguments->op_type != H5VL_ATTR_ITER) AtomicDriver::note_change();
+  return calling_back([&] { return h5().native().attr_cls.specific(object, location, arguments, transfer, request); });
+}
+
 herr_t get_class(void* object, H5VL_get_conn_lvl_t level, const H5VL_class_t** found);
 
 herr_t get_capabilities(const void* /*settings*/, uint64_t* flags) {
@@ -98,54 +120,54 @@ constexpr H5VL_class_t make_class() {
   table.info_cls = {sizeof(char),        copy_settings, compare_settings, free_settings, guarded<settings_to_string>,
                     settings_from_string};
 
-#define FORWARD(group, entry) \
-  table.group.entry = guarded<Forwarded<&H5VL_class_t::group, &decltype(table.group)::entry>::call>
-  FORWARD(attr_cls, create);
-  FORWARD(attr_cls, open);
-  FORWARD(attr_cls, read);
-  FORWARD(attr_cls, write);
-  FORWARD(attr_cls, get);
-  FORWARD(attr_cls, specific);
-  FORWARD(attr_cls, optional);
-  FORWARD(attr_cls, close);
-  FORWARD(datatype_cls, commit);
-  FORWARD(datatype_cls, open);
-  FORWARD(datatype_cls, get);
-  FORWARD(datatype_cls, specific);
-  FORWARD(datatype_cls, close);
-  FORWARD(file_cls, get);
-  FORWARD(group_cls, open);
-  FORWARD(group_cls, get);
-  FORWARD(group_cls, optional);
-  FORWARD(link_cls, create);
-  FORWARD(link_cls, copy);
-  FORWARD(link_cls, move);
-  FORWARD(link_cls, get);
-  FORWARD(object_cls, get);
-  FORWARD(object_cls, optional);
-  FORWARD(introspect_cls, opt_query);
-  FORWARD(blob_cls, put);
-  FORWARD(blob_cls, get);
-  FORWARD(blob_cls, specific);
-  FORWARD(token_cls, cmp);
-  FORWARD(token_cls, to_str);
-  FORWARD(token_cls, from_str);
+#define FORWARD(barrier, group, entry) \
+  table.group.entry = barrier<Forwarded<&H5VL_class_t::group, &decltype(table.group)::entry>::call>
+  FORWARD(changing, attr_cls, create);
+  FORWARD(guarded, attr_cls, open);
+  FORWARD(guarded, attr_cls, read);
+  FORWARD(changing, attr_cls, write);
+  FORWARD(guarded, attr_cls, get);
+  FORWARD(guarded, attr_cls, optional);
+  FORWARD(guarded, attr_cls, close);
+  FORWARD(changing, datatype_cls, commit);
+  FORWARD(guarded, datatype_cls, open);
+  FORWARD(guarded, datatype_cls, get);
+  FORWARD(guarded, datatype_cls, specific);
+  FORWARD(guarded, datatype_cls, close);
+  FORWARD(guarded, group_cls, open);
+  FORWARD(guarded, group_cls, get);
+  FORWARD(guarded, group_cls, optional);
+  FORWARD(changing, link_cls, create);
+  FORWARD(changing, link_cls, copy);
+  FORWARD(changing, link_cls, move);
+  FORWARD(guarded, link_cls, get);
+  FORWARD(guarded, object_cls, get);
+  FORWARD(guarded, object_cls, optional);
+  FORWARD(guarded, introspect_cls, opt_query);
+  FORWARD(guarded, blob_cls, put);
+  FORWARD(guarded, blob_cls, get);
+  FORWARD(guarded, blob_cls, specific);
+  FORWARD(guarded, token_cls, cmp);
+  FORWARD(guarded, token_cls, to_str);
+  FORWARD(guarded, token_cls, from_str);
 #undef FORWARD
 
-  table.dataset_cls = {guarded<dataset_create>,   guarded<dataset_open>, guarded<dataset_read>,
-                       guarded<dataset_write>,    guarded<dataset_get>,  guarded<dataset_specific>,
+  table.dataset_cls = {changing<dataset_create>,  guarded<dataset_open>, guarded<dataset_read>,
+                       changing<dataset_write>,   guarded<dataset_get>,  guarded<dataset_specific>,
                        guarded<dataset_optional>, guarded<dataset_close>};
+  table.attr_cls.specific = guarded<attribute_specific>;
   table.file_cls.create = guarded<file_create>;
   table.file_cls.open = guarded<file_open>;
+  table.file_cls.get = guarded<file_get>;
   table.file_cls.specific = guarded<file_specific>;
   table.file_cls.optional = guarded<file_optional>;
   table.file_cls.close = guarded<file_close>;
-  table.group_cls.create = guarded<group_create>;
+  table.group_cls.create = changing<group_create>;
   table.group_cls.specific = guarded<group_specific>;
   table.group_cls.close = guarded<group_close>;
   table.link_cls.specific = guarded<link_specific>;
   table.object_cls.open = guarded<object_open>;
-  table.object_cls.copy = guarded<object_copy>;
+  table.object_cls.copy = changing<object_copy>;
   table.object_cls.specific = guarded<object_specific>;
   table.introspect_cls.get_conn_cls = guarded<get_class>;
   table.introspect_cls.get_cap_flags = guarded<get_capabilities>;

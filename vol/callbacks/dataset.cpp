@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "vol/callbacks/callbacks.h"
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
 #include "vol/io/cached_reads.h"
 
@@ -67,7 +67,10 @@ herr_t resize(void* handle, const std::shared_ptr<Dataset>& dataset, H5VL_datase
 void discard(Dataset& dataset) {
   Session& session = Session::current();
   session.cache.erase(dataset.key);
-  if (File* file = session.find_file(dataset.key.file)) file->filter_use.forget_dataset(dataset.key.token);
+  if (File* file = session.find_file(dataset.key.file)) {
+    file->filter_use.forget_dataset(dataset.key.token);
+    file->space.forget_chunks();
+  }
   File* file = session.staging_file(dataset);
   if (file == nullptr) return;
   // For ranks, so that their list of writes forgets it too.
@@ -146,6 +149,8 @@ herr_t dataset_specific(void* handle, H5VL_dataset_specific_args_t* arguments, h
   // A copy, since refreshing closes the handle.
   const Session::Handle known = session.handle(handle);
   if (known.is_virtual) drain_unshared_files();
+  if (arguments->op_type == H5VL_DATASET_SET_EXTENT) AtomicDriver::note_change();
+  if (arguments->op_type == H5VL_DATASET_FLUSH && !known.dataset) flush_if_atomic(handle, H5I_DATASET);
   if (known.plain) session.cache.erase(known.plain->key);
   if (known.dataset) {
     if (arguments->op_type == H5VL_DATASET_SET_EXTENT)

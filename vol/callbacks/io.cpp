@@ -3,7 +3,7 @@
 
 #include "engine/commit/background_drains.h"
 #include "vol/callbacks/callbacks.h"
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
 #include "vol/io/cached_reads.h"
 #include "vol/io/transfer.h"
@@ -153,6 +153,29 @@ herr_t pass_on_rest(const Call<Memory>& call, const std::vector<size_t>& taken, 
                  request);
 }
 
+// Spares a large dataset that the connector leaves alone the detour through the redo log. After a deletion its room
+// might be another dataset's in the file on disk.
+class InPlace {
+ public:
+  explicit InPlace(void* handle) {
+    Session& session = Session::current();
+    const Session::Values* values = session.values_of(handle);
+    const File* file = values != nullptr ? session.find_file(values->file) : nullptr;
+    if (file == nullptr || !file->atomic_driver || file->on_disk.may_have_unlinked()) return;
+    if (file->atomic_driver->file().holds_any_of(values->address, values->size)) return;
+    driver_ = file->atomic_driver;
+    driver_->allow_in_place(values->address, values->size);
+  }
+  InPlace(const InPlace&) = delete;
+  InPlace& operator=(const InPlace&) = delete;
+  ~InPlace() {
+    if (driver_) driver_->allow_in_place(0, 0);
+  }
+
+ private:
+  std::shared_ptr<AtomicDriver> driver_;
+};
+
 template <typename Memory>
 std::vector<size_t> taken_over(const Call<Memory>& call) {
   std::vector<size_t> taken;
@@ -180,6 +203,8 @@ herr_t dataset_write(size_t count, void* handles[], hid_t memory_types[], hid_t 
   const Call<const void> call{count, handles, memory_types, memory_spaces, file_spaces, transfer, buffers};
   const std::vector<size_t> taken = taken_over(call);
   for (const size_t index : taken) write_one(call, index);
+  std::optional<InPlace> in_place;
+  if (count == 1 && taken.empty()) in_place.emplace(handles[0]);
   return pass_on_rest(call, taken, request);
 }
 

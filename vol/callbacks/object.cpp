@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "vol/callbacks/callbacks.h"
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
 #include "vol/recovery/open_recovery.h"
 
@@ -50,6 +50,7 @@ void prepare_to_delete(File& file, const std::optional<std::vector<ObjectKey>>& 
     file.filter_use.forget_datasets();
   }
   file.on_disk.note_freeing();
+  file.space.forget_chunks();
 }
 
 herr_t delete_link(void* object, const H5VL_loc_params_t& location, const std::function<herr_t()>& delete_natively) {
@@ -87,8 +88,15 @@ void prepare_to_copy(File& from, const File* to, const std::vector<ObjectKey>& k
 }  // namespace
 
 void expect_unlinked(void* object, H5I_type_t type) {
+  AtomicDriver::note_change();
   Session::current().may_have_unlinked = true;
   if (File* file = file_of(object, type)) file->on_disk.note_unlinking();
+}
+
+// Only a commit puts anything into such a file.
+void flush_if_atomic(void* object, H5I_type_t type) {
+  AtomicDriver::note_change();
+  if (File* file = file_of(object, type); file != nullptr && file->atomic_driver) flush(*file);
 }
 
 bool closing_deletes(void* object, H5I_type_t type) {
@@ -111,6 +119,7 @@ herr_t group_specific(void* object, H5VL_group_specific_args_t* arguments, hid_t
   File* mounted =
       arguments->op_type == H5VL_GROUP_MOUNT ? file_of(arguments->args.mount.child_file, H5I_FILE) : nullptr;
   if (mounted != nullptr) drain(*mounted);
+  if (arguments->op_type == H5VL_GROUP_FLUSH) flush_if_atomic(object, H5I_GROUP);
   const herr_t result = h5().native().group_cls.specific(object, arguments, transfer, request);
   // Its handles now stand for the parent's root, where its tokens mean other objects.
   if (mounted != nullptr && result >= 0) mounted->pass_through("it is mounted in another file");
@@ -169,11 +178,16 @@ herr_t object_specific(void* object, const H5VL_loc_params_t* location, H5VL_obj
   if (operation == H5VL_OBJECT_CHANGE_REF_COUNT && arguments->args.change_rc.delta < 0) {
     expect_unlinked(object, location->obj_type);
   }
+  if (operation == H5VL_OBJECT_FLUSH) flush_if_atomic(object, location->obj_type);
   if ((operation == H5VL_OBJECT_FLUSH || operation == H5VL_OBJECT_REFRESH) && location->obj_type == H5I_DATASET) {
     Session& session = Session::current();
     if (const std::shared_ptr<Dataset> dataset = session.handle(object).dataset) {
       File* file = session.staging_file(*dataset);
-      operation == H5VL_OBJECT_FLUSH&& file != nullptr && !file->ranks ? flush(*file) : drain_dataset(*dataset);
+      if (operation == H5VL_OBJECT_REFRESH || file == nullptr || file->ranks) {
+        drain_dataset(*dataset);
+      } else if (!file->atomic_driver) {
+        flush(*file);
+      }
       session.cache.erase(dataset->key);
     }
   }

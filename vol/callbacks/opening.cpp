@@ -1,57 +1,20 @@
 #include "vol/callbacks/opening.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <filesystem>
 
 #include "config/log.h"
 #include "config/paths.h"
-#include "vol/drain/commit.h"
-#include "vol/drain/drain.h"
-#include "vol/file_format/superblock.h"
+#include "vol/callbacks/callbacks.h"
+#include "vol/drain/checkpoint.h"
+#include "vol/drain/room.h"
 #include "vol/hdf5/settings.h"
 #include "vol/io/cached_reads.h"
 
 namespace hcompress::vol {
 namespace {
-
-void commit_at_shutdown(File& file) {
-  const bool is_manual = file.config().drain == config::Drain::manual;
-  try {
-    commit(file, is_manual);
-  } catch (const std::exception& error) {
-    config::log_warning(file.name, " was left open, and cannot be drained: ", error.what());
-    // What can still be committed waits for `hcompress drain`.
-    if (!file.can_reserve()) throw;
-    checkpoint(file);
-  }
-  if (file.staged() == nullptr || !file.is_ours_to_write()) return;
-  file.filter_use.note_file_size(file.allocator.size());
-  // HDF5 clears it too, but only after the journal, which tells a later open to do so, has gone; and it never syncs.
-  if (file.on_disk.is_synced() && !file.mode.uses_mpi) clear_write_flag(file.staged()->file(), false);
-  file.staged()->close(false);
-}
-
-// HDF5 calls this before it closes what the program left open, at exit or within MPI_Finalize.
-void drain_at_shutdown(void* library) {
-  const CalledBy caller(*static_cast<const Hdf5*>(library));
-  // While 2.x shuts down, any part of it that the program had not used yet returns success and does nothing.
-  bool* is_shutting_down = h5().is_version_2() ? h5().find<bool>("H5_libterm_g") : nullptr;
-  if (is_shutting_down != nullptr) *is_shutting_down = false;
-  const ExpectedErrors nobody_is_left_to_tell;
-  h5().H5Eclear2(H5E_DEFAULT);  // of the program's last call
-  Session& session = Session::current();
-  for (auto& [number, file] : session.files) {
-    try {
-      commit_at_shutdown(file);
-    } catch (const std::exception& error) {
-      config::log_warning("what was written to ", file.name, " since its last flush is lost: ", error.what());
-    }
-    // HDF5 is about to close the descriptor.
-    if (file.staged() != nullptr && file.is_ours_to_write()) file.staged()->finish_drain();
-  }
-  session.clear();
-  if (is_shutting_down != nullptr) *is_shutting_down = true;
-}
 
 // HDF5 loads a filter to read, but not to write or to extend, and reaches datasets in ways that we do not see.
 void load_filter() {
@@ -59,7 +22,20 @@ void load_filter() {
   h5().H5Zfilter_avail(filter::kFilterId);
 }
 
+// A file with chunks of its own in the tiers takes up to five descriptors, which are the program's to use too.
+bool are_descriptors_scarce() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && Session::current().files.size() >= limit.rlim_cur / 16;
+}
+
 }  // namespace
+
+void attach_atomic_driver(File& file) {
+  file.atomic_driver = AtomicDriver::attach(file.allocator.driver(), file.allocator.descriptor(), file.path());
+  if (!file.atomic_driver) return;
+  file.on_disk.note_atomic();
+  file.staged()->destination().on_failed_sync = [driver = file.atomic_driver] { driver->file().note_failed_sync(); };
+}
 
 Opening::Opening(const char* name, hid_t access, Purpose purpose)
     : access_(access), purpose_(purpose), features_(driver_features(access)) {
@@ -71,7 +47,13 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
     configure(mpi_destination_ ? mpi_destination_->path() : absolute_path(name));
   });
   load_filter();
-  if (purpose != Purpose::read && asks_for_alignment(access)) changed_access_ = with_packed_chunks(access);
+  is_aligned_ = purpose != Purpose::read && asks_for_alignment(access);
+  if (is_aligned_ ||
+      (purpose != Purpose::read && (features_ & (H5FD_FEAT_SUPPORTS_SWMR_IO | H5FD_FEAT_HAS_MPI)) != 0)) {
+    check(h5().H5Pget_small_data_block_size(access, &file_.mode.small_data_block_size.emplace()),
+          "read the file's properties");
+    changed_access_ = with_packed_chunks(access);
+  }
   Session& session = Session::current();
   if (!session.awaits_shutdown) check(h5().H5atclose(drain_at_shutdown, const_cast<Hdf5*>(&h5())), "prepare for exit");
   session.awaits_shutdown = true;
@@ -87,9 +69,11 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
 }
 
 void Opening::configure(const std::string& path) {
-  const config::Config config =
-      load_settings(access_).for_file(std::filesystem::path(path).lexically_normal().string());
+  config::Config config = load_settings(access_).for_file(std::filesystem::path(path).lexically_normal().string());
+  const bool spares_descriptors = !file_.mode.uses_mpi && are_descriptors_scarce();
+  if (spares_descriptors) config.drain = config::Drain::close;
   file_.staging = std::make_shared<Staging>(config, path, communicator_ ? communicator_->rank() : 0);
+  if (spares_descriptors) file_.staging->stager().share_segments();
 }
 
 void* Opening::finish(void* handle, hid_t transfer) {
@@ -163,10 +147,15 @@ void Opening::open_destination() {
     // Without a descriptor nothing is synced, which a passing failure must not bring about.
     if (error.code() != std::errc::permission_denied && error.code() != std::errc::no_such_file_or_directory) throw;
     config::log_info(file_.name, " is drained by HDF5 at each flush: ", error.what());
+    return;
   }
+  if (!file_.mode.uses_mpi) attach_atomic_driver(file_);
+  if (file_.atomic_driver) return;
+  file_.held_flushes =
+      std::make_unique<engine::AtomicFile>(file_.staged()->file(), file_.allocator.size(), file_.directory());
 }
 
-void Opening::plan_filter_use(void* handle) {
+void Opening::plan_use_of_space(void* handle) {
   constexpr const char* kRead = "read the file's properties";
   // A chunk under a page shares it with others, so small ones waste less of large pages.
   constexpr hsize_t kLargePage = 256 << 10;
@@ -181,7 +170,7 @@ void Opening::plan_filter_use(void* handle) {
   check(h5().H5Pget_libver_bounds(access_, &oldest_format, nullptr), kRead);
   const bool has_large_pages = strategy == H5F_FSPACE_STRATEGY_PAGE && page >= kLargePage;
   size_t slab_bytes = has_large_pages ? std::min<size_t>(kSlabBytes, page / kSlabsPerPage) : kSlabBytes;
-  if (changed_access_.valid() && !file_.allocator.is_one_file()) slab_bytes = 0;
+  if (is_aligned_ && !file_.allocator.is_one_file()) slab_bytes = 0;
   using Origin = FilterUse::Origin;
   const bool is_revisable = !file_.mode.uses_mpi && file_.can_reserve() && !file_.defers() &&
                             file_.allocator.user_block() == 0 && !persists &&
@@ -189,15 +178,19 @@ void Opening::plan_filter_use(void* handle) {
   const Origin created = is_revisable ? Origin::created_and_revisable : Origin::created;
   file_.filter_use = {purpose_ == Purpose::write ? Origin::existing : created, file_.config().datasets.min_size,
                       slab_bytes};
+  const uint64_t size = file_.atomic_driver ? file_.atomic_driver->file().committed_size() : file_.allocator.size();
+  file_.space = {size, file_.can_reserve() && !persists && strategy != H5F_FSPACE_STRATEGY_PAGE};
 }
 
 void Opening::prepare_to_write(void* handle) {
   together([&] {
     open_destination();
-    plan_filter_use(handle);
+    plan_use_of_space(handle);
   });
   if (communicator_ && communicator_->size() > 1) join_ranks();
-  if (purpose_ == Purpose::write && !file_.mode.passes_through) protect_metadata(file_);
+  if (purpose_ != Purpose::write || file_.mode.passes_through) return;
+  protect_metadata(file_);
+  adopt_holes(file_);
 }
 
 void Opening::join_ranks() {

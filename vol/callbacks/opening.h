@@ -6,6 +6,9 @@
 
 namespace hcompress::vol {
 
+// For a serial file that the connector commits. Does nothing where HDF5 does not allow it.
+void attach_atomic_driver(File& file);
+
 class Opening {
  public:
   enum class Purpose : uint8_t { read, write, create, replace };
@@ -25,11 +28,12 @@ class Opening {
   bool identify_mpi_file();
   void open_destination();
   void prepare_to_write(void* handle);
-  void plan_filter_use(void* handle);
+  void plan_use_of_space(void* handle);
   void join_ranks();
 
   hid_t access_;
   Id changed_access_;
+  bool is_aligned_ = false;
   Purpose purpose_;
   unsigned long features_;
   std::unique_ptr<Communicator> communicator_;

@@ -4,7 +4,7 @@
 
 #include "engine/encode/compress.h"
 #include "vol/callbacks/callbacks.h"
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
 #include "vol/io/transfer.h"
 #include "vol/state/stored_chunk.h"

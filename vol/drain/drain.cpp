@@ -2,7 +2,8 @@
 
 #include "config/log.h"
 #include "vol/chunks/pipeline.h"
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
+#include "vol/drain/room.h"
 #include "vol/state/stored_chunk.h"
 
 namespace hcompress::vol {
@@ -14,8 +15,16 @@ constexpr size_t kMostStagedParts = size_t{1} << 17;
 
 // Waking a thread for less would cost more than it saves.
 constexpr size_t kLeastAheadBytes = size_t{1} << 20;
+// A change of more than about an eighth of a chunk is worth compressing it.
+constexpr size_t kSmallShare = 7;
+constexpr unsigned kMostIdleFlushes = 4;
 
-enum class Scope : uint8_t { everything, everything_in_haste, finished_chunks };
+enum class Scope : uint8_t {
+  everything,
+  everything_in_haste,  // for a call that does not wait for the destination: nothing is compressed harder
+  for_flush,            // but for the chunks that are updated in place
+  finished_chunks,
+};
 
 // Moves the pending chunks of one dataset of a serial file to the write-back queue.
 class Reserver {
@@ -31,6 +40,7 @@ class Reserver {
       const auto chunk = next++;
       PendingChunk& pending = chunk->second;
       if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
+      if (scope == Scope::for_flush && update_in_place(chunk->first, pending)) continue;
       const auto source = std::make_shared<ChunkSource>(dataset_.geometry, &pending);
       const engine::Staged* finished = source->finished();
       if (file_.mode.is_swmr_writer || file_.filter_use.is_kept_unfiltered(dataset_.key.token)) {
@@ -58,15 +68,15 @@ class Reserver {
     pipeline.finish();
   }
 
-  // A chunk that is being rewritten would free room, and so waits for the next flush.
-  void take_if_new(const Coords& origin) {
+  // With threads at work on the queue, and so not for a chunk that they may be filling.
+  void take_ahead(const Coords& origin) {
     const auto chunk = dataset_.pending.find(origin);
     if (chunk == dataset_.pending.end() || !chunk->second.whole || chunk->second.partial_bytes() > 0) return;
     const Token& token = dataset_.key.token;
-    if (file_.queue().contains({token, origin}) || file_.filter_use.is_kept_unfiltered(token) ||
-        (file_.on_disk.has(token) && stored_size(handle_, origin) > 0)) {
+    if (file_.queue().contains({token, origin}) || file_.filter_use.is_kept_unfiltered(token)) return;
+    // Its room would be freed, and so it waits for the next flush.
+    if (!(file_.atomic_driver && file_.space.steers()) && file_.on_disk.has(token) && stored_size(handle_, origin) > 0)
       return;
-    }
     if (chunk->second.whole->get().overflow() == 0) take(chunk, chunk->second.whole->get());
   }
 
@@ -75,6 +85,40 @@ class Reserver {
   }
 
  private:
+  // Compressing a chunk for each of many small changes would cost far more than the flushes themselves. So it stays
+  // pending, and in the file unfiltered, until they have ended. Gives false if it is to be compressed now.
+  bool update_in_place(const Coords& origin, PendingChunk& pending) {
+    const Geometry& geometry = dataset_.geometry;
+    if (pending.whole || !pending.evicted.empty() || file_.filter_use.is_kept_unfiltered(dataset_.key.token))
+      return false;
+    if (pending.partials.bytes().empty()) return pending.unfiltered_at && ++pending.idle_flushes < kMostIdleFlushes;
+    if (pending.partials.bytes().size() > geometry.chunk_bytes() / kSmallShare) return false;
+    const bool is_frequent = file_.small_updates.note(dataset_.key.token, origin,
+                                                      !pending.unfiltered_at && stored_size(handle_, origin) == 0);
+    if (!is_frequent && !pending.unfiltered_at) return false;
+    ChunkSource source(geometry, &pending);
+    std::optional<uint64_t> address = pending.unfiltered_at;
+    if (address) {
+      Buffer elements(geometry.chunk_bytes());
+      const auto [first, end] = source.range_of_partials();
+      const MutableBytes changed = MutableBytes(elements).subspan(first, end - first);
+      file_.allocator.read_bytes(*address + first, changed);
+      source.apply_partials(elements);
+      file_.atomic_driver->file().write_in_place(*address + first, changed);
+    } else {
+      source.add_file(dataset_, handle_, origin);
+      PartialWriteLog whole(geometry.chunk_elements(), geometry.element_size);
+      const MutableBytes elements = whole.whole_chunk(geometry.chunk_elements(), geometry.element_size);
+      source.assemble(elements);
+      // Should storing it fail halfway, the file's version is gone.
+      pending.partials = std::move(whole);
+      address = store_for_updates(file_, handle_, dataset_, origin, elements);
+    }
+    pending = {};
+    pending.unfiltered_at = address;
+    return true;
+  }
+
   // Unfiltered, unless a SWMR file can afford otherwise.
   void store_sparingly(std::map<Coords, PendingChunk>::iterator chunk, ChunkSource& source) {
     const auto& [origin, pending] = *chunk;
@@ -104,19 +148,22 @@ class Reserver {
   void take(std::map<Coords, PendingChunk>::iterator chunk, const engine::Staged& bytes) {
     const size_t raw_size = dataset_.geometry.chunk_bytes();
     if (file_.can_reserve()) {
-      reserve(file_, handle_, dataset_.key.token, chunk->first, bytes.freeze(), raw_size, &dataset_, &bytes);
-      overflow_ += bytes.overflow();
+      // Should storing it fail halfway, the file's version is gone.
+      const engine::Staged whole = bytes;
+      if (chunk->second.partial_bytes() > 0 || !chunk->second.whole)
+        chunk->second.replace(std::make_shared<StagedChunk>(whole), 0);
+      reserve(file_, handle_, dataset_.key.token, chunk->first, whole.freeze(), raw_size, &dataset_, &whole);
+      overflow_ += whole.overflow();
     } else {
       const size_t old_size = stored_size(handle_, chunk->first);
       file_.allocator.write(handle_, chunk->first, bytes.read(), raw_size);
       file_.filter_use.note_chunk(dataset_.key.token, raw_size, old_size, bytes.size());
       if (old_size == raw_size) forget_written_chunk(handle_, dataset_.geometry, chunk->first);
-      if (!file_.mode.is_swmr_writer) file_.on_disk.note_stored_chunk();
     }
     dataset_.pending.erase(chunk);
     if (overflow_ < in_flight_limit()) return;
     overflow_ = 0;
-    fill_unsafe(file_);
+    fill_urgent(file_);
   }
 
   File& file_;
@@ -141,23 +188,34 @@ void reserve_datasets(File& file, Scope scope) {
 void write_back_alone(File& file, Need need) {
   if (file.staged() == nullptr) return;
   const bool is_long = file.config().drain != config::Drain::manual && file.queue().size() > kMostStagedParts;
-  need == Need::bytes || is_long ? fill_all(file) : fill_unsafe(file);
+  need == Need::bytes || is_long ? fill_all(file) : fill_urgent(file);
   resume_filling(file);
 }
 
 // `write_back` is called once all is reserved.
-void reserve_all(File& file, bool is_in_haste, const std::function<void()>& write_back) {
+void reserve_all(File& file, Scope scope, const std::function<void()>& write_back) {
   const engine::Activity activity;
   if (file.ranks) {
-    drain_with_ranks(file, is_in_haste, write_back);
+    drain_with_ranks(file, scope == Scope::everything_in_haste, write_back);
   } else {
-    reserve_datasets(file, is_in_haste ? Scope::everything_in_haste : Scope::everything);
+    reserve_datasets(file, scope);
   }
   file.whole_chunks = {};
   Session::current().in_flight.forget(*file.staging);
   file.staging->forget_overflow();
   file.dirty.set_wants_drain(false);
   if (!file.ranks) write_back();
+}
+
+void commit(File& file, Scope scope, bool is_closing) {
+  const bool defers = scope == Scope::everything_in_haste;
+  reserve_all(file, scope, [&] {
+    if (!file.commits()) return file.on_disk.note_flush();
+    // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
+    if (!file.on_disk.has_freed_room()) defers ? fill_urgent(file) : file.together([&] { file.queue().fill_all(); });
+    checkpoint(file, is_closing);
+    defers ? fill_urgent(file) : fill_all(file);
+  });
 }
 
 void evict(PendingChunk& pending, engine::Stager& stager) {
@@ -200,23 +258,28 @@ void limit_held_memory(Session& session) {
 
 void drain(File& file, Need need) {
   if (!file.is_ours_to_write()) return;
-  reserve_all(file, false, [&] { file.ranks ? fill_all(file) : write_back_alone(file, need); });
+  reserve_all(file, Scope::everything, [&] { file.ranks ? fill_all(file) : write_back_alone(file, need); });
 }
 
-void commit(File& file, bool defers) {
+void commit_for_close(File& file, bool defers) {
   if (!file.is_ours_to_write()) return;
-  reserve_all(file, defers, [&] {
-    if (!file.on_disk.is_synced() || file.staged() == nullptr) return file.on_disk.note_flush();
-    // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
-    if (!file.on_disk.has_freed_room()) defers ? fill_unsafe(file) : fill_all(file);
-    checkpoint(file);
-    defers ? fill_unsafe(file) : fill_all(file);
-  });
+  if (file.staged() != nullptr) file.staged()->start_syncs();
+  commit(file, defers ? Scope::everything_in_haste : Scope::everything, true);
 }
 
 void flush(File& file) {
-  commit(file, file.defers());
-  if (!file.on_disk.is_synced() || file.staged() == nullptr || !file.is_ours_to_write()) return;
+  if (!file.is_ours_to_write()) return;
+  const auto sync_seconds = [&] { return file.commits() ? file.staged()->destination().sync_seconds() : 0; };
+  const double before = sync_seconds();
+  const bool updates_in_place = file.atomic_driver && file.space.steers() && file.commits();
+  commit(file,
+         file.defers()      ? Scope::everything_in_haste
+         : updates_in_place ? Scope::for_flush
+                            : Scope::everything,
+         false);
+  file.small_updates.end_flush();
+  if (!file.commits()) return;
+  file.staging->count_flush(sync_seconds() - before);
   protect_metadata(file);
   resume_filling(file);
 }
@@ -291,7 +354,7 @@ void drain_ahead(File& file) {
       reserver.emplace(file, *dataset);
       current = std::move(dataset);
     }
-    reserver->take_if_new(origin);
+    reserver->take_ahead(origin);
     if (current->pending.empty()) file.dirty.remove(token);
   }
   if (reserver) reserver->close();

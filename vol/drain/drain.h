@@ -10,8 +10,8 @@ enum class Need : uint8_t { index, bytes };
 
 // These three are collective if the file has ranks.
 void drain(File& file, Need need = Need::bytes);
-// Before a flush or a close. With `defers`, chunks that are safe in the tiers stay there, under markers.
-void commit(File& file, bool defers);
+// Before a close. With `defers`, chunks that are safe in the tiers stay there, under markers.
+void commit_for_close(File& file, bool defers);
 // A commit for a file that stays open.
 void flush(File& file);
 

@@ -4,8 +4,9 @@
 #include <tuple>
 
 #include "vol/chunks/pipeline.h"
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
+#include "vol/drain/room.h"
 #include "vol/mpi/message.h"
 
 namespace hcompress::vol {
@@ -162,7 +163,7 @@ class RoundDrain {
       for (auto& [token, dataset] : opened_) dataset.close();
     });
     if (in_memory.empty()) return;
-    fill_unsafe(file_);
+    fill_urgent(file_);
     for (const Assignment* chunk : in_memory) {
       if (Dataset* dataset = written(*chunk)) dataset->pending.erase(*chunk->origin);
     }

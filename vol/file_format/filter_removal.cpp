@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "engine/encode/compress.h"
+#include "engine/transaction/atomic_file.h"
 #include "vol/file_format/superblock.h"
 
 namespace hcompress::vol {
@@ -163,7 +164,7 @@ void append_unfiltered(tiers::File& file, Leaf& leaf) {
 
 }  // namespace
 
-bool remove_filter(tiers::File& file, std::span<const Token> datasets) {
+bool remove_filter(tiers::File& file, const std::string& directory, std::span<const Token> datasets) {
   if (!can_be_extended(file)) return false;
   std::vector<Leaf> leaves;
   std::vector<Block> headers;
@@ -187,10 +188,13 @@ bool remove_filter(tiers::File& file, std::span<const Token> datasets) {
   }
   take_in_appended_bytes(file);
   file.sync();
-  for (const Leaf& leaf : leaves) file.write(leaf.node.address, leaf.node.bytes);
-  file.sync();
-  for (const Block& header : headers) file.write(header.address, header.bytes);
-  file.sync();
+  // Two commits, so that a reader who meets either half applied finds a sound file too.
+  engine::AtomicFile atomic(file, file.status().size, directory);
+  const engine::AtomicFile::Commit commit{file.status().size, [&file] { return file.sync(), true; }};
+  for (const Leaf& leaf : leaves) atomic.write(leaf.node.address, leaf.node.bytes, false);
+  atomic.commit(commit);
+  for (const Block& header : headers) atomic.write(header.address, header.bytes, false);
+  atomic.commit(commit);
   return true;
 }
 

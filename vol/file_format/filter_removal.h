@@ -11,6 +11,6 @@ namespace hcompress::vol {
 
 // Our filter must be the only one that they have. Gives false, and changes nothing, unless the file is of the plainest
 // kind (superblock.h) and all have a version 1 B-tree. No value is overwritten, and each step leaves a sound file.
-bool remove_filter(tiers::File& file, std::span<const Token> datasets);
+bool remove_filter(tiers::File& file, const std::string& directory, std::span<const Token> datasets);
 
 }  // namespace hcompress::vol

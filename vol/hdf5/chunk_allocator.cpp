@@ -29,11 +29,46 @@ class DriverHook {
 
   std::optional<haddr_t> address() const { return address_; }
 
+  void steer(ChunkAllocator::Steering& steering) {
+    steering_ = &steering;
+    is_about_to_free_ = steering.old_end.has_value();
+    class_.get_eoa = get_eoa;
+    class_.alloc = alloc;
+    class_.free = free;
+  }
+
  private:
   bool catches(haddr_t address, size_t size, const void* data) const {
     if (data != bytes_.data() || size != bytes_.size()) return false;
     address_ = address;
     return true;
+  }
+
+  // HDF5 hands freed room to the driver only if it is at the end of the file, so for one call it is.
+  static haddr_t get_eoa(const H5FD_t* file, H5FD_mem_t type) {
+    const auto& hook = *reinterpret_cast<const DriverHook*>(file->cls);
+    hook.is_freeing_ = type == H5FD_MEM_DRAW && std::exchange(hook.is_about_to_free_, false);
+    return hook.is_freeing_ ? *hook.steering_->old_end : hook.original_->get_eoa(file, type);
+  }
+
+  static herr_t free(H5FD_t* file, H5FD_mem_t type, hid_t /*transfer*/, haddr_t address, hsize_t size) {
+    const auto& hook = *reinterpret_cast<const DriverHook*>(file->cls);
+    if (std::exchange(hook.is_freeing_, false) && address + size == hook.steering_->old_end) {
+      hook.steering_->freed_size = size;
+      return 0;
+    }
+    return hook.original_->get_eoa(file, type) == address + size ? hook.original_->set_eoa(file, type, address) : 0;
+  }
+
+  static haddr_t alloc(H5FD_t* file, H5FD_mem_t type, hid_t /*transfer*/, hsize_t size) try {
+    const auto& hook = *reinterpret_cast<const DriverHook*>(file->cls);
+    const haddr_t end = hook.original_->get_eoa(file, type);
+    const bool is_chunk = type == H5FD_MEM_DRAW && size == hook.bytes_.size() && !hook.address_;
+    const haddr_t address = is_chunk ? hook.steering_->allocate(end) : end;
+    if (size > file->maxaddr - address) return HADDR_UNDEF;
+    return address + size <= end || hook.original_->set_eoa(file, type, address + size) >= 0 ? address : HADDR_UNDEF;
+  } catch (const std::bad_alloc&) {
+    return HADDR_UNDEF;
   }
 
   static herr_t write(H5FD_t* file, H5FD_mem_t type, hid_t transfer, haddr_t address, size_t size, const void* data) {
@@ -60,7 +95,10 @@ class DriverHook {
   hsize_t alignment_;
   ByteView bytes_;
   ChunkAllocator::Reading reading_;
+  ChunkAllocator::Steering* steering_ = nullptr;
   mutable std::optional<haddr_t> address_;
+  mutable bool is_about_to_free_ = false;
+  mutable bool is_freeing_ = false;
 };
 
 }  // namespace
@@ -78,7 +116,6 @@ bool asks_for_alignment(hid_t access_properties) {
   return alignment > 1;
 }
 
-// HDF5's pool for small data aligns by a setting that is out of reach. Without it, the driver's setting decides.
 Id with_packed_chunks(hid_t access_properties) {
   Id packed(h5().H5Pcopy(access_properties), "change the file's properties");
   check(h5().H5Pset_small_data_block_size(packed, 0), "change the file's properties");
@@ -106,22 +143,23 @@ ChunkAllocator::ChunkAllocator(void* file, hid_t access_properties) {
   if (kind.version == H5FD_CLASS_VERSION && (kind.value == H5_VFD_SEC2 || kind.value == H5_VFD_MPIO)) driver_ = driver;
 }
 
-std::optional<haddr_t> ChunkAllocator::reserve(void* dataset, const Coords& origin, ByteView bytes,
-                                               size_t raw_size) const {
-  // A chunk that keeps its size keeps its filter mask too, and one of this size may have been stored unfiltered.
-  if (bytes.size() == raw_size) reserve_once(dataset, origin, bytes.first(raw_size - 1));
-  return reserve_once(dataset, origin, bytes);
+void ChunkAllocator::set_size(uint64_t size) const {
+  check(driver_->cls->set_eoa(driver_, H5FD_MEM_DEFAULT, size), "resize the file");
 }
 
-std::optional<haddr_t> ChunkAllocator::reserve_once(void* dataset, const Coords& origin, ByteView bytes) const {
+std::optional<haddr_t> ChunkAllocator::reserve(void* dataset, const Coords& origin, ByteView bytes, bool filtered,
+                                               Steering* steering) const {
   std::optional<DriverHook> hook;
   if (is_one_file()) hook.emplace(driver_, bytes);
-  write_chunk(dataset, origin, bytes);
+  if (steering != nullptr) hook.value().steer(*steering);
+  write_chunk(dataset, origin, bytes, filtered);
   return hook ? hook->address() : std::nullopt;
 }
 
 void ChunkAllocator::write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const {
-  const std::optional<haddr_t> address = reserve(dataset, origin, bytes, raw_size);
+  // A chunk that keeps its size keeps its filter mask too, and one of this size may have been stored unfiltered.
+  if (bytes.size() == raw_size) reserve(dataset, origin, bytes.first(raw_size - 1));
+  const std::optional<haddr_t> address = reserve(dataset, origin, bytes);
   if (!address) return;
   const ExpectedErrors reported_by_the_caller;
   check(h5().H5FDwrite(driver_, H5FD_MEM_DRAW, H5P_DEFAULT, *address, bytes.size(), bytes.data()),

@@ -20,6 +20,8 @@ class ChunkAllocator {
   uint64_t user_block() const { return driver_->base_addr; }
   // Of the file as HDF5 has it in memory, and so the same on every rank. 0 where the driver is unknown.
   uint64_t size() const { return driver_ != nullptr ? driver_->cls->get_eoa(driver_, H5FD_MEM_DEFAULT) : 0; }
+  void set_size(uint64_t size) const;
+  H5FD_t* driver() const { return driver_; }
   // The default driver's own.
   int descriptor() const { return load<int>(driver_ + 1); }
 
@@ -33,21 +35,26 @@ class ChunkAllocator {
   // Only with is_one_file(). Never collective.
   void read_bytes(haddr_t address, MutableBytes out) const;
 
+  // Takes HDF5's place in freeing a chunk's old room and finding its new one, as far as HDF5 asks the driver.
+  struct Steering {
+    std::optional<uint64_t> old_end;  // with any free room that follows it
+    std::function<uint64_t(uint64_t end)> allocate;
+    uint64_t freed_size = 0;  // what ends at `old_end` and is now ours
+  };
   // Where to fill; nothing if HDF5 has stored `bytes` itself, as a page buffer does. Only their size matters otherwise.
-  std::optional<haddr_t> reserve(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const;
+  std::optional<haddr_t> reserve(void* dataset, const Coords& origin, ByteView bytes, bool filtered = true,
+                                 Steering* steering = nullptr) const;
   // Both steps. Unlike a failed H5Dwrite_chunk, which has already freed the old chunk, a failed fill can be repeated.
   void write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const;
 
  private:
-  std::optional<haddr_t> reserve_once(void* dataset, const Coords& origin, ByteView bytes) const;
-
   H5FD_t* driver_ = nullptr;
   bool has_page_buffer_ = false;
 };
 
 unsigned long driver_features(hid_t access_properties);
 bool asks_for_alignment(hid_t access_properties);
-// Under these, a ChunkAllocator packs its chunks, and all else is aligned as asked.
+// Under these, HDF5 pools no small data: each chunk's room comes from the driver, and is packed whatever the alignment.
 Id with_packed_chunks(hid_t access_properties);
 
 }  // namespace hcompress::vol

@@ -19,7 +19,7 @@ namespace hcompress::vol {
   X(H5Fopen) X(H5Oopen_by_token) X(H5Ovisit3) X(H5Pget_page_buffer_size) X(H5Pset_fapl_sec2) X(H5Tencode)             \
   X(H5Eget_num) X(H5Pget_alignment) X(H5Pget_copy_object) X(H5Pget_file_space_page_size)                             \
   X(H5Pget_file_space_strategy) X(H5Pget_libver_bounds) X(H5Pset_small_data_block_size)           \
-  X(H5VLobject)                                                                                                       \
+  X(H5VLobject) X(H5Pget_small_data_block_size)                                                                                                       \
   X(H5Eauto_is_v2) X(H5Eclear2) X(H5Eget_auto2) X(H5Epush2) X(H5Eset_auto2) X(H5Ewalk2) \
   X(H5Eget_current_stack) X(H5Eset_current_stack)                               \
   X(H5Fcreate) X(H5FDdriver_query) X(H5FDread) X(H5FDwrite) X(H5Idec_ref)                                             \

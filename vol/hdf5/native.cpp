@@ -194,6 +194,34 @@ std::optional<uint64_t> contiguous_address(void* dataset) {
   return address == HADDR_UNDEF ? std::nullopt : std::optional<uint64_t>(address);
 }
 
+tiers::FreeExtents free_sections(void* file, uint64_t base) {
+  constexpr size_t kMost = 1024;
+  size_t count = 0;
+  H5VL_native_file_get_free_sections_t arguments{
+      .type = H5FD_MEM_DRAW, .sect_info = nullptr, .nsects = 0, .sect_count = &count};
+  H5VL_optional_args_t request{.op_type = H5VL_NATIVE_FILE_GET_FREE_SECTIONS, .args = &arguments};
+  const auto ask = [&] {
+    check(h5().native().file_cls.optional(file, &request, h5().default_transfer(), nullptr),
+          "list the file's free room");
+  };
+  ask();
+  tiers::FreeExtents extents;
+  if (count == 0 || count > kMost) return extents;
+  std::vector<H5F_sect_info_t> sections(count);
+  arguments.sect_info = sections.data();
+  arguments.nsects = count;
+  ask();
+  for (const H5F_sect_info_t& section : sections) extents.add(base + section.addr, section.size);
+  return extents;
+}
+
+uint64_t storage_size(void* dataset) {
+  hsize_t size = 0;
+  H5VL_dataset_get_args_t arguments{.op_type = H5VL_DATASET_GET_STORAGE_SIZE, .args = {.get_storage_size = {&size}}};
+  check(h5().native().dataset_cls.get(dataset, &arguments, h5().default_transfer(), nullptr), "describe a dataset");
+  return size;
+}
+
 void set_extent(void* dataset, const Coords& dims) {
   H5VL_dataset_specific_args_t arguments{.op_type = H5VL_DATASET_SET_EXTENT, .args = {.set_extent = {dims.data()}}};
   check(h5().native().dataset_cls.specific(dataset, &arguments, h5().default_transfer(), nullptr), "resize a dataset");

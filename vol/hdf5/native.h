@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 
+#include "tiers/store/free_extents.h"
 #include "vol/chunks/geometry.h"
 #include "vol/chunks/identity.h"
 #include "vol/hdf5/library.h"
@@ -33,6 +34,8 @@ unsigned file_intent(void* file);
 bool has_open_objects(void* file);
 Id file_creation_properties(void* file);
 Id native_access_properties();
+// What HDF5 has free for raw data, counted from `base`. Nothing if that is in very many parts.
+tiers::FreeExtents free_sections(void* file, uint64_t base);
 
 Id dataset_properties(void* dataset);
 Id dataset_access_properties(void* dataset);
@@ -41,6 +44,7 @@ Id dataset_type(void* dataset);
 // From the start of the file, user block included.
 std::optional<uint64_t> contiguous_address(void* dataset);
 inline bool has_contiguous_storage(void* dataset) { return contiguous_address(dataset).has_value(); }
+uint64_t storage_size(void* dataset);
 void set_extent(void* dataset, const Coords& dims);
 
 // The arguments of H5Dread_chunk and H5Dwrite_chunk, whose layout depends on the host's version and not on the

@@ -262,7 +262,10 @@ void write_in_step(File& file, Writer& writer) {
 void write_selection(const Access& access, const Selection& selection, Conversion& conversion, const void* memory,
                      bool collective) {
   File& file = access.file;
-  if (file.staging->is_inherited()) file.staging->take_over();
+  if (file.staging->is_inherited()) {
+    file.staging->take_over();
+    if (file.atomic_driver) file.atomic_driver->take_over();
+  }
   access.dataset->was_written = true;
   const engine::Activity activity;
   Writer writer(access, selection, conversion, memory, collective);

@@ -39,7 +39,7 @@ void FilterUse::note_chunk(const Token& token, size_t raw_size, size_t old_size,
 }
 
 // The compressed chunks stay behind as waste, so they too must be next to nothing.
-void FilterUse::remove_if_idle(tiers::File& file) {
+void FilterUse::remove_if_idle(tiers::File& file, const std::string& directory) {
   if (unwritten_bytes_.empty()) return;
   const uint64_t least = std::max(file.status().size / kSharesOfFile, min_size_ / 8);
   auto gain = static_cast<double>(saved_bytes_);
@@ -48,7 +48,7 @@ void FilterUse::remove_if_idle(tiers::File& file) {
     gain += static_cast<double>(unwritten);  // a later run may write it
     datasets.push_back(token);
   }
-  if (gain > static_cast<double>(least) || stored_bytes_ > least || !remove_filter(file, datasets)) return;
+  if (gain > static_cast<double>(least) || stored_bytes_ > least || !remove_filter(file, directory, datasets)) return;
   config::log_info("took the filter off ", datasets.size(), " datasets, where it saved only ", saved_bytes_, " bytes");
   saved_bytes_ = -static_cast<int64_t>(stored_bytes_);
 }

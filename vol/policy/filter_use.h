@@ -42,7 +42,7 @@ class FilterUse {
   void note_chunk(const Token& token, size_t raw_size, size_t old_size, size_t size);
 
   // Once HDF5 has closed the file, and it is complete.
-  void remove_if_idle(tiers::File& file);
+  void remove_if_idle(tiers::File& file, const std::string& directory);
   void note_file_size(uint64_t bytes) { file_bytes_ = bytes; }
   engine::FileOutcome outcome() const { return {file_bytes_, saved_bytes_, origin_ != Origin::existing}; }
 

@@ -15,6 +15,8 @@ constexpr const char* kRead = "read the file's metadata";
 struct IndexEntry {
   Coords origin;
   uint64_t address;
+  uint64_t size;
+  bool is_filtered;
 };
 
 std::vector<IndexEntry> list_chunks(hid_t dataset, size_t axes) {
@@ -22,10 +24,10 @@ std::vector<IndexEntry> list_chunks(hid_t dataset, size_t axes) {
     size_t axes;
     std::vector<IndexEntry> entries;
   } listing{axes, {}};
-  const auto note = [](const hsize_t* offset, unsigned, haddr_t address, hsize_t, void* data) -> int {
+  const auto note = [](const hsize_t* offset, unsigned mask, haddr_t address, hsize_t size, void* data) -> int {
     try {
       auto& [axes, entries] = *static_cast<Listing*>(data);
-      entries.push_back({{offset, offset + axes}, address});
+      entries.push_back({{offset, offset + axes}, address, size, mask == 0});
       return H5_ITER_CONT;
     } catch (const std::bad_alloc&) {
       return H5_ITER_ERROR;
@@ -132,7 +134,8 @@ std::vector<NativeIndex::Marked> NativeIndex::find_markers(tiers::File& file) {
     const Opened* opened = dataset(token);
     if (opened == nullptr) continue;
     std::map<uint64_t, Coords> origins;
-    for (const auto& [listed_origin, listed_address] : list_chunks(opened->id, opened->description.shape.size())) {
+    for (const auto& [listed_origin, listed_address, size, is_filtered] :
+         list_chunks(opened->id, opened->description.shape.size())) {
       uint64_t address = listed_address;
       auto name = marker_at(file, file_size, address);
       if (!name && space_.user_block() > 0) name = marker_at(file, file_size, address += space_.user_block());
@@ -147,6 +150,47 @@ std::vector<NativeIndex::Marked> NativeIndex::find_markers(tiers::File& file) {
     }
   }
   return markers;
+}
+
+void NativeIndex::require_sound(const Token& token, tiers::File& file, bool reads_chunks) {
+  const uint64_t end = std::min(space_.size(), file.status().size);
+  const auto is_within = [end](uint64_t address, uint64_t size) { return address <= end && size <= end - address; };
+  const Id id(h5().H5Oopen_by_token(file_, load<H5O_token_t>(token.data())), kRead);
+  const Id properties(h5().H5Dget_create_plist(id), kRead);
+  const H5D_layout_t layout = check(h5().H5Pget_layout(properties), kRead);
+  if (layout == H5D_CONTIGUOUS) {
+    const FreshContext context;
+    const std::optional<uint64_t> address = contiguous_address(h5().H5VLobject(id));
+    if (address && !is_within(*address, storage_size(h5().H5VLobject(id))))
+      throw std::runtime_error("its data lies beyond the file's end");
+  }
+  if (layout != H5D_CHUNKED) return;
+  const bool is_checked = reads_chunks && dataset(token) != nullptr;
+  Buffer stored;
+  const auto is_sound_at = [&](uint64_t address, const IndexEntry& chunk) {
+    if (!is_within(address, chunk.size)) return false;
+    if (!is_checked || !chunk.is_filtered) return true;
+    stored.resize(chunk.size);
+    file.read(address, stored);
+    return engine::is_intact(stored);
+  };
+  for (const IndexEntry& chunk : list_chunks(id, chunk_of(properties).size())) {
+    if (is_sound_at(chunk.address, chunk) || is_sound_at(chunk.address + space_.user_block(), chunk)) continue;
+    throw std::runtime_error("its chunk at byte " + std::to_string(chunk.address) + " is damaged");
+  }
+}
+
+std::vector<std::string> NativeIndex::find_damage(tiers::File& file, bool reads_chunks) {
+  if (!listing_error_.empty()) throw std::runtime_error(listing_error_);
+  std::vector<std::string> damage;
+  for (const auto& [token, path] : paths_) {
+    try {
+      require_sound(token, file, reads_chunks);
+    } catch (const std::runtime_error& error) {
+      damage.push_back(path + " does not read: " + error.what());
+    }
+  }
+  return damage;
 }
 
 }  // namespace hcompress::vol

@@ -19,6 +19,7 @@ class NativeIndex final : public engine::ChunkIndex {
   std::optional<Extent> find(const engine::ChunkKey& key) override;
   void replace(const engine::ChunkKey& key, ByteView stored) override;
   std::vector<Marked> find_markers(tiers::File& file) override;
+  std::vector<std::string> find_damage(tiers::File& file, bool reads_chunks) override;
 
  private:
   struct Opened {
@@ -31,6 +32,7 @@ class NativeIndex final : public engine::ChunkIndex {
 
   // Null unless that is a dataset with our filter. Valid until the next call.
   const Opened* dataset(const Token& token);
+  void require_sound(const Token& token, tiers::File& file, bool reads_chunks);
   std::map<uint64_t, Coords> origins_by_address(const Opened& opened);
 
   std::string path_;

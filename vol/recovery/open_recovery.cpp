@@ -5,6 +5,7 @@
 #include "config/log.h"
 #include "config/paths.h"
 #include "engine/commit/background_drains.h"
+#include "engine/transaction/redo_log.h"
 #include "vol/recovery/native_index.h"
 
 namespace hcompress::vol {
@@ -68,7 +69,22 @@ void OpenRecovery::on_each_host(const std::function<void()>& work) {
   }
 }
 
+void OpenRecovery::replay_redo_log(bool is_for_writing) {
+  const auto replay = [&] {
+    if (ranks_ != nullptr && ranks_->rank() != 0) return;
+    try {
+      if (engine::replay_redo_log(tiers::posix_storage(), file_.path(), is_for_writing))
+        config::log_info("recovered ", file_.name, " from a crash during a flush");
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error(file_.name +
+                               " was left in the middle of a flush, and needs `hcompress drain`: " + error.what());
+    }
+  };
+  ranks_ != nullptr ? ranks_->agree(replay) : replay();
+}
+
 void OpenRecovery::before_reading() {
+  replay_redo_log(false);
   if (!has_journals_) return;
   const bool are_all_shared = std::ranges::all_of(file_.config().tiers, &config::Tier::shared);
   if (ranks_ != nullptr && ranks_->first_of_each_host().size() > 1 && !are_all_shared) {
@@ -92,6 +108,7 @@ void OpenRecovery::before_reading() {
 
 void OpenRecovery::before_writing() {
   for_own_drains(identity_, [](engine::StagedFile& draining) { draining.finish_drain(); });
+  replay_redo_log(true);
   if (!has_journals_) return;
   on_each_host([&] {
     const bool is_open = std::ranges::any_of(readers(), [](const auto& one) { return !engine::lock_when_free(*one); });

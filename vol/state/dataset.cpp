@@ -203,6 +203,21 @@ void ChunkSource::assemble(MutableBytes elements) {
     codecs::require_intact(stored_.bytes.size() == elements.size(), "it is stored unfiltered, with a wrong size");
     std::memcpy(elements.data(), stored_.bytes.data(), elements.size());
   }
+  apply_partials(elements);
+}
+
+std::pair<size_t, size_t> ChunkSource::range_of_partials() {
+  parse_logs();
+  size_t first = SIZE_MAX;
+  size_t end = 0;
+  for (const PartialWrite& partial : partials_) {
+    first = std::min<size_t>(first, partial.run.offset);
+    end = std::max(end, partial.run.start_of(partial.run.count - 1) + partial.run.length);
+  }
+  return {first * geometry_->element_size, end * geometry_->element_size};
+}
+
+void ChunkSource::apply_partials(MutableBytes elements) {
   parse_logs();
   apply_partial_writes(partials_, staged_stamp_, geometry_->element_size, elements);
 }

@@ -22,6 +22,9 @@ struct PendingChunk {
   Stamp newest_stamp = 0;
   size_t partial_elements = 0;  // written since the partial writes were last found not to cover the chunk
   size_t evicted_bytes = 0;
+  // While flush after flush changes a little of it, it is in the file unfiltered, and is updated in place.
+  std::optional<uint64_t> unfiltered_at;
+  unsigned idle_flushes = 0;
 
   size_t partial_bytes() const { return evicted_bytes + partials.bytes().size(); }
   void replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp);
@@ -75,6 +78,9 @@ class ChunkSource {
   // The stored chunk, if there is nothing to merge into it.
   const engine::Staged* finished() const;
   size_t elements_in_partials();
+  // In bytes, from the first that they change to the last. There must be one.
+  std::pair<size_t, size_t> range_of_partials();
+  void apply_partials(MutableBytes elements);
   void assemble(MutableBytes elements);
   Buffer assemble();
 

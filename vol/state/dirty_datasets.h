@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "vol/state/dataset.h"
 
@@ -61,6 +62,30 @@ class WholeChunks {
  private:
   std::deque<Entry> entries_;
   size_t raw_bytes_ = 0;
+};
+
+// The chunks that the last flushes changed only a little of.
+class SmallUpdates {
+ public:
+  // For the flush that is under way. Gives whether the two before it had such a chunk of this dataset, and the last
+  // one this very chunk unless it is new.
+  bool note(const Token& dataset, const Coords& origin, bool is_new) {
+    const auto before = last_.find(dataset);
+    Streak& streak = present_[dataset];
+    streak.flushes = before == last_.end() ? 1 : before->second.flushes + 1;
+    streak.origins.insert(origin);
+    return streak.flushes > 2 && (is_new || before->second.origins.contains(origin));
+  }
+  void end_flush() { last_ = std::exchange(present_, {}); }
+
+ private:
+  struct Streak {
+    uint64_t flushes = 0;
+    std::set<Coords> origins;
+  };
+
+  std::map<Token, Streak> last_;
+  std::map<Token, Streak> present_;
 };
 
 }  // namespace hcompress::vol

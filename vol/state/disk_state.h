@@ -16,18 +16,16 @@ class DiskState {
     if (matters_) new_datasets_.insert(dataset);
   }
 
-  // Room that it may still point to must not be filled before the next checkpoint.
+  // Room that it may still point to must not be filled before the next checkpoint. A file that is written atomically
+  // has none: what goes there is held back.
   bool has_freed_room() const { return has_freed_room_; }
-  void note_freeing() { has_freed_room_ |= matters_; }
-  void note_freeing(const Token& dataset) { has_freed_room_ |= has(dataset); }
+  void note_freeing() { has_freed_room_ |= matters_ && !is_atomic_; }
+  void note_freeing(const Token& dataset) { has_freed_room_ |= has(dataset) && !is_atomic_; }
+  void note_atomic() { is_atomic_ = true; }
 
   // Objects that closing will delete.
   bool may_have_unlinked() const { return may_have_unlinked_; }
   void note_unlinking() { may_have_unlinked_ = true; }
-
-  // Once the connector has stored a chunk in the file, each flush syncs it.
-  bool is_synced() const { return is_synced_; }
-  void note_stored_chunk() { is_synced_ = true; }
 
   // From HDF5's evicting metadata between two flushes. The second gives whether that is news.
   bool is_protected() const { return is_protected_; }
@@ -35,6 +33,7 @@ class DiskState {
   // Gives how many have been created since the last flush.
   size_t count_dataset() { return ++unflushed_datasets_; }
 
+  bool matters() const { return matters_; }
   void note_existing() { matters_ = true; }
   void note_flush() {
     matters_ = true;
@@ -45,7 +44,7 @@ class DiskState {
   // Under SWMR the order of the writes is HDF5's.
   void leave_to_hdf5() {
     note_flush();
-    matters_ = is_protected_ = is_synced_ = false;
+    matters_ = is_protected_ = false;
   }
 
  private:
@@ -54,7 +53,7 @@ class DiskState {
   bool matters_ = false;  // it existed, or was flushed
   bool has_freed_room_ = false;
   bool may_have_unlinked_ = false;
-  bool is_synced_ = false;
+  bool is_atomic_ = false;
   bool is_protected_ = false;
 };
 

@@ -1,8 +1,12 @@
 // An open file: one owner for each thing that the connector knows of it.
 #pragma once
 
+#include <filesystem>
+
 #include "config/log.h"
 #include "engine/recovery/staged_reads.h"
+#include "vol/chunks/file_space.h"
+#include "vol/hdf5/atomic_driver.h"
 #include "vol/hdf5/chunk_allocator.h"
 #include "vol/mpi/ranks.h"
 #include "vol/policy/filter_use.h"
@@ -18,7 +22,8 @@ struct OpenMode {
   bool writable = false;
   bool uses_mpi = false;
   bool is_swmr_writer = false;
-  bool passes_through = false;  // the connector leaves its data alone
+  bool passes_through = false;                   // the connector leaves its data alone
+  std::optional<hsize_t> small_data_block_size;  // the program's, where the connector has changed it
 };
 
 // Lives while the program has a handle to the file. Objects that outlive those, or that were reached through an
@@ -32,8 +37,13 @@ struct File {
   std::shared_ptr<Staging> staging;  // the way into the tiers, and on into the file
   DirtyDatasets dirty;
   WholeChunks whole_chunks;
+  SmallUpdates small_updates;
   ChunkAllocator allocator;
+  FileSpace space;
   DiskState on_disk;
+  // A file that the connector commits has one of these: the first if it is serial.
+  std::shared_ptr<AtomicDriver> atomic_driver;
+  std::unique_ptr<engine::AtomicFile> held_flushes;
   FilterUse filter_use;
   std::unique_ptr<Ranks> ranks;  // null unless several have it open for writing
   std::shared_ptr<engine::StagedReads> staged_reads;
@@ -41,6 +51,7 @@ struct File {
 
   const config::Config& config() const { return staging->stager().config(); }
   const std::string& path() const { return staging->stager().file(); }
+  std::string directory() const { return std::filesystem::path(path()).parent_path(); }
   // Null unless the file is writable, and its driver is HDF5's default or MPI-IO.
   engine::StagedFile* staged() const { return staging->staged_file(); }
   engine::WriteBackQueue& queue() const { return staged()->queue(); }
@@ -48,11 +59,14 @@ struct File {
   // A forked child leaves its parent's writes to the parent.
   bool is_ours_to_write() const { return mode.writable && !staging->is_inherited(); }
   bool can_reserve() const { return staged() != nullptr && allocator.can_reserve() && !mode.is_swmr_writer; }
+  bool commits() const { return staged() != nullptr && !mode.is_swmr_writer && !mode.passes_through; }
+  bool is_first_rank() const { return !ranks || ranks->communicator->rank() == 0; }
   bool defers() const { return config().drain != config::Drain::close; }
   // Runs `local`. With ranks, it throws on all of them or on none.
   void together(const std::function<void()>& local) const { ranks ? ranks->communicator->agree(local) : local(); }
   void pass_through(const std::string& reason) {
     mode.passes_through = true;
+    if (atomic_driver) atomic_driver->release();
     config::log_info(name, " passes through: ", reason);
   }
 };

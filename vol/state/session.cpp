@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "config/log.h"
+#include "vol/hdf5/conversion.h"
 
 namespace hcompress::vol {
 
@@ -37,6 +38,11 @@ File* Session::find_file(FileNumber number) {
   return found == files.end() ? nullptr : &found->second;
 }
 
+File* Session::file_of_handle(void* handle) {
+  File* file = find_file(file_number(handle, H5I_FILE));
+  return file != nullptr && std::ranges::count(file->handles, handle) > 0 ? file : nullptr;
+}
+
 File* Session::staging_file(const Dataset& dataset) {
   File* file = find_file(dataset.key.file);
   if (file == nullptr || file->mode.passes_through) return nullptr;
@@ -66,6 +72,18 @@ const Session::Handle& Session::handle(void* dataset) {
       added.plain = describe_plain_dataset(dataset, file->config().datasets.min_size);
   }
   return handles_[dataset] = std::move(added);
+}
+
+const Session::Values* Session::values_of(void* dataset) {
+  constexpr uint64_t kLeastBytes = uint64_t{1} << 20;
+  Handle& known = handles_.at(dataset);
+  if (!known.values && std::exchange(known.examined_at, commits) != commits) {
+    const std::optional<uint64_t> address = contiguous_address(dataset);
+    const uint64_t size = address ? storage_size(dataset) : 0;
+    if (size >= kLeastBytes && is_self_contained(dataset_type(dataset)))
+      known.values = {file_number(dataset, H5I_DATASET), *address, size};
+  }
+  return known.values ? &*known.values : nullptr;
 }
 
 std::shared_ptr<Dataset> Session::share(std::shared_ptr<Dataset> described) {
@@ -99,7 +117,7 @@ void Session::remove_file(FileNumber number) noexcept {
   if (file.ranks && file.is_ours_to_write()) file.ranks->peers->stop();
   file.dirty.clear();
   in_flight.forget(*file.staging);
-  file.staging->stager().publish_report(file.filter_use.outcome());
+  file.staging->stager().publish_report(file.staging->with_flushes(file.filter_use.outcome()));
   cache.clear();
 }
 

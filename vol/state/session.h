@@ -12,22 +12,35 @@ namespace hcompress::vol {
 
 class Session {
  public:
+  // The room of a large contiguous dataset that the file on disk has already.
+  struct Values {
+    FileNumber file;
+    uint64_t address;
+    uint64_t size;
+  };
+
   struct Handle {
     std::shared_ptr<Dataset> dataset;  // null unless the connector can take over its data
     std::shared_ptr<Dataset> plain;    // instead, for the reads of a file with hot data
     bool is_virtual = false;
+    std::optional<uint64_t> examined_at;  // the count of commits at which the next was looked for
+    std::optional<Values> values;
   };
 
   static Session& current();
 
   File* find_file(FileNumber number);
+  // Null unless that is one of the program's own handles to a file.
+  File* file_of_handle(void* handle);
   // Null where the dataset's data passes through.
   File* staging_file(const Dataset& dataset);
 
   // HDF5 opens some datasets behind the connector's back, and this meets them at their first use.
   const Handle& handle(void* dataset);
   const Handle* known_handle(void* dataset) const;
-  void add_plain_handle(void* dataset) { handles_[dataset] = {}; }
+  void add_plain_handle(void* dataset) { (handles_[dataset] = {}).examined_at = commits; }
+  // For a dataset that HDF5 is about to write. Null unless a crash may leave any mixture of its old and new bytes.
+  const Values* values_of(void* dataset);
   void remove_handle(void* dataset) noexcept;
 
   // Those that this process has written to.
@@ -44,6 +57,7 @@ class Session {
   ChunkCache cache;
   InFlight in_flight;
   size_t held_bytes = 0;  // at least the memory that pending chunks take outside the tiers
+  uint64_t commits = 0;
   bool awaits_shutdown = false;
   bool has_had_read_cache = false;
   bool may_have_unlinked = false;

@@ -45,12 +45,25 @@ class Staging {
   void spill_overflow();
   void forget_overflow();
 
+  // For the report.
+  void count_flush(double sync_seconds) {
+    ++flushes_;
+    sync_seconds_ += sync_seconds;
+  }
+  engine::FileOutcome with_flushes(engine::FileOutcome outcome) const {
+    outcome.flushes = flushes_;
+    outcome.sync_seconds = sync_seconds_;
+    return outcome;
+  }
+
  private:
   std::shared_ptr<engine::Stager> stager_;
   std::shared_ptr<engine::StagedFile> staged_file_;
   config::ForkMark mark_;
   std::vector<std::weak_ptr<StagedChunk>> overflowed_;
   size_t overflow_ = 0;
+  uint64_t flushes_ = 0;
+  double sync_seconds_ = 0;
 };
 
 class StagedChunk {

@@ -39,6 +39,8 @@ class Totals:
     raw_bytes: int = 0  # these two count the chunks that were staged, each time that they were
     stored_bytes: int = 0
     encoding_seconds: float = 0
+    flushes: int = 0  # these two are the first rank's
+    flush_sync_seconds: float = 0
     tiers: dict[str, Tier] = field(default_factory=dict)
     unreadable_lines: int = 0
 
@@ -73,6 +75,8 @@ def add_up(lines: Iterable[bytes], seconds: float) -> Totals:
         file.size = report["file_bytes"]
         if report["rank"] == 0:  # which speaks for all
             file.saved_bytes = report["file_saved_bytes"] + (0 if report["file_is_new"] else file.saved_bytes)
+            totals.flushes += report["flushes"]
+            totals.flush_sync_seconds += report["flush_sync_seconds"]
         totals.raw_bytes += report["raw_bytes"]
         totals.stored_bytes += report["stored_bytes"]
         totals.encoding_seconds += report["encoding_seconds"]
@@ -120,3 +124,8 @@ def show(totals: Totals) -> None:
         if tier.stored_bytes or tier.write_seconds or name not in ("destination", "spill")
     ]
     print_table(title, ("Tier", ">Raw", ">Stored", ">Ratio", ">Copies", ">Writing", "Chosen"), rows)
+    if totals.flush_sync_seconds > totals.seconds / 2:
+        print(
+            f"hcompress: syncing after {totals.flushes:,} flushes took {totals.flush_sync_seconds:.2f} s. With"
+            " `sync: close` (--sync close) a flush survives a kill but, as with plain HDF5, not a power cut."
+        )

@@ -19,6 +19,7 @@ _OPTIONS = {
     "priority": ("NAME", "balanced, fast or archive"),
     "codec": ("NAME", "pin a codec; none gives tiering alone"),
     "drain": ("MODE", "close, background or manual"),
+    "sync": ("WHEN", "flush, or close for flushes that survive a kill but no power cut"),
     "replicas": ("N", "copies of staged data"),
     "threads": ("N", "worker threads in each process"),
     "log": ("LEVEL", "warning, info or debug; info:FILE appends to a file"),

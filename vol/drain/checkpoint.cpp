@@ -1,6 +1,7 @@
-#include "vol/drain/commit.h"
+#include "vol/drain/checkpoint.h"
 
 #include "vol/file_format/superblock.h"
+#include "vol/mpi/message.h"
 
 namespace hcompress::vol {
 namespace {
@@ -9,22 +10,6 @@ namespace {
 constexpr size_t kMetadataCacheBytes = size_t{32} << 20;
 // Even chunked ones, of some 3 KiB each, then take under half of it.
 constexpr size_t kMostUnflushedDatasets = 4096;
-
-const std::shared_ptr<tiers::DatasetRecord>& record_of(void* handle, Dataset& dataset) {
-  tiers::DatasetRecord& record = *dataset.record;
-  const Geometry& geometry = dataset.geometry;
-  if (record.type.empty()) {
-    const Id type = dataset_type(handle);
-    size_t size = 0;
-    check(h5().H5Tencode(type, nullptr, &size), "describe a type");
-    record.type.resize(size);
-    check(h5().H5Tencode(type, record.type.data(), &size), "describe a type");
-    record.chunk_shape = geometry.chunk;
-    record.fill.assign(geometry.fill.begin(), geometry.fill.end());
-  }
-  record.shape = geometry.dims;
-  return dataset.record;
-}
 
 void flush_metadata(const File& file) {
   H5VL_file_specific_args_t arguments{.op_type = H5VL_FILE_FLUSH, .args = {.flush = {H5I_FILE, H5F_SCOPE_LOCAL}}};
@@ -48,6 +33,7 @@ void stop_evictions(void* file) {
   cache.initial_size = cache.min_size = cache.max_size = std::max(cache.max_size, kMetadataCacheBytes);
   cache.min_clean_fraction = 0;
   cache.decr_mode = H5C_decr__off;
+  cache.dirty_bytes_threshold = kMetadataCacheBytes / 2;  // at which MPI ranks would write it out
   call(H5VL_NATIVE_FILE_SET_MDC_CONFIG);
 }
 
@@ -57,38 +43,62 @@ bool has_queued_chunks(const File& file) {
 
 }  // namespace
 
-void reserve(File& file, void* handle, const Token& token, const Coords& origin, size_t size, size_t raw_size,
-             Dataset* dataset, const engine::Staged* bytes) {
-  engine::WriteBackQueue& queue = file.queue();
-  file.on_disk.note_stored_chunk();
-  if (file.ranks) file.ranks->has_queued_chunks = true;
-  const size_t old_size = stored_size(handle, origin);
-  if (old_size > 0) file.on_disk.note_freeing(token);
-  queue.withdraw({token, origin});
-
-  const Buffer never_read(size);
-  const std::optional<haddr_t> address = file.allocator.reserve(handle, origin, never_read, raw_size);
-  if (!address) throw std::runtime_error("this HDF5 does not let the connector reserve room for a chunk");
-  if (bytes != nullptr) queue.add({record_of(handle, *dataset), origin, *address, *bytes});
-  file.filter_use.note_chunk(token, raw_size, old_size, size);
-  if (old_size == raw_size && !file.ranks) forget_written_chunk(handle, dataset->geometry, origin);
+void commit_held_flush(File& file, HeldFlush& held, bool is_only_commit) {
+  held.stop();
+  Buffer message;
+  file.together([&] {
+    file.staged()->sync();
+    for (const engine::HeldWrites::Run& run : held.writes().runs(0)) {
+      put(message, run);
+      held.writes().overlay(run.address, {message.extend(run.size), run.size});
+    }
+  });
+  if (file.ranks) message = file.ranks->communicator->join_at_first(message);
+  file.together([&] {
+    if (!file.is_first_rank()) return;
+    for (MessageReader reader(message); !reader.at_end();) {
+      const auto run = reader.get<engine::HeldWrites::Run>();
+      file.held_flushes->write(run.address, reader.take(run.size), run.is_raw);
+    }
+    file.held_flushes->commit({held.file_size(), [&] { return file.staged()->sync(); }, false, is_only_commit});
+  });
 }
 
-void checkpoint(File& file) {
+void checkpoint(File& file, bool is_closing) {
   engine::StagedFile& staged = *file.staged();
   engine::WriteBackQueue& queue = staged.queue();
   queue.pause();
+  const bool is_only_commit = is_closing && !file.on_disk.matters();
+  const bool stays_staged = queue.has_waiting() || queue.has_failed();
   // Each step waits for all the ranks: none marks before all have recorded, and none writes while HDF5 does.
   file.together([&] {
+    if (!stays_staged) return;
     if (!file.ranks) Session::current().for_each_open_dataset(file.number, note_path);
     staged.record(!file.on_disk.has_freed_room());
   });
-  file.together([&] { staged.mark(); });
-  file.together([&] { flush_metadata(file); });
+  file.together([&] { staged.mark(is_only_commit && file.atomic_driver); });
+  try {
+    if (file.atomic_driver) {
+      flush_metadata(file);
+      file.atomic_driver->file().commit(
+          {file.allocator.size(), [&] { return staged.sync(); }, !file.defers() && !stays_staged, is_only_commit});
+    } else {
+      HeldFlush held(file.allocator.driver(), file.directory());
+      file.together([&] { flush_metadata(file); });
+      commit_held_flush(file, held, is_only_commit);
+    }
+  } catch (...) {
+    if (!file.atomic_driver || file.atomic_driver->file().is_half_applied()) file.space.distrust();
+    throw;
+  }
+  file.space.note_commit(file.allocator.size(), file.space.steers()
+                                                    ? free_sections(file.handles.front(), file.allocator.user_block())
+                                                    : tiers::FreeExtents());
+  file.on_disk.note_flush();
+  ++Session::current().commits;
   const uint64_t owed = file.ranks ? file.ranks->communicator->sum(queue.owed_bytes()) : queue.owed_bytes();
   file.together([&] { staged.acknowledge(owed); });
   if (file.ranks && file.ranks->has_queued_chunks) file.staged_reads->set_expects_markers(true);
-  file.on_disk.note_flush();
 }
 
 void fill_all(File& file) {
@@ -98,11 +108,11 @@ void fill_all(File& file) {
   if (file.ranks) file.ranks->has_queued_chunks = false;
 }
 
-void fill_unsafe(File& file) {
+void fill_urgent(File& file) {
   if (!has_queued_chunks(file)) return;
   if (file.on_disk.has_freed_room()) checkpoint(file);
   // An error that a thread met is the program's to hear.
-  file.together([&] { file.queue().has_failed() ? file.queue().finish() : file.staged()->finish_unsafe(); });
+  file.together([&] { file.queue().has_failed() ? file.queue().finish() : file.staged()->finish_urgent(); });
 }
 
 void resume_filling(File& file) {
@@ -134,12 +144,11 @@ void make_room_for_metadata(File& file) {
 
 void protect_metadata(File& file) {
   file.on_disk.note_existing();
-  if (file.staged() == nullptr) return;
+  if (!file.commits()) return;
   file.together([&] {
-    if (file.on_disk.protect()) stop_evictions(file.handles.front());
-    if ((!file.ranks || file.ranks->communicator->rank() == 0) && has_write_flag(file.staged()->file())) {
+    if (!file.atomic_driver && file.on_disk.protect()) stop_evictions(file.handles.front());
+    if (file.is_first_rank() && !file.staging->stager().shares_segments() && has_write_flag(file.staged()->file()))
       file.staged()->hold_open();
-    }
   });
 }
 
