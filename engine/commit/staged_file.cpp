@@ -70,10 +70,11 @@ void StagedFile::mark(bool syncs) {
   for (const auto& chunk : fresh) destination_->mark(*chunk);
   if (syncs && !fresh.empty()) sync();
   for (const auto& chunk : fresh) chunk->stage = CommitStage::marked;
-  last_marked_id_ = queue_->last_id();
 }
 
 void StagedFile::acknowledge(uint64_t owed_by_all) {
+  // Only now: a sync that fails may drop the markers, and the next try must write them again.
+  last_marked_id_ = queue_->last_id();
   try {
     if (!has_unrecorded_) journal_->acknowledge();
   } catch (const std::runtime_error& error) {

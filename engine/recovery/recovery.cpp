@@ -69,8 +69,8 @@ class Recovery {
     for (Entry& entry : entries_) blaming_metadata(entry, [&] { judge(entry); });
     rewrite();
     report_missing();
-    index_.close();
     if (options_.is_thorough || std::ranges::any_of(readers_, was_left_open)) look_for_damage();
+    index_.close();
     if (!readers_.empty()) file_->sync();
     file_->unlock();  // before the journals, which is what others wait for
     remove_recovered();
@@ -111,10 +111,8 @@ class Recovery {
   void look_for_damage() {
     if (!report_.missing.empty() || !report_.problems.empty() || report_.chunks_on_other_hosts > 0) return;
     try {
-      index_.open(false);
       // Where the writer closed the file, only chunks that were staged could be wrong.
       report_.problems = index_.find_damage(*file_, readers_.empty() || std::ranges::any_of(readers_, was_left_open));
-      index_.close();
     } catch (const std::runtime_error& error) {
       report_.problems.emplace_back(error.what());
     }

@@ -110,11 +110,11 @@ void AtomicFile::sync(const Commit& commit) {
   has_unsynced_ = has_unrepeatable_ = !is_durable;
 }
 
-void AtomicFile::apply_changes() {
+void AtomicFile::apply_changes(std::optional<uint64_t> sector) {
   if (!changed_sector_.bytes.empty()) return file_.write(changed_sector_.address, changed_sector_.bytes);
   const std::optional<RedoLog> log = RedoLog::find(file_);
   if (!log) throw std::system_error(ESTALE, std::generic_category(), "another program has changed the file's end");
-  log->apply(file_);
+  log->apply(file_, sector);
 }
 
 // Gives whether there were any.
@@ -146,6 +146,10 @@ bool AtomicFile::commit_changes(const Commit& commit) {
   committed_size_ = end;
   changed_sector_ = is_logged ? SectorChange() : log.only_change();
   is_half_applied_ = true;
+  if (is_logged && commit.first_sector) {
+    apply_changes(commit.first_sector);
+    sync(commit);
+  }
   apply_changes();
   return true;
 }

@@ -165,8 +165,14 @@ RedoLog::Progress RedoLog::progress(tiers::File& file) const {
   return !has_new ? Progress::none : has_old ? Progress::some : Progress::all;
 }
 
-void RedoLog::apply(tiers::File& file) const {
-  if (!read_records(file, [&](const Record& record) { file.write(record.address, record.after); }))
+void RedoLog::apply(tiers::File& file, std::optional<uint64_t> sector) const {
+  const auto write = [&](const Record& record) {
+    const uint64_t end = record.address + record.after.size();
+    const uint64_t from = std::max(record.address, sector.value_or(0));
+    const uint64_t to = sector ? std::min(end, *sector + kSectorSize) : end;
+    if (from < to) file.write(from, record.after.subspan(from - record.address, to - from));
+  };
+  if (!read_records(file, write))
     throw std::system_error(EIO, std::generic_category(), "the redo log does not read back as it was written");
 }
 
@@ -177,8 +183,8 @@ bool replay_redo_log(tiers::Storage& storage, const std::string& path, bool tidi
     const std::unique_ptr<tiers::File> file = storage.open_destination(path, false);
     log = RedoLog::find(*file);
     if (!log || (!tidies && log->progress(*file) != Progress::some)) return false;
-  } catch (const std::system_error&) {
-    if (log) throw;
+  } catch (const std::system_error& error) {
+    if (log || error.code() == std::errc::io_error) throw;
     return false;  // HDF5 will say what is wrong with the path
   }
   if (tiers::has_writer(path)) return false;

@@ -60,7 +60,8 @@ class RedoLog {
 
   uint64_t start() const { return start_; }
   Progress progress(tiers::File& file) const;
-  void apply(tiers::File& file) const;
+  // With `sector`, only what it has for the sector at that address.
+  void apply(tiers::File& file, std::optional<uint64_t> sector = std::nullopt) const;
 
  private:
   struct Record;

@@ -179,7 +179,10 @@ def add_crashed_files(expected):
     sys.path.append(str(ROOT / "tests" / "vol"))
     import crashed_files
 
-    makers = {"redo-v1/half-applied.h5": crashed_files.make_half_applied, "holes-v1/overwritten.h5": crashed_files.make_with_hole}
+    makers = {
+        "redo-v1/half-applied.h5": crashed_files.make_half_applied,
+        "holes-v1/overwritten.h5": crashed_files.make_with_hole,
+    }
     for name, make in makers.items():
         if name not in expected:
             with tempfile.TemporaryDirectory() as work:

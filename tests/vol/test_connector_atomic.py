@@ -79,7 +79,9 @@ kind, flushes = sys.argv[2], int(sys.argv[3])
 def values(step):
     random = np.random.default_rng(step)
     noisy = random.normal(size=300_000).astype("f4")
-    return {"noise": noise(1_200_000, step).view("f4"), "floats": noisy, "varying": np.round(noisy * 10 ** (step % 7))}[kind]
+    if kind == "noise":
+        return noise(1_200_000, step).view("f4")
+    return noisy if kind == "floats" else np.round(noisy * 10 ** (step % 7))
 with h5py.File(sys.argv[1], "w") as file:
     for name in "xy":
         file[name] = np.zeros(300_000, "f4")
@@ -101,7 +103,9 @@ for step in range(0, 200, flushes):
 
 @pytest.mark.parametrize(("kind", "flushes"), [("noise", 1), ("floats", 4), ("varying", 1)])
 def test_overwrites_over_many_opens_keep_a_file_within_twice_the_plain_size(path, kind, flushes):
-    sizes = through_connector(OVERWRITE, path, kind, flushes, HCOMPRESS_PRIORITY="fast" if kind == "noise" else "balanced")
+    sizes = through_connector(
+        OVERWRITE, path, kind, flushes, HCOMPRESS_PRIORITY="fast" if kind == "noise" else "balanced"
+    )
     assert max(map(int, sizes.split())) <= 2 * 2 * 1_200_000
     stored(path)
 
@@ -132,9 +136,12 @@ def test_a_flush_makes_two_syncs_or_none(tmp_path, sync):
     folder = tmp_path / "out"
     folder.mkdir()
     injector = Path(os.environ["HCOMPRESS_LIBRARY"]).with_name("libfault_injector.so")
-    through_connector(APPEND, folder / "x.h5", -1, HCOMPRESS_SYNC=sync, LD_PRELOAD=str(injector), FAULTS_ROOT=str(folder))
+    through_connector(
+        APPEND, folder / "x.h5", -1, HCOMPRESS_SYNC=sync, LD_PRELOAD=str(injector), FAULTS_ROOT=str(folder)
+    )
     syncs = count_syncs(Path(f"{folder}.trace").read_bytes())
-    assert 200 <= syncs <= 210 if sync == "flush" else 1 <= syncs <= 10
+    # A third where a chunk is compressed to the end of the file, and some at the close.
+    assert 200 <= syncs <= 220 if sync == "flush" else 1 <= syncs <= 10
     assert np.array_equal(stored(tmp_path / "out/x.h5"), smooth(100, 500))
 
 
@@ -216,6 +223,17 @@ def test_an_object_that_outlives_its_file_is_committed_when_it_is_closed(path):
     through_connector(script, path)
     with h5py.File(path) as file:
         assert file["x"][()].all()
+
+
+@pytest.mark.parametrize("locking", [True, False])
+def test_the_latest_format_opens_after_a_kill_unless_its_flag_was_the_only_lock(path, locking):
+    script = "f = h5py.File(sys.argv[1], 'w', libver='latest'); f['x'] = smooth(100_000); f.flush(); os._exit(0)"
+    through_connector(script, path, HDF5_USE_FILE_LOCKING=str(locking).upper())
+    if not locking:
+        with pytest.raises(OSError, match="already open for write"):
+            stored(path)
+        through_connector("h5py.File(sys.argv[1]).close()", path)
+    assert np.array_equal(stored(path), smooth(100_000))
 
 
 def test_a_forked_child_that_only_reads_leaves_the_file_to_its_parent(path):

@@ -29,6 +29,7 @@ class FileSpace {
   // Without `steers`, all is left to HDF5, as it must be where HDF5 keeps pages or its own lists in the file.
   FileSpace(uint64_t committed_size, bool steers) : committed_size_(committed_size), steers_(steers) {}
 
+  uint64_t committed_size() const { return committed_size_; }
   bool steers() const { return steers_; }
   // Whether the file on disk is known not to use that range.
   bool is_fresh(uint64_t address, uint64_t size) const;

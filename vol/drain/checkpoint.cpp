@@ -37,6 +37,13 @@ void stop_evictions(void* file) {
   call(H5VL_NATIVE_FILE_SET_MDC_CONFIG);
 }
 
+engine::AtomicFile::Commit commit_of(const File& file, uint64_t size, bool is_only_commit) {
+  engine::AtomicFile::Commit commit{size, [&file] { return file.staged()->sync(); }};
+  commit.needs_no_log = is_only_commit;
+  if (file.on_disk.has_moved_past_end()) commit.first_sector = file.allocator.user_block();
+  return commit;
+}
+
 bool has_queued_chunks(const File& file) {
   return file.ranks ? file.ranks->has_queued_chunks : file.queue().size() > 0;
 }
@@ -60,7 +67,7 @@ void commit_held_flush(File& file, HeldFlush& held, bool is_only_commit) {
       const auto run = reader.get<engine::HeldWrites::Run>();
       file.held_flushes->write(run.address, reader.take(run.size), run.is_raw);
     }
-    file.held_flushes->commit({held.file_size(), [&] { return file.staged()->sync(); }, false, is_only_commit});
+    file.held_flushes->commit(commit_of(file, held.file_size(), is_only_commit));
   });
 }
 
@@ -80,8 +87,9 @@ void checkpoint(File& file, bool is_closing) {
   try {
     if (file.atomic_driver) {
       flush_metadata(file);
-      file.atomic_driver->file().commit(
-          {file.allocator.size(), [&] { return staged.sync(); }, !file.defers() && !stays_staged, is_only_commit});
+      engine::AtomicFile::Commit commit = commit_of(file, file.allocator.size(), is_only_commit);
+      commit.may_bridge = !file.defers() && !stays_staged;
+      file.atomic_driver->file().commit(commit);
     } else {
       HeldFlush held(file.allocator.driver(), file.directory());
       file.together([&] { flush_metadata(file); });

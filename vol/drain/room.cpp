@@ -59,6 +59,8 @@ uint64_t allocate(File& file, void* handle, FileSpace::Chunk chunk, size_t old_s
   if (old_size == request.size && (file.space.steers() || old_size == chunk.raw_size))
     allocate_once(file, handle, chunk.origin, true, {request.size > 1 ? 1U : 2U});
   const uint64_t address = allocate_once(file, handle, chunk.origin, old_size > 0, request);
+  if (old_size > 0 && file.on_disk.has(chunk.dataset) && address + request.size > file.space.committed_size())
+    file.on_disk.note_move_past_end();
   file.filter_use.note_chunk(chunk.dataset, chunk.raw_size, old_size, request.size);
   if (file.atomic_driver && file.space.is_fresh(address, request.size))
     file.atomic_driver->file().note_direct_write(address, request.size);

@@ -124,4 +124,16 @@ void clear_write_flag(tiers::File& file, bool also_for_swmr) {
   file.sync();
 }
 
+std::vector<uint8_t> without_write_flag(ByteView bytes) {
+  if (bytes.size() < kFixedSize || !std::ranges::equal(bytes.first(kSignatureAndVersion.size()), kSignatureAndVersion))
+    return {};
+  const size_t length = kFixedSize + size_t{4} * bytes[kOffsetSizeAt];
+  if (bytes[kFlagsAt] == 0 || (bytes[kFlagsAt] & kSwmrFlag) != 0 || bytes.size() < length + sizeof(uint32_t)) return {};
+  std::vector<uint8_t> changed(bytes.begin(), bytes.begin() + length);
+  changed[kFlagsAt] = 0;
+  append_checksum(changed);
+  changed.insert(changed.end(), bytes.begin() + changed.size(), bytes.end());
+  return changed;
+}
+
 }  // namespace hcompress::vol

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "config/log.h"
+#include "vol/file_format/superblock.h"
 
 namespace hcompress::vol {
 namespace {
@@ -153,7 +154,25 @@ AtomicDriver::AtomicDriver(H5FD_t* driver, int descriptor, const std::string& pa
     : driver_(driver),
       descriptor_(tiers::borrow_file(descriptor, path)),
       file_(*descriptor_, driver->cls->get_eoa(driver, H5FD_MEM_DEFAULT), std::filesystem::path(path).parent_path()),
-      size_(driver->cls->get_eof(driver, H5FD_MEM_DEFAULT)) {}
+      size_(driver->cls->get_eof(driver, H5FD_MEM_DEFAULT)) {
+  hide_write_flag(path);
+}
+
+// The flag warns of a file that may be half written, and has HDF5 refuse it after a kill. This one never is, so the
+// flag stays only where it is all that keeps other writers out.
+void AtomicDriver::hide_write_flag(const std::string& path) try {
+  constexpr size_t kMostSuperblockSize = 48;
+  std::array<uint8_t, kMostSuperblockSize> superblock{};
+  descriptor_->read(driver_->base_addr, superblock);
+  const std::vector<uint8_t> changed = without_write_flag(superblock);
+  if (changed.empty() || tiers::is_on_network(path)) return;
+  const std::unique_ptr<tiers::File> other = tiers::posix_storage().open_destination(path, false);
+  if (other->try_lock(tiers::Lock::shared) != tiers::Locking::busy) return;
+  hides_write_flag_ = true;
+  descriptor_->write(driver_->base_addr, changed);
+} catch (const std::system_error& error) {
+  config::log_debug("the write flag stays: ", error.what());
+}
 
 void AtomicDriver::detach() {
   H5FD_t* driver = std::exchange(driver_, nullptr);
@@ -181,6 +200,9 @@ bool AtomicDriver::has_let_go() {
 
 void AtomicDriver::write(uint64_t address, ByteView bytes, bool is_raw) {
   const uint64_t end = address + bytes.size();
+  std::vector<uint8_t> unflagged;
+  if (hides_write_flag_ && !is_raw && address == driver_->base_addr) unflagged = without_write_flag(bytes);
+  if (!unflagged.empty()) bytes = unflagged;
   if (has_let_go()) {
     descriptor_->write(address, bytes);
   } else if (is_raw && address >= in_place_.first && end <= in_place_.second) {

@@ -35,6 +35,7 @@ class AtomicDriver {
  private:
   friend struct DriverCallbacks;
 
+  void hide_write_flag(const std::string& path);
   void write(uint64_t address, ByteView bytes, bool is_raw);
   void commit();
   bool has_let_go();
@@ -46,6 +47,7 @@ class AtomicDriver {
   config::ForkMark mark_;
   uint64_t size_;  // as HDF5 believes
   std::pair<uint64_t, uint64_t> in_place_;
+  bool hides_write_flag_ = false;
   bool is_released_ = false;
   bool has_failed_at_close_ = false;
 };

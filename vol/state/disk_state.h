@@ -23,6 +23,10 @@ class DiskState {
   void note_freeing(const Token& dataset) { has_freed_room_ |= has(dataset) && !is_atomic_; }
   void note_atomic() { is_atomic_ = true; }
 
+  // A chunk that it has is moving past its end, where no reader finds it until the superblock says so.
+  bool has_moved_past_end() const { return has_moved_past_end_; }
+  void note_move_past_end() { has_moved_past_end_ = true; }
+
   // Objects that closing will delete.
   bool may_have_unlinked() const { return may_have_unlinked_; }
   void note_unlinking() { may_have_unlinked_ = true; }
@@ -37,7 +41,7 @@ class DiskState {
   void note_existing() { matters_ = true; }
   void note_flush() {
     matters_ = true;
-    has_freed_room_ = false;
+    has_freed_room_ = has_moved_past_end_ = false;
     new_datasets_.clear();
     unflushed_datasets_ = 0;
   }
@@ -52,6 +56,7 @@ class DiskState {
   size_t unflushed_datasets_ = 0;
   bool matters_ = false;  // it existed, or was flushed
   bool has_freed_room_ = false;
+  bool has_moved_past_end_ = false;
   bool may_have_unlinked_ = false;
   bool is_atomic_ = false;
   bool is_protected_ = false;

@@ -46,13 +46,16 @@ struct RecoveryFixture {
   }
 
   RecoveryReport run(OneChunk index) { return recover(path, catalog_around(settings, path, storage), index, {true}); }
-  bool is_filled() const { return std::ranges::equal(bytes_of(scratch.read("file").substr(kAddress, stored.size())), stored); }
+  bool is_filled() const {
+    return std::ranges::equal(bytes_of(scratch.read("file").substr(kAddress, stored.size())), stored);
+  }
 
   ScratchDirectory scratch;
   FaultyStorage storage;
   std::string path = scratch.write("file", std::string(10'000, ' '));
   config::Config settings = config::parse(
-      "{tiers: [{name: ram, path: ram, capacity: 1MiB, bandwidth: 1GB/s}], destination: {bandwidth: 1MB/s}}", scratch / "config.yaml");
+      "{tiers: [{name: ram, path: ram, capacity: 1MiB, bandwidth: 1GB/s}], destination: {bandwidth: 1MB/s}}",
+      scratch / "config.yaml");
   Buffer stored;
 };
 
@@ -60,7 +63,7 @@ struct RecoveryFixture {
 
 TEST_CASE("a recovery that fails at any operation of the storage can be repeated", "[recovery]") {
   size_t on_the_file = 0;
-  for (int at = 0, calls = 1; calls > at; ++at) {
+  for (int at = 0, calls = 0; calls >= at; ++at) {
     RecoveryFixture fixture;
     REQUIRE_FALSE(fixture.is_filled());
     calls = 0;

@@ -97,7 +97,8 @@ TEST_CASE("a power cut at any point of a commit leaves the state before it or af
   CHECK(replayed > 20);
 }
 
-TEST_CASE("a commit that fails at any point succeeds when it is repeated, with what was written since", "[transaction]") {
+TEST_CASE("a commit that fails at any point succeeds when it is repeated, with what was written since",
+          "[transaction]") {
   for (uint32_t seed = 0; seed < 100; ++seed) {
     AtomicFixture fixture(seed);
     uint32_t calls = 0;
@@ -153,7 +154,7 @@ TEST_CASE("a replay that fails at any operation can be repeated", "[transaction]
   AtomicFixture fixture;
   const MemoryFile crashed = half_applied(fixture);
   size_t failures = 0;
-  for (int at = 0, calls = 1; calls > at; ++at) {
+  for (int at = 0, calls = 0; calls >= at; ++at) {
     const std::string path = fixture.scratch.write("crashed", {crashed.bytes.begin(), crashed.bytes.end()});
     calls = 0;
     fixture.storage.before = [&](auto, auto&) {
