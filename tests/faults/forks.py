@@ -58,6 +58,7 @@ def _load_workload():
 def _load_command():
     import h5py  # noqa: F401
 
+    import hcompress.cli.commands.drain  # noqa: F401
     from hcompress.cli import main
 
     return main

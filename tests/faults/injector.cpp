@@ -2,11 +2,9 @@
 // FAULTS_KIND says how:
 //   EIO     that operation fails
 //   ENOSPC  from then on, whatever needs room in that operation's directory fails; only such operations count
-//   kill    every process dies instead of its next operation; reads, opens and locks change nothing and do not count
-// All processes share the count and the trace, beside the root; disk.py works out from the trace what a power cut
-// leaves.
+// All processes share the count and the trace, beside the root. page_cache.py works out from the trace what a kill or a
+// power cut leaves.
 #undef _FORTIFY_SOURCE
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -16,7 +14,6 @@
 
 #include <cerrno>
 #include <climits>
-#include <csignal>
 #include <cstdarg>
 #include <cstdint>
 #include <cstdio>
@@ -31,13 +28,9 @@ namespace {
 enum class Kind : int64_t { other, create, write, truncate, sync, rename, unlink, mkdir, answer };
 enum class Outcome : int64_t { done, refused, injected };
 
-constexpr int kDeath = -1;
-
 struct Record {
   Kind kind;
   Outcome outcome;
-  int64_t by_hdf5;
-  int64_t inode;
   int64_t offset;
   int64_t path_size;
   int64_t data_size;
@@ -51,7 +44,6 @@ struct Shared {
 struct Operation {
   Kind kind;
   std::string path;
-  const void* caller;
   int file = -1;
   int64_t offset = 0;
   std::string_view data{};
@@ -92,23 +84,9 @@ bool is_watched(const std::string& path) {
   return root != nullptr && (path + "/").starts_with(std::string(root) + "/");
 }
 
-bool is_in_hdf5(const void* address) {
-  Dl_info library{};
-  if (dladdr(address, &library) == 0) return false;
-  const std::string_view name = library.dli_fname;
-  return name.find("/libhdf5") != name.npos || name.find("/libmpi") != name.npos;
-}
-
-void record(const Operation& operation, Outcome outcome, int file) {
-  struct stat status{};
-  if (file >= 0) fstat(file, &status);
-  const Record header{operation.kind,
-                      outcome,
-                      is_in_hdf5(operation.caller),
-                      static_cast<int64_t>(status.st_ino),
-                      operation.offset,
-                      static_cast<int64_t>(operation.path.size()),
-                      static_cast<int64_t>(operation.data.size())};
+void record(const Operation& operation, Outcome outcome) {
+  const Record header{operation.kind, outcome, operation.offset, std::ssize(operation.path),
+                      std::ssize(operation.data)};
   std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
   bytes.append(operation.path).append(operation.data);
   const OwnFile trace(".trace", O_WRONLY | O_APPEND);
@@ -121,15 +99,14 @@ bool needs_room(const Operation& operation) {
   return operation.kind == Kind::write || operation.kind == Kind::create || operation.kind == Kind::mkdir;
 }
 
-// The error that the operation is to fail with, or kDeath, or 0.
+// The error that the operation is to fail with, or 0.
 int decide(const Operation& operation, Shared& shared) {
   const char* at = std::getenv("FAULTS_AT");
   const std::string_view fault = at == nullptr ? "" : std::getenv("FAULTS_KIND");
   const int64_t due = at == nullptr ? INT64_MAX : std::strtoll(at, nullptr, 10);
-  const bool counts = fault == "ENOSPC" ? needs_room(operation) : fault != "kill" || operation.kind != Kind::other;
+  const bool counts = fault != "ENOSPC" || needs_room(operation);
   const bool is_due = counts && ++shared.count == due;
   if (fault == "EIO" && is_due) return EIO;
-  if (fault == "kill" && shared.count >= due) return kDeath;
   const std::string directory = operation.path.substr(0, operation.path.rfind('/'));
   if (fault == "ENOSPC" && is_due) std::snprintf(shared.full_directory, PATH_MAX, "%s", directory.c_str());
   return directory == shared.full_directory && needs_room(operation) ? ENOSPC : 0;
@@ -149,30 +126,27 @@ long perform(Operation operation, Call call) {
     error = decide(operation, shared);
     require(syscall(SYS_pwrite64, counter.get(), &shared, sizeof shared, 0) > 0, "count");
     if (error != 0) {
-      record(operation, Outcome::injected, operation.file);
-      if (error == kDeath) kill(getpid(), SIGKILL);
+      record(operation, Outcome::injected);
     } else {
       result = call();
       error = errno;
       if (operation.kind == Kind::write && result >= 0) operation.data = operation.data.substr(0, result);
-      record(operation, result < 0 ? Outcome::refused : Outcome::done,
-             operation.file < 0 && result > 0 ? result : operation.file);
+      record(operation, result < 0 ? Outcome::refused : Outcome::done);
     }
   }
   errno = error;
   return result;
 }
 
-int open_file(const char* path, int flags, mode_t mode, const void* caller) {
+int open_file(const char* path, int flags, mode_t mode) {
   Kind kind = (flags & O_TRUNC) != 0 ? Kind::truncate : Kind::other;
   if ((flags & O_CREAT) != 0 && access(path, F_OK) != 0) kind = Kind::create;
-  return perform({kind, path, caller}, [&] { return syscall(SYS_openat, AT_FDCWD, path, flags, mode); });
+  return perform({kind, path}, [&] { return syscall(SYS_openat, AT_FDCWD, path, flags, mode); });
 }
 
 }  // namespace
 
-#define CALLER __builtin_return_address(0)
-#define ON_FILE(kind, ...) {Kind::kind, path_of(file), CALLER, file, __VA_ARGS__}
+#define ON_FILE(kind, ...) {Kind::kind, path_of(file), file, __VA_ARGS__}
 #define ALIAS(name, of) extern "C" decltype(of) name __attribute__((alias(#of)))
 
 extern "C" {
@@ -182,10 +156,10 @@ int open(const char* path, int flags, ...) {
   va_start(more, flags);
   const mode_t mode = (flags & O_CREAT) != 0 || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(more, mode_t) : 0;
   va_end(more);
-  return open_file(path, flags, mode, CALLER);
+  return open_file(path, flags, mode);
 }
 
-int __open_2(const char* path, int flags) { return open_file(path, flags, 0, CALLER); }
+int __open_2(const char* path, int flags) { return open_file(path, flags, 0); }
 
 // The C library's own would open the file by a call that cannot be intercepted.
 int mkostemp(char* pattern, int flags) {
@@ -193,7 +167,7 @@ int mkostemp(char* pattern, int flags) {
   constexpr unsigned kNames = 1U << (4 * kDigits);
   for (unsigned number = getpid();; ++number) {
     std::snprintf(pattern + std::strlen(pattern) - kDigits, kDigits + 1, "%0*x", kDigits, number % kNames);
-    const int file = open_file(pattern, flags | O_RDWR | O_CREAT | O_EXCL, 0600, CALLER);
+    const int file = open_file(pattern, flags | O_RDWR | O_CREAT | O_EXCL, 0600);
     if (file >= 0 || errno != EEXIST) return file;
   }
 }
@@ -236,21 +210,21 @@ int flock(int file, int how) noexcept {
 }
 
 int rename(const char* from, const char* to) noexcept {
-  return perform({Kind::rename, from, CALLER, -1, 0, to},
+  return perform({Kind::rename, from, -1, 0, to},
                  [&] { return syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, 0); });
 }
 
 int unlink(const char* path) noexcept {
-  return perform({Kind::unlink, path, CALLER}, [&] { return syscall(SYS_unlinkat, AT_FDCWD, path, 0); });
+  return perform({Kind::unlink, path}, [&] { return syscall(SYS_unlinkat, AT_FDCWD, path, 0); });
 }
 
 int mkdir(const char* path, mode_t mode) noexcept {
-  return perform({Kind::mkdir, path, CALLER}, [&] { return syscall(SYS_mkdirat, AT_FDCWD, path, mode); });
+  return perform({Kind::mkdir, path}, [&] { return syscall(SYS_mkdirat, AT_FDCWD, path, mode); });
 }
 
 // The workload calls it, so that the trace shows what had been acknowledged at each point.
-void note_answer() {
-  if (std::getenv("FAULTS_ROOT") != nullptr) record({Kind::answer, "", CALLER}, Outcome::done, -1);
+void note_answer(bool succeeded) {
+  if (std::getenv("FAULTS_ROOT") != nullptr) record({Kind::answer, ""}, succeeded ? Outcome::done : Outcome::refused);
 }
 
 }  // extern "C"

@@ -1,4 +1,4 @@
-"""Tiers and a destination of a test's own, the programs that run on them, and what may be read there afterwards."""
+"""Tiers and a destination of a test's own, and the programs that run on them."""
 
 import contextlib
 import json
@@ -10,13 +10,11 @@ import subprocess
 import tempfile
 import threading
 import time
-from dataclasses import dataclass
 
 from forks import LIBRARIES, Fork
+from history import History, Sight
 
 FILTER = LIBRARIES / "hcompress" / "plugins" / "libhcompress_filter.so"
-REGIONS = 8  # of a dataset, two to a chunk: see workload.c
-REGION_SIZE = 2048
 TIERS = ("ram", "nvme", "bb")
 PATIENCE = 120  # seconds, after which a program counts as hung
 
@@ -26,68 +24,6 @@ def causes_in(messages):
     before, *stacks = messages.split("HDF5-DIAG")
     causes = (re.sub(r"\s+", " ", stack.rpartition("(): ")[2].partition("major:")[0]) for stack in stacks)
     return "; ".join(dict.fromkeys(filter(None, [before.strip(), *causes])))
-
-
-class History:
-    """The versions that each region may hold, after commands of workload.c that got these answers."""
-
-    def __init__(self):
-        self.allowed = {}  # by (dataset, region)
-        self.acknowledged = set()
-        self.has_deleted = False
-
-    def add(self, commands, answers):
-        """The commands beyond the answers may have been carried out or not. Versions must rise."""
-        written = {}
-        for index, command in enumerate(commands):
-            verb, *numbers = command.split()
-            succeeded = answers[index : index + 1] == ["ok"]
-            if verb == "write":
-                dataset, first, count, version = map(int, numbers)
-                for region in range(REGIONS):
-                    self.allowed.setdefault((dataset, region), {0})
-                for region in range(first, first + count):
-                    self.allowed[dataset, region].add(version)
-                    if succeeded:
-                        written[dataset, region] = version
-            elif verb == "delete" and index <= len(answers):
-                gone = {(int(numbers[0]), region) for region in range(REGIONS)}
-                self.acknowledged -= gone
-                self.has_deleted = True
-                written = {place: version for place, version in written.items() if place not in gone}
-                for place in gone:
-                    self.allowed[place].add(0)
-            elif verb in ("flush", "close") and succeeded:
-                for place, version in written.items():
-                    self.allowed[place] = {newer for newer in self.allowed[place] if newer >= version}
-                self.acknowledged |= written.keys()
-                written = {}
-
-    @property
-    def datasets(self):
-        return sorted({dataset for dataset, _ in self.allowed})
-
-    def judge(self, found, messages=""):
-        """`found` has what `read` answered for each region."""
-        wrong, lost = {}, set()
-        for place, allowed in self.allowed.items():
-            if found[place] in ("error", "absent"):
-                lost |= {place} & self.acknowledged
-            elif found[place] == "wrong" or not set(map(int, found[place].split("-"))) <= allowed:
-                wrong[place] = f"{found[place]}, not one of {sorted(allowed)[:4]}"
-        return Reading(found, wrong, lost, messages)
-
-
-@dataclass
-class Reading:
-    found: dict
-    wrong: dict  # what was read without an error, and should not have been
-    lost: set  # acknowledged, and not readable
-    messages: str
-
-    def require_whole(self):
-        assert not self.wrong, f"wrong values: {self.wrong}"
-        assert not self.lost, f"lost {sorted(self.lost)}: {self.messages}"
 
 
 class Process:
@@ -134,7 +70,7 @@ class Program(Process):
     def __init__(self, scene, path, options, ranks, variables):
         launcher = ["mpirun", "-n", str(ranks)] if ranks else []
         super().__init__(scene, [*launcher, "fault_workload", path, *options, *["mpi"] * bool(ranks)], variables)
-        self._history = scene.history
+        self._history, self._ranks = scene.history, ranks
         self.process_ids = list(map(int, self.process.stdout.readline().split()))
         self.commands, self.answers = [], []
 
@@ -169,7 +105,10 @@ class Program(Process):
         return self
 
     def record(self):
-        self._history.add(self.commands, self.answers)
+        # mpirun may drop the last answers.
+        begun = self.commands if self._ranks else self.commands[: len(self.answers) + 1]
+        if {"create", "open"} & set(begun):
+            self._history.add(begun, self.answers, has_exited=self.status == 0)
 
     def __enter__(self):
         return self
@@ -227,15 +166,13 @@ class Scene:
             program.do(*commands)
         assert program.status == 0, program.messages
 
-    def read(self, *, connector=False, **keywords):
-        datasets = self.history.datasets
-        program = self.run(["look", *(f"read {d}" for d in datasets), "close"], connector=connector, **keywords)
-        found = dict.fromkeys(self.history.allowed, "error")
-        for dataset, answer in zip(datasets, program.answers[1:], strict=False):
-            if answer != "failed":
-                regions = ["absent"] * REGIONS if answer == "absent" else answer.split()
-                found |= {(dataset, region): text for region, text in enumerate(regions)}
-        return self.history.judge(found, program.messages)
+    def look(self, datasets, *options, connector=False, **keywords):
+        commands = ["look", "count", *(f"read {dataset}" for dataset in datasets), "close"]
+        program = self.run(commands, *options, connector=connector, **keywords)
+        return Sight.of(datasets, program.answers, program.messages)
+
+    def read(self, *options, **keywords):
+        return self.history.judge(self.look(self.history.datasets, *options, **keywords))
 
     def start_command(self, *arguments, variables=None):
         return Process(self, ["hcompress", *map(str, arguments)], self.variables | (variables or {}))

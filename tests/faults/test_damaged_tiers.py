@@ -9,8 +9,9 @@ import stat
 import h5py
 import pytest
 from disk import Disk
-from scene import REGION_SIZE, TIERS, Scene
-from sweep import FIRST, MODES, SECOND, THIRD, WHOLE
+from history import REGION_SIZE
+from scene import TIERS, Scene
+from stories import FIRST, MODES, SECOND, THIRD, WHOLE
 
 HEAD_SIZE = 23
 SECTOR_SIZE = 512
@@ -174,6 +175,16 @@ def test_a_journal_that_has_lost_its_end_brings_no_older_values_back(scene):
     assert scene.command("drain", scene.path).status == 1
     reading = scene.read()
     assert reading.lost and not reading.wrong
+
+
+def test_staged_data_is_exported_from_a_file_whose_metadata_is_destroyed(scene):
+    scene.write(WHOLE)
+    with scene.path.open("r+b") as file:
+        file.write(bytes(4096))
+    assert scene.command("drain", scene.path).status == 1
+    exported = scene.directory / "exported.h5"
+    scene.drain(scene.path, "--export", exported)
+    scene.read(path=exported).require_whole()
 
 
 def test_the_loss_of_every_tier_is_reported(scene):

@@ -5,10 +5,17 @@ import random
 import time
 
 import pytest
-from scene import REGIONS
-from sweep import FIRST, MODES, SECOND, check_recovery
+from history import REGIONS
+from recovery import WAYS, Recovery
+from stories import FIRST, MODES, SECOND
 
 KILLS = 200 if "HCOMPRESS_LONG_TESTS" in os.environ else 8
+
+
+def require_recovery(scene, way, ranks):
+    """In that way, and then by a drain, which must leave nothing behind."""
+    for step in dict.fromkeys([WAYS[way % len(WAYS)], "drain"]):
+        assert Recovery(scene, scene.history.datasets, is_atomic=not ranks).problems(step, scene.history) == []
 
 
 def random_commands(dice, count):
@@ -24,7 +31,7 @@ def random_commands(dice, count):
 
 
 @pytest.mark.parametrize("seed", range(KILLS))
-def test_a_kill_at_a_random_moment(scene, seed, record_property):
+def test_a_kill_at_a_random_moment(scene, seed):
     dice = random.Random(seed)
     ranks = dice.choice([2, 3]) if seed % 4 == 3 else 0
     options = [option for option in ("latest", "independent") if dice.random() < 0.5]
@@ -37,10 +44,8 @@ def test_a_kill_at_a_random_moment(scene, seed, record_property):
         time.sleep(dice.uniform(0, 0.02))
         program.kill(dice.choice([slice(None), slice(-1, None)]))
     assert program.status != 0 and "failed" not in program.answers, program.messages
-    # Only these calls write HDF5's metadata. mpirun may drop the last answers.
-    running = program.commands[len(program.answers) :][: 3 if ranks else 1]
-    may_be_torn = bool({"flush", "close", "open"} & set(running))
-    record_property("outcome", check_recovery(scene, may_be_torn, all_is_staged=False, way=seed // 3 % 3))
+    assert not scene.read().wrong
+    require_recovery(scene, seed // 3, ranks)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +62,8 @@ def test_a_kill_long_after_the_last_flush(scene, unflushed, mode, options, ranks
     with scene.start(*options, ranks=ranks) as program:
         program.do(*FIRST, *SECOND, *unflushed)
         program.kill()
-    assert check_recovery(scene, may_be_torn=False, all_is_staged=False, way=MODES.index(mode)) == "whole"
+    assert not scene.read().wrong
+    require_recovery(scene, MODES.index(mode), ranks)
 
 
 def test_what_a_dead_job_left_is_shown_and_stays_until_it_is_discarded(scene):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from hierarchy import Throttle
-from sweep import FIRST, WHOLE
+from stories import FIRST, WHOLE
 
 LARGE = ("create", *(f"write {dataset} 0 8 1" for dataset in range(6)), "close")
 ANEW = ("create", "write 0 0 8 9", "write 1 0 8 10", "close")
