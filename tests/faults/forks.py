@@ -4,10 +4,12 @@ HDF5 with MPI's libraries takes ten times as long as the rest.
 The server has the injector too, which rests until a child's variables name a root.
 """
 
+import contextlib
 import ctypes
 import functools
 import json
 import os
+import select
 import signal
 import socket
 import subprocess
@@ -58,7 +60,6 @@ def _load_workload():
 def _load_command():
     import h5py  # noqa: F401
 
-    import hcompress.cli.commands.drain  # noqa: F401
     from hcompress.cli import main
 
     return main
@@ -84,31 +85,38 @@ def _become(main, request, streams):
     (os._exit if sys.argv[0] == "hcompress" else ctypes.CDLL(None).exit)(status or 0)
 
 
-def _supervise(main, request, streams, news):
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    if (child := os.fork()) == 0:
-        os.close(news)
-        _become(main, request, streams)
-    for descriptor in streams:
-        os.close(descriptor)
-    os.write(news, b"%d\n" % child)
-    os.write(news, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-
-
 def _serve(main):
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    requests = socket.socket(fileno=os.dup(0))
+    requests, news = socket.socket(fileno=os.dup(0)), {}
+
+    def report_exits(*_):
+        while news and (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            with contextlib.suppress(BrokenPipeError), open(news.pop(ended[0]), "w") as pipe:
+                print(os.waitstatus_to_exitcode(ended[1]), file=pipe)
+
+    # Not in a signal handler, which could run before the child is known.
+    wakeup, alarm = socket.socketpair()
+    alarm.setblocking(False)
+    signal.set_wakeup_fd(alarm.fileno())
+    signal.signal(signal.SIGCHLD, lambda *_: None)
     while True:
+        if wakeup in select.select([requests, wakeup], [], [])[0]:
+            wakeup.recv(4096)
+            report_exits()
+            continue
         request, descriptors, *_ = socket.recv_fds(requests, 1 << 16, 4)
         if not request:
             return
-        if os.fork() == 0:
-            try:
-                _supervise(main, request, descriptors[:3], descriptors[3])
-            finally:
-                os._exit(0)
-        for descriptor in descriptors:
+        *streams, own_news = descriptors
+        if (child := os.fork()) == 0:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for descriptor in own_news, *news.values():
+                os.close(descriptor)
+            _become(main, request, streams)
+        for descriptor in streams:
             os.close(descriptor)
+        news[child] = own_news
+        os.write(own_news, b"%d\n" % child)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def _versions(text):
 class Sight:
     """What a reader was told."""
 
-    opens: bool
+    opens: bool  # and so does its root group
     shape: dict
     found: dict  # by place
     messages: str
@@ -39,7 +39,7 @@ class Sight:
                 found |= regions
                 shape |= regions if dataset == ATTRIBUTES else {dataset: len(regions)}
         others = int(count) - sum(isinstance(key, int) for key in shape) if count.isdigit() else "broken"
-        return cls(opened == "ok", shape | ({OTHERS: others} if others else {}), found, messages)
+        return cls(opened == "ok" and count.isdigit(), shape | ({OTHERS: others} if others else {}), found, messages)
 
     @property
     def unreadable(self):

@@ -87,7 +87,7 @@ STORIES = {
     # The library flushes when the definitions end, whether it is asked to or not.
     "netCDF": Story(("create", "define 0", "define 1", "flush", *_appends([0, 1], range(6)), "close"), ("netcdf",)),
     "second run": Story(SECOND_RUN, before=HOLES),
-    "filter removed": Story(("create", "write 0 0 8 1", "flush", "write 1 0 8 1", "close"), ("contiguous", "noise")),
+    "filter removed": Story(("create", "define 0", *_appends([0], range(2)), "close"), ("row-chunks",)),
     "no flush": Story((*FIRST[:-1], "close")),
     "sync at close": Story(WHOLE, settings={"sync": "close"}),
     "background": Story(WHOLE, settings={"drain": "background"}),

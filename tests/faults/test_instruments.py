@@ -124,7 +124,7 @@ def test_the_filter_is_removed(stage_of):
     _, trace = stage.play()
     assert any(b"hcompress" in operation.data for operation in trace if operation.path == stage.scene.path)
     with h5py.File(stage.scene.path) as file:
-        assert [dataset.id.get_create_plist().get_nfilters() for dataset in file.values()] == [0, 0]
+        assert [dataset.id.get_create_plist().get_nfilters() for dataset in file.values()] == [0]
 
 
 @pytest.mark.parametrize("name", [name for name in STORIES if name.startswith("moving down")])

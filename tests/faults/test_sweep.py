@@ -22,9 +22,9 @@ def tally_of(story, sample):
 @pytest.mark.parametrize("name", STORIES)
 def test_nothing_acknowledged_is_lost(name):
     story = STORIES[name]
-    tally = tally_of(
-        story, Sample(stride=1 if IS_LONG else 60 if "drain" in story.settings and story.calls_fail else 25)
-    )
+    # Where data stays staged, there are several times as many states.
+    stride = 1 if IS_LONG else 100 if story.drain != "close" and story.commands and story.calls_fail else 35
+    tally = tally_of(story, Sample(stride=stride))
     assert tally.failures == []
     assert tally.states > 0
 

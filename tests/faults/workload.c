@@ -1,4 +1,4 @@
-/* fault_workload FILE [mpi] [independent] [latest] [contiguous] [gzip] [noise] [netcdf] [sync] [unprivileged]
+/* fault_workload FILE [mpi] [independent] [latest] [contiguous] [gzip] [row-chunks] [netcdf] [sync] [unprivileged]
 
    Carries out the commands on its standard input and answers each with a line, "ok" or "failed", so that a test knows
    what was acknowledged. It goes on after a failure. The first line that it prints has the ranks' process IDs.
@@ -45,7 +45,6 @@ static struct {
   hid_t transfer;
   hid_t file;
   int netcdf;
-  bool is_noise;
 } job = {.ranks = 1, .file = H5I_INVALID_HID, .netcdf = -1};
 
 static bool has(const char* option) {
@@ -55,20 +54,11 @@ static bool has(const char* option) {
   return false;
 }
 
-static uint64_t scrambled(uint64_t number) {
-  const uint64_t bits = number * 0x9e3779b97f4a7c15U;
-  return (bits ^ (bits >> 31)) * 0xbf58476d1ce4e5b9U;
-}
-
-static uint64_t noise_of(uint64_t dataset, uint64_t index) {
-  return job.is_noise ? scrambled(scrambled(dataset * DATASET_SIZE + index + 1)) : 0;
-}
-
 /* It names its version, and fits no other dataset or place. Versions differ in how well they compress. */
 static uint64_t value_of(uint64_t dataset, uint64_t version, uint64_t index) {
-  const uint64_t bits = scrambled((dataset * 65537 + version) * DATASET_SIZE + index);
-  if (version == 0) return 0;
-  return (version << VERSION_SHIFT | bits >> (64 - 24 - 8 * (version % 3))) ^ noise_of(dataset, index);
+  uint64_t bits = ((dataset * 65537 + version) * DATASET_SIZE + index) * 0x9e3779b97f4a7c15U;
+  bits = (bits ^ (bits >> 31)) * 0xbf58476d1ce4e5b9U;
+  return version == 0 ? 0 : version << VERSION_SHIFT | bits >> (64 - 24 - 8 * (version % 3));
 }
 
 static const uint64_t* values_of(int dataset, int version, hsize_t first, hsize_t count) {
@@ -124,7 +114,7 @@ static hid_t extendible[MAX_EXTENDIBLE];
 
 static bool define(int number) {
   const hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
-  H5Pset_chunk(creation, 2, (hsize_t[]){CHUNK_ROWS, ROW_SIZE});
+  H5Pset_chunk(creation, 2, (hsize_t[]){has("row-chunks") ? 1 : CHUNK_ROWS, ROW_SIZE});
   const hid_t space = H5Screate_simple(2, (hsize_t[]){0, ROW_SIZE}, (hsize_t[]){H5S_UNLIMITED, ROW_SIZE});
   extendible[number] =
       H5Dcreate2(job.file, name_of("d", number), H5T_NATIVE_UINT64, space, H5P_DEFAULT, creation, H5P_DEFAULT);
@@ -176,7 +166,7 @@ static void describe_values(const uint64_t* values, int number, hsize_t first, h
   unsigned oldest = UINT32_MAX;
   unsigned newest = 0;
   for (hsize_t i = 0; i < count; ++i) {
-    const unsigned version = values[i] == 0 ? 0 : (values[i] ^ noise_of(number, first + i)) >> VERSION_SHIFT;
+    const unsigned version = values[i] >> VERSION_SHIFT;
     if (values[i] != value_of(number, version, first + i)) {
       printf("wrong ");
       return;
@@ -190,12 +180,11 @@ static void describe_values(const uint64_t* values, int number, hsize_t first, h
 static void describe_regions(hid_t dataset, int number) {
   const hid_t space = H5Dget_space(dataset);
   hsize_t extent[H5S_MAX_RANK] = {0};
-  hsize_t most[H5S_MAX_RANK] = {0};
-  const int rank = H5Sget_simple_extent_dims(space, extent, most);
+  const int rank = H5Sget_simple_extent_dims(space, extent, NULL);
   H5Sclose(space);
-  const hsize_t step = most[0] == H5S_UNLIMITED ? 1 : REGION_SIZE;
+  const hsize_t step = rank == 1 && extent[0] == DATASET_SIZE ? REGION_SIZE : 1;
   const hsize_t size = rank == 2 ? ROW_SIZE : step;
-  if (rank < 1 || rank > 2 || (rank == 2 && step != 1) || extent[0] / step > MAX_ROWS) {
+  if (rank < 1 || rank > 2 || extent[0] / step > MAX_ROWS) {
     printf("broken");
     return;
   }
@@ -350,7 +339,6 @@ int main(int argc, char** argv) {
   if (argc < 2) return 2;
   job.path = argv[1];
   job.words = argv + 2;
-  job.is_noise = has("noise");
   if (has("unprivileged") && !drop_capabilities()) return 2;
   int processes[MAX_RANKS] = {getpid()};
   if (has("mpi")) {
