@@ -37,6 +37,14 @@ def _scattered(size, changes, _, dice):
     return _as_of(changes, size, moment_of)
 
 
+def _striped(changes, _, dice):
+    """Every other sector, so that no write of several is left whole by chance."""
+    parity = dice.randrange(2)
+    return _as_of(
+        changes, SECTOR, lambda block: len(changes) * (isinstance(block, Path) or block // SECTOR % 2 == parity)
+    )
+
+
 def _singled_out(is_kept, changes, _, dice):
     index = dice.randrange(len(changes))
     blocks = {block for block, _ in _pieces(changes[index], PAGE)}
@@ -51,6 +59,7 @@ PLAIN_CUTS = {
 RANDOM_CUTS = {
     "power-pages": functools.partial(_scattered, PAGE),
     "power-sectors": functools.partial(_scattered, SECTOR),
+    "power-stripes": _striped,
     "power-one-lost": functools.partial(_singled_out, False),
     "power-one-kept": functools.partial(_singled_out, True),
 }
