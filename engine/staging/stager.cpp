@@ -243,6 +243,15 @@ Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, con
   return {std::move(replicas), redundancy};
 }
 
+Staged Stager::stage_in_memory(ByteView chunk, const codecs::Layout& layout, const Options& options) {
+  Stopwatch watch;
+  const Buffer stored = compress(chunk, layout, with_overridden_weights(options));
+  tier_writer().count_chunk(chunk.size(), stored.size(), {.encoding = watch.lap()});
+  std::vector<Replica> replicas(1);
+  tier_writer().store({stored, chunk.size(), config_.tiers.size()}, replicas[0]);
+  return {std::move(replicas), {}};
+}
+
 Staged Stager::stage_bytes(ByteView bytes) {
   std::vector<Replica> replicas(1);
   if (!bytes.empty()) tier_writer().store({bytes, 0, tier_writer().place(bytes.size())}, replicas[0]);

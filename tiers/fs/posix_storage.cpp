@@ -101,8 +101,11 @@ class PosixFile final : public File {
     if (uninterrupted([&] { return ftruncate(descriptor_, static_cast<off_t>(size)); }) != 0) fail("resize", path_);
   }
 
-  void sync() override {
-    if (uninterrupted([&] { return fsync(descriptor_); }) != 0) fail("sync", path_);
+  // Times of change need not be durable, and leaving them out spares an overwrite the file system's own journal.
+  void sync() override { sync_with(fdatasync); }
+
+  void sync_with(int (*call)(int)) {
+    if (uninterrupted([&] { return call(descriptor_); }) != 0) fail("sync", path_);
   }
 
   void start_sync(uint64_t offset, uint64_t size) override {
@@ -157,7 +160,7 @@ class PosixFile final : public File {
 // Some file systems cannot sync a directory. Their names are as durable as they are ever going to be.
 void sync_names_in(const std::string& directory) {
   try {
-    PosixFile(directory, O_RDONLY | O_DIRECTORY).sync();
+    PosixFile(directory, O_RDONLY | O_DIRECTORY).sync_with(fsync);
   } catch (const std::system_error& error) {
     const int cause = error.code().value();
     if (cause != EINVAL && cause != EOPNOTSUPP && cause != ENOSYS && cause != EBADF) throw;

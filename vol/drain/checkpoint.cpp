@@ -136,15 +136,16 @@ void expect_native_change(const Dataset& dataset) {
 }
 
 void commit_deletions(File& file) {
-  if (!file.on_disk.is_protected() || !file.on_disk.has_freed_room() || !file.on_disk.may_have_unlinked() ||
-      !file.is_ours_to_write())
+  if (file.atomic_driver || !file.on_disk.is_protected() || !file.on_disk.has_freed_room() ||
+      !file.on_disk.may_have_unlinked() || !file.is_ours_to_write())
     return;
   checkpoint(file);
   resume_filling(file);
 }
 
 void make_room_for_metadata(File& file) {
-  if (!file.on_disk.is_protected() || !file.is_ours_to_write() || file.on_disk.count_dataset() < kMostUnflushedDatasets)
+  if (file.atomic_driver || !file.on_disk.is_protected() || !file.is_ours_to_write() ||
+      file.on_disk.count_dataset() < kMostUnflushedDatasets)
     return;
   checkpoint(file);
   resume_filling(file);
@@ -154,7 +155,8 @@ void protect_metadata(File& file) {
   file.on_disk.note_existing();
   if (!file.commits()) return;
   file.together([&] {
-    if (!file.atomic_driver && file.on_disk.protect()) stop_evictions(file.handles.front());
+    if (!file.on_disk.protect()) return;
+    if (!file.atomic_driver) stop_evictions(file.handles.front());
     if (file.is_first_rank() && !file.staging->stager().shares_segments() && has_write_flag(file.staged()->file()))
       file.staged()->hold_open();
   });

@@ -170,6 +170,8 @@ void AtomicDriver::hide_write_flag(const std::string& path) try {
   if (other->try_lock(tiers::Lock::shared) != tiers::Locking::busy) return;
   hides_write_flag_ = true;
   descriptor_->write(driver_->base_addr, changed);
+  const bool is_new = descriptor_->status().size < file_.committed_size();
+  if (!is_new) descriptor_->sync();
 } catch (const std::system_error& error) {
   config::log_debug("the write flag stays: ", error.what());
 }

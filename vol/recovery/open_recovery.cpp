@@ -6,6 +6,7 @@
 #include "config/paths.h"
 #include "engine/commit/background_drains.h"
 #include "engine/transaction/redo_log.h"
+#include "vol/file_format/superblock.h"
 #include "vol/recovery/native_index.h"
 
 namespace hcompress::vol {
@@ -30,6 +31,17 @@ std::string recover(const File& file) {
 void recover_and_warn(const File& file) {
   const std::string missing = recover(file);
   if (!missing.empty()) config::log_warning(file.name, " is incomplete (", missing, "): `hcompress drain` tells more");
+}
+
+// HDF5 sets the flag as it opens a file, and a kill just then leaves no journal to say so.
+void clear_flag_of_dead_writer(const std::string& path) try {
+  tiers::Storage& storage = tiers::posix_storage();
+  if (!has_write_flag(*storage.open_destination(path, false)) || tiers::is_on_network(path) || tiers::has_writer(path))
+    return;
+  const std::unique_ptr<tiers::File> file = storage.open_destination(path, true);
+  if (file->try_lock(tiers::Lock::shared) == tiers::Locking::taken) clear_write_flag(*file, false);
+} catch (const std::system_error& error) {
+  config::log_debug(error.what());  // HDF5 will say what is wrong
 }
 
 template <typename Work>
@@ -69,12 +81,13 @@ void OpenRecovery::on_each_host(const std::function<void()>& work) {
   }
 }
 
-void OpenRecovery::replay_redo_log(bool is_for_writing) {
+void OpenRecovery::repair_file(bool is_for_writing) {
   const auto replay = [&] {
     if (ranks_ != nullptr && ranks_->rank() != 0) return;
     try {
       if (engine::replay_redo_log(tiers::posix_storage(), file_.path(), is_for_writing))
         config::log_info("recovered ", file_.name, " from a crash during a flush");
+      clear_flag_of_dead_writer(file_.path());
     } catch (const std::runtime_error& error) {
       throw std::runtime_error(file_.name +
                                " was left in the middle of a flush, and needs `hcompress drain`: " + error.what());
@@ -84,7 +97,7 @@ void OpenRecovery::replay_redo_log(bool is_for_writing) {
 }
 
 void OpenRecovery::before_reading() {
-  replay_redo_log(false);
+  repair_file(false);
   if (!has_journals_) return;
   const bool are_all_shared = std::ranges::all_of(file_.config().tiers, &config::Tier::shared);
   if (ranks_ != nullptr && ranks_->first_of_each_host().size() > 1 && !are_all_shared) {
@@ -108,7 +121,7 @@ void OpenRecovery::before_reading() {
 
 void OpenRecovery::before_writing() {
   for_own_drains(identity_, [](engine::StagedFile& draining) { draining.finish_drain(); });
-  replay_redo_log(true);
+  repair_file(true);
   if (!has_journals_) return;
   on_each_host([&] {
     const bool is_open = std::ranges::any_of(readers(), [](const auto& one) { return !engine::lock_when_free(*one); });

@@ -25,7 +25,7 @@ class OpenRecovery {
 
  private:
   engine::JournalReaders readers() const;
-  void replay_redo_log(bool is_for_writing);
+  void repair_file(bool is_for_writing);
   void on_each_host(const std::function<void()>& work);
 
   const File& file_;

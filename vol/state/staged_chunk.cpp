@@ -13,16 +13,31 @@ namespace {
 // Enough to make a drain worth starting.
 constexpr size_t kOverflowLimit = size_t{4} << 20;
 constexpr size_t kJobOverhead = 1024;
+constexpr size_t kSmallFlushBytes = size_t{256} << 10;
 
 }  // namespace
 
 engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
+  const bool skips_tiers = is_about_to_be_flushed(elements.size());
+  raw_bytes_since_flush_ += elements.size();
+  if (skips_tiers) return stager_->stage_in_memory(elements, coding.layout, coding.options);
   const bool adapts = coding.adapts && stager_->gains_by_adapting(coding.options, *coding.last_ratio);
   const auto stage = adapts ? &engine::Stager::stage : &engine::Stager::stage_as_filter;
   engine::Staged staged = std::invoke(stage, *stager_, elements, coding.layout, coding.options, coding.redundancy);
   *coding.last_ratio = static_cast<double>(elements.size()) / static_cast<double>(staged.size());
   if (staged_file_) staged_file_->watch(staged);
   return staged;
+}
+
+bool Staging::is_about_to_be_flushed(size_t raw_size) const {
+  return small_flushes_ > 2 && raw_bytes_since_flush_ + raw_size <= kSmallFlushBytes;
+}
+
+void Staging::count_flush(double sync_seconds) {
+  ++flushes_;
+  sync_seconds_ += sync_seconds;
+  const bool was_small = raw_bytes_since_flush_.exchange(0) <= kSmallFlushBytes;
+  small_flushes_ = was_small && stager_->config().drain == config::Drain::close ? small_flushes_ + 1 : 0;
 }
 
 void Staging::open(std::shared_ptr<tiers::File> file) {
@@ -99,6 +114,7 @@ engine::Staged& StagedChunk::get() {
 
 std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& staging, Buffer raw,
                                              const Coding& coding) {
+  if (staging->is_about_to_be_flushed(raw.size())) return std::make_shared<StagedChunk>(staging->stage(raw, coding));
   const size_t bytes = raw.size() + kJobOverhead;
   while (!entries_.empty() && (entries_.front().chunk->is_ready() || bytes_ + bytes > in_flight_limit())) {
     const Entry oldest = std::move(entries_.front());

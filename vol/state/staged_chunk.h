@@ -45,11 +45,9 @@ class Staging {
   void spill_overflow();
   void forget_overflow();
 
-  // For the report.
-  void count_flush(double sync_seconds) {
-    ++flushes_;
-    sync_seconds_ += sync_seconds;
-  }
+  // Whether that much more is so little, in a program that flushes so often, that threads and tiers only cost time.
+  bool is_about_to_be_flushed(size_t raw_size) const;
+  void count_flush(double sync_seconds);
   engine::FileOutcome with_flushes(engine::FileOutcome outcome) const {
     outcome.flushes = flushes_;
     outcome.sync_seconds = sync_seconds_;
@@ -62,6 +60,8 @@ class Staging {
   config::ForkMark mark_;
   std::vector<std::weak_ptr<StagedChunk>> overflowed_;
   size_t overflow_ = 0;
+  std::atomic<size_t> raw_bytes_since_flush_ = 0;
+  std::atomic<unsigned> small_flushes_ = 0;  // in a row
   uint64_t flushes_ = 0;
   double sync_seconds_ = 0;
 };
