@@ -12,6 +12,16 @@ constexpr uint64_t kMostRepeatableBytes = uint64_t{1} << 20;
 // Fewer writes leave a kill fewer points at which a reader without the connector is confused.
 constexpr uint64_t kLargestGap = 4096;
 
+// A record's part of a sector is applied whole, or the log counts as stale.
+void split_at(std::vector<HeldWrites::Run>& runs, uint64_t address) {
+  const auto run =
+      std::ranges::find_if(runs, [&](const HeldWrites::Run& one) { return one.address + one.size > address; });
+  if (run == runs.end() || run->address >= address) return;
+  const HeldWrites::Run head{run->address, address - run->address, run->is_raw};
+  *run = {address, run->size - head.size, run->is_raw};
+  runs.insert(run, head);
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(tiers::File& file, uint64_t committed_size, const std::string& directory,
@@ -110,17 +120,18 @@ void AtomicFile::sync(const Commit& commit) {
   has_unsynced_ = has_unrepeatable_ = !is_durable;
 }
 
-void AtomicFile::apply_changes(std::optional<uint64_t> sector) {
+void AtomicFile::apply_changes(ByteRange within) {
   if (!changed_sector_.bytes.empty()) return file_.write(changed_sector_.address, changed_sector_.bytes);
   const std::optional<RedoLog> log = RedoLog::find(file_);
   if (!log) throw std::system_error(ESTALE, std::generic_category(), "another program has changed the file's end");
-  log->apply(file_, sector);
+  log->apply(file_, within);
 }
 
 // Gives whether there were any.
 bool AtomicFile::commit_changes(const Commit& commit) {
   const uint64_t end = std::max(commit.size, committed_size_);
   std::vector<HeldWrites::Run> runs = logged_.runs(commit.may_bridge ? kLargestGap : 0);
+  if (commit.first) split_at(runs, commit.first->end);
   // For readers that meet it half applied: the data, then the superblock, and then what points to both.
   std::ranges::stable_partition(runs, &HeldWrites::Run::is_raw);
   if (file_.status().size != end) {
@@ -146,8 +157,8 @@ bool AtomicFile::commit_changes(const Commit& commit) {
   committed_size_ = end;
   changed_sector_ = is_logged ? SectorChange() : log.only_change();
   is_half_applied_ = true;
-  if (is_logged && commit.first_sector) {
-    apply_changes(commit.first_sector);
+  if (is_logged && commit.first) {
+    apply_changes(*commit.first);
     sync(commit);
   }
   apply_changes();

@@ -23,9 +23,9 @@ class AtomicFile {
     bool may_bridge = false;
     // For the only commit of a new file, where a crash has nothing to spoil.
     bool needs_no_log = false;
-    // The address of a sector that must be durable before the others change, at the price of a third sync. Only readers
+    // Bytes within one sector that must be durable before the others change, at the price of a third sync. Only readers
     // that do not replay the log need that.
-    std::optional<uint64_t> first_sector{};
+    std::optional<ByteRange> first{};
   };
 
   // `file` must outlive this. Writes that are held and do not fit in memory go to `directory`.
@@ -61,7 +61,7 @@ class AtomicFile {
   void hold(uint64_t address, ByteView bytes, bool is_raw);
   void write_runs(const HeldWrites& held);
   void repeat_lost_writes();
-  void apply_changes(std::optional<uint64_t> sector = std::nullopt);
+  void apply_changes(ByteRange within = {});
   void cut_off(uint64_t size) noexcept;
   bool commit_changes(const Commit& commit);
   void sync(const Commit& commit);

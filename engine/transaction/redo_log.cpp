@@ -165,11 +165,10 @@ RedoLog::Progress RedoLog::progress(tiers::File& file) const {
   return !has_new ? Progress::none : has_old ? Progress::some : Progress::all;
 }
 
-void RedoLog::apply(tiers::File& file, std::optional<uint64_t> sector) const {
+void RedoLog::apply(tiers::File& file, ByteRange within) const {
   const auto write = [&](const Record& record) {
-    const uint64_t end = record.address + record.after.size();
-    const uint64_t from = std::max(record.address, sector.value_or(0));
-    const uint64_t to = sector ? std::min(end, *sector + kSectorSize) : end;
+    const uint64_t from = std::max(record.address, within.start);
+    const uint64_t to = std::min(record.address + record.after.size(), within.end);
     if (from < to) file.write(from, record.after.subspan(from - record.address, to - from));
   };
   if (!read_records(file, write))

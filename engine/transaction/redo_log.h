@@ -16,6 +16,11 @@ namespace hcompress::engine {
 // The least that any device writes whole.
 inline constexpr uint64_t kSectorSize = 512;
 
+struct ByteRange {
+  uint64_t start = 0;
+  uint64_t end = UINT64_MAX;
+};
+
 struct SectorChange {
   uint64_t address = 0;
   Buffer bytes;
@@ -60,8 +65,7 @@ class RedoLog {
 
   uint64_t start() const { return start_; }
   Progress progress(tiers::File& file) const;
-  // With `sector`, only what it has for the sector at that address.
-  void apply(tiers::File& file, std::optional<uint64_t> sector = std::nullopt) const;
+  void apply(tiers::File& file, ByteRange within = {}) const;
 
  private:
   struct Record;

@@ -40,7 +40,8 @@ void stop_evictions(void* file) {
 engine::AtomicFile::Commit commit_of(const File& file, uint64_t size, bool is_only_commit) {
   engine::AtomicFile::Commit commit{size, [&file] { return file.staged()->sync(); }};
   commit.needs_no_log = is_only_commit;
-  if (file.on_disk.has_moved_past_end()) commit.first_sector = file.allocator.user_block();
+  if (const uint64_t base = file.allocator.user_block(); file.on_disk.has_moved_past_end())
+    commit.first = {base, end_of_addresses(file.staged()->file(), base)};
   return commit;
 }
 

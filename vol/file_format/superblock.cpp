@@ -100,6 +100,13 @@ uint32_t lookup3(std::vector<uint8_t> bytes) {
   return state[2];
 }
 
+uint64_t end_of_addresses(tiers::File& file, uint64_t address) {
+  const auto head = file.read_value<std::array<uint8_t, 14>>(address);
+  const uint8_t version = head[8];
+  if (version >= 2) return address + kFixedSize + uint64_t{4} * head[kOffsetSizeAt] + sizeof(uint32_t);
+  return address + (version == 0 ? 24 : 28) + uint64_t{4} * head[13];
+}
+
 bool can_be_extended(tiers::File& file) {
   const std::optional<OldSuperblock> found = find_plainest(file);
   return found && load<uint64_t>(&found->bytes[found->end_at]) == file.status().size;

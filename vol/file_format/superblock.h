@@ -8,6 +8,9 @@ namespace hcompress::vol {
 // HDF5's checksum of metadata, which it does not offer to its users.
 uint32_t lookup3(std::vector<uint8_t> bytes);
 
+// Where the addresses of the superblock at `address` end, with any checksum. The file's end is among them.
+uint64_t end_of_addresses(tiers::File& file, uint64_t address);
+
 // Whether the file is of the plainest kind: HDF5 1.8's format or older, no user block or extension, 64-bit addresses,
 // and exactly as long as it says.
 bool can_be_extended(tiers::File& file);

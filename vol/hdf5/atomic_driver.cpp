@@ -79,6 +79,14 @@ struct DriverCallbacks {
     return found == patched.files.end() ? patched.original.get_eof(driver, type) : found->second->size_;
   }
 
+  static haddr_t alloc(H5FD_t* driver, H5FD_mem_t type, hid_t /*transfer*/, hsize_t size) {
+    const PatchedClass& patched = *patched_class_of(driver);
+    const haddr_t end = patched.original.get_eoa(driver, type);
+    const haddr_t address = patched.files.contains(driver) && driver->alignment <= 1 ? aligned_for(type, end) : end;
+    if (address > driver->maxaddr || size > driver->maxaddr - address) return HADDR_UNDEF;
+    return patched.original.set_eoa(driver, type, address + size) < 0 ? HADDR_UNDEF : address;
+  }
+
   // The commit does it.
   static herr_t truncate(H5FD_t* driver, hid_t transfer, hbool_t is_closing) {
     const auto ours = [&](AtomicDriver& atomic, const H5FD_class_t& original) {
@@ -131,6 +139,7 @@ struct DriverCallbacks {
     registered.read = read;
     registered.write = write;
     registered.get_eof = get_eof;
+    registered.alloc = alloc;
     registered.truncate = truncate;
     registered.flush = flush;
     registered.close = close;
@@ -140,7 +149,9 @@ struct DriverCallbacks {
 
 std::shared_ptr<AtomicDriver> AtomicDriver::attach(H5FD_t* driver, int descriptor, const std::string& path) {
   const H5FD_class_t& kind = *driver->cls;
-  if (kind.read_vector || kind.write_vector || kind.read_selection || kind.write_selection) return nullptr;
+  if ((kind.alloc && kind.alloc != DriverCallbacks::alloc) || kind.read_vector || kind.write_vector ||
+      kind.read_selection || kind.write_selection)
+    return nullptr;
   PatchedClass* patched = DriverCallbacks::install(driver);
   if (patched == nullptr) return nullptr;
   if (!patched->files.contains(driver))

@@ -10,6 +10,10 @@
 
 namespace hcompress::vol {
 
+// Where new room starts in a file that ends at `end`. Compressed chunks have any size, and metadata that followed one
+// directly could have a number in two sectors, which a power cut may tear.
+inline haddr_t aligned_for(H5FD_mem_t type, haddr_t end) { return type == H5FD_MEM_DRAW ? end : (end + 7) / 8 * 8; }
+
 class AtomicDriver {
  public:
   // Until HDF5 closes the file. Gives the one that it has already, if any; null if this HDF5 does not allow it.

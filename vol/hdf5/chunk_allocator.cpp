@@ -1,6 +1,7 @@
 #include "vol/hdf5/chunk_allocator.h"
 
 #include "codecs/chunk/chunk.h"
+#include "vol/hdf5/atomic_driver.h"
 
 namespace hcompress::vol {
 namespace {
@@ -64,7 +65,7 @@ class DriverHook {
     const auto& hook = *reinterpret_cast<const DriverHook*>(file->cls);
     const haddr_t end = hook.original_->get_eoa(file, type);
     const bool is_chunk = type == H5FD_MEM_DRAW && size == hook.bytes_.size() && !hook.address_;
-    const haddr_t address = is_chunk ? hook.steering_->allocate(end) : end;
+    const haddr_t address = is_chunk ? hook.steering_->allocate(end) : aligned_for(type, end);
     if (size > file->maxaddr - address) return HADDR_UNDEF;
     return address + size <= end || hook.original_->set_eoa(file, type, address + size) >= 0 ? address : HADDR_UNDEF;
   } catch (const std::bad_alloc&) {
