@@ -151,10 +151,12 @@ def test_a_head_that_a_power_cut_has_split_is_mended(scene):
 @pytest.mark.parametrize("half", ["first", "second"])
 @pytest.mark.parametrize("ranks", [0, 2])
 def test_heads_that_a_power_cut_has_split_are_read_from_the_tiers(scene, half, ranks):
-    datasets = range(100)
-    scene.write(["create", *(f"write {dataset} 0 8 {1 + dataset % 7}" for dataset in datasets), "close"], ranks=ranks)
+    # Of several sizes, so that the chunks start at ever other places in a sector.
+    places = [(dataset, index) for dataset in range(100) for index in range(4 - dataset % 3)]
+    writes = (f"write {dataset} {2 * index} 2 {1 + dataset % 7}" for dataset, index in places)
+    scene.write(["create", *writes, "close"], ranks=ranks)
     with drain_cut_short(scene) as (file, unwritten):
-        for start in (file[f"d{d}"].id.get_chunk_info(index).byte_offset for d in datasets for index in range(4)):
+        for start in (file[f"d{dataset}"].id.get_chunk_info(index).byte_offset for dataset, index in places):
             if (border := start - start % SECTOR_SIZE + SECTOR_SIZE) < start + HEAD_SIZE:
                 unwritten.append(slice(start, border) if half == "first" else slice(border, start + HEAD_SIZE))
     alone = scene.read()

@@ -126,8 +126,8 @@ def count_syncs(trace):
     """In the records of tests/faults/injector.cpp."""
     at = count = 0
     while at < len(trace):
-        kind, *_, path_size, data_size = struct.unpack_from("7q", trace, at)
-        at, count = at + 56 + path_size + data_size, count + (kind == 4)
+        kind, *_, path_size, data_size = struct.unpack_from("5q", trace, at)
+        at, count = at + 40 + path_size + data_size, count + (kind == 4)
     return count
 
 

@@ -110,6 +110,7 @@ def test_each_replica_of_a_staged_chunk_is_checked(hc, tmp_path):
 
 
 def test_a_file_whose_writer_died_is_left_to_drain(hc, tmp_path, monkeypatch):
+    monkeypatch.setenv("HDF5_USE_FILE_LOCKING", "FALSE")  # or the writer leaves no write flag
     monkeypatch.setenv("HCOMPRESS_CONFIG", str(write_staged(tmp_path, "latest", "f.flush(); os._exit(0)")))
     before = (tmp_path / "a.h5").read_bytes()
     for command in (["verify", "a.h5"], ["advise", "a.h5"], ["repack", "--in-place", "a.h5"]):
