@@ -167,6 +167,10 @@ bool AtomicFile::commit_changes(const Commit& commit) {
 
 void AtomicFile::commit(const Commit& commit) {
   if (is_frozen_) return;
+  if (has_failed_read_) {
+    throw std::system_error(EIO, std::generic_category(),
+                            "some of the file's metadata could not be read, so it stays as the last flush left it");
+  }
   if (is_half_applied_) {
     apply_changes();
     sync(commit);

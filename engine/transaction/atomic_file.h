@@ -46,6 +46,8 @@ class AtomicFile {
   void note_direct_write(uint64_t address, uint64_t size);
   // The system reports a failed write-back once, and drops the pages.
   void note_failed_sync() { has_failed_sync_ = true; }
+  // Its writer has stopped in the middle of a change. Every later commit fails, and the file stays as it is.
+  void note_failed_read() { has_failed_read_ = true; }
 
   // A failure leaves all writes held, for another try.
   void commit(const Commit& commit);
@@ -73,6 +75,7 @@ class AtomicFile {
   SectorChange changed_sector_;  // of a commit that needs no log for it
   std::atomic<bool> has_failed_sync_ = false;
   bool has_failed_write_ = false;
+  bool has_failed_read_ = false;
   bool has_unrepeatable_ = false;
   bool has_unsynced_ = false;
   bool is_half_applied_ = false;

@@ -238,6 +238,7 @@ def test_a_file_gets_no_replicas_until_it_is_drained(hot, path):
     assert read(hot, path, times=2) == 1
     with hot.open(path, "r+") as file:
         file["x"][...] = VALUES + 1
+        file["y"] = VALUES  # an overwrite alone would be drained at once
     assert read(hot, path, VALUES + 1) == 0
     command("drain")
     assert read(hot, path, VALUES + 1) == 0

@@ -228,8 +228,8 @@ def test_the_next_open_recovers_a_file_whose_writer_died(connector, path, drain)
         "import h5py, numpy, os; f = h5py.File('file.h5', 'w', libver='latest'); f['x'] = numpy.load('values.npy');"
         "f.flush(); f['x'][:700] = 0; f['y'] = f['x'][:]; os._exit(0)"
     )
-    connector.run(sys.executable, "-c", script)
-    assert path.read_bytes()[11] == 1  # the superblock's write flag
+    connector.run(sys.executable, "-c", script, env={"HDF5_USE_FILE_LOCKING": "FALSE"})
+    assert path.read_bytes()[11] == 1  # the superblock's write flag, which stands in for the lock
     connector.open(path).close()
     assert_array_equal(stored(path), VALUES)
     command("drain")

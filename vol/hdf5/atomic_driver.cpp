@@ -56,7 +56,12 @@ struct DriverCallbacks {
       return original.read(driver, type, transfer, address, size, data);
     };
     const auto ours = [&](AtomicDriver& atomic, const H5FD_class_t& original) {
-      if (theirs(original) < 0) return -1;
+      // HDF5 may be left halfway through a change, or crash, so its metadata gets a second try.
+      const bool is_raw = type == H5FD_MEM_DRAW;
+      if (theirs(original) < 0 && (is_raw || theirs(original) < 0)) {
+        if (!is_raw) atomic.file_.note_failed_read();
+        return -1;
+      }
       atomic.file_.overlay(address, {static_cast<uint8_t*>(data), size});
       return 0;
     };

@@ -195,3 +195,12 @@ TEST_CASE("what is held beyond the bound on memory goes to a file without a name
     CHECK((fixture.file.bytes == fixture.wanted));
   }
 }
+
+TEST_CASE("after a failed read of metadata the file stays as it was", "[transaction]") {
+  AtomicFixture fixture;
+  const Bytes before = fixture.wanted;
+  fixture.write(100, 3000);
+  fixture.atomic.note_failed_read();
+  CHECK_THROWS_WITH(fixture.commit(), Catch::Matchers::ContainsSubstring("could not be read"));
+  CHECK((fixture.file.bytes == before));
+}
