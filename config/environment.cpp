@@ -28,10 +28,15 @@ int whole_number(const char* name) {
   return number;
 }
 
+// The launcher's word on the ranks of this host serves also where each writes a file of its own.
 size_t usable_cores() {
+  static const size_t kShareOfHost = [] {
+    const size_t ranks = job_rank().on_this_host;
+    return std::max<size_t>(1, (std::thread::hardware_concurrency() + ranks / 2) / ranks);
+  }();
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-  return std::max(1U, std::thread::hardware_concurrency());
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kShareOfHost;
+  return std::min<size_t>(CPU_COUNT(&allowed), kShareOfHost);
 }
 
 }  // namespace
@@ -63,7 +68,7 @@ JobRank job_rank() {
       {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE"},
       {"PMIX_RANK", "", ""},
       {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS"},
-      {"SLURM_PROCID", step_size, "SLURM_NTASKS_PER_NODE"},
+      {"SLURM_PROCID", step_size, "SLURM_STEP_TASKS_PER_NODE"},
   }};
   int index = -1;
   for (const auto& [rank, size, local_size] : launchers) {

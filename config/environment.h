@@ -12,7 +12,7 @@ struct Environment {
   std::string log;      // HCOMPRESS_LOG
   std::string report;   // HCOMPRESS_REPORT
   std::string threads;  // HCOMPRESS_THREADS
-  size_t cores = 1;     // that the caller may run on
+  size_t cores = 1;     // that the caller may run on, less those of the job's other ranks
 
   bool operator==(const Environment&) const = default;
 };

@@ -46,6 +46,8 @@ int hcompress_staged_export(const char* config, const char* file, hcompress_chun
 /* Deletes staged data for good: that of `file`, or with null that of the files which cannot be found. Hands out a list.
  */
 int hcompress_staged_discard(const char* config, const char* file, char** json);
+/* Deletes the staged data of files that are known to be deleted, where a later one is staged in their directory. */
+int hcompress_staged_reclaim(const char* config);
 /* Deletes the hot replicas and read counts of `file`, or with null of all files, and says how large they were. */
 int hcompress_hot_discard(const char* config, const char* file, size_t* bytes);
 /* Deletes what dead processes of this host staged and never committed, also beside `file` unless that is null. With
@@ -61,7 +63,7 @@ int hcompress_parse_size(const char* text, uint64_t* bytes);
 int hcompress_parse_bandwidth(const char* text, double* bandwidth);
 /* Hands out text such as "1.5 MiB". */
 int hcompress_format_size(double bytes, char** text);
-/* HCOMPRESS_THREADS, or else the cores that this process may use. */
+/* HCOMPRESS_THREADS, or else this process's share of the cores. */
 int hcompress_thread_count(size_t* count);
 /* Hands out [this process's rank, the number of ranks or 0, that on this host], as mpirun or srun give them. */
 int hcompress_job_rank(char** json);

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "engine/api/c_barrier.h"
+#include "engine/recovery/deleted_files.h"
 #include "engine/recovery/staged_reads.h"
+#include "tiers/journal/watched_files.h"
 #include "tiers/read_cache/cache_file.h"
 
 namespace {
@@ -84,6 +86,7 @@ Json describe(const config::Tier& tier) {
       std::set<std::optional<tiers::Owner>> journaled;
       for (const tiers::Entry& entry : entries) journaled.insert(tiers::owner_of_journal(entry.name));
       for (const tiers::Entry& entry : entries) {
+        if (entry.name.starts_with(tiers::UsageNote::prefix())) continue;
         used += entry.size;
         if (tiers::is_evictable(entry)) hot += entry.size;
         const std::optional<tiers::Owner> owner = tiers::owner_of_scratch(entry.name);
@@ -191,10 +194,16 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
       Json described = describe(*reader);
       if (!lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
       if (!reader->copies().empty()) discarded.push_back(std::move(described));
+      if (const tiers::Journal* journal = reader->journal())
+        tiers::stop_watching(journal->header.path, journal->header.file.inode);
       reader->remove();
     }
     hand_out(discarded, json);
   });
+}
+
+int hcompress_staged_reclaim(const char* config) {
+  return c_barrier([&] { reclaim_deleted(catalog_around(load_config(config), "")); });
 }
 
 int hcompress_staged_sweep(const char* config, const char* file) {

@@ -1,14 +1,27 @@
 #include "engine/commit/destination_file.h"
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 #include <system_error>
+
+#include "config/paths.h"
 
 namespace hcompress::engine {
 
 Head fill_body(tiers::File& file, uint64_t address, ByteView bytes) {
   file.write(address + sizeof(Head), bytes.subspan(sizeof(Head)));
   return load<Head>(bytes.data());
+}
+
+std::string host_after_marker(tiers::File& file, uint64_t address, uint64_t size, const MarkerName& name) {
+  const uint64_t start = address + sizeof(Head);
+  const uint64_t end = std::min({address + size, start + HOST_NAME_MAX + 1, file.status().size});
+  if (end <= start) return {};
+  Buffer bytes(end - start);
+  file.read(start, bytes);
+  const std::string host(bytes.begin(), std::ranges::find(bytes, 0));
+  return tiers::is_of_host(name.owner, name.id, host) ? host : "";
 }
 
 uint64_t DestinationFile::free_space() const try {
@@ -19,6 +32,13 @@ uint64_t DestinationFile::free_space() const try {
 
 Head DestinationFile::marker_of(const QueuedChunk& chunk) const {
   return MarkerName{stager_->tier_writer().owner(), chunk.id}.marker();
+}
+
+void DestinationFile::mark(const QueuedChunk& chunk) {
+  Buffer bytes;
+  bytes.append(marker_of(chunk));
+  bytes.append(bytes_of(config::host_name() + '\0'));
+  file_->write(chunk.address, ByteView(bytes).first(std::min<size_t>(bytes.size(), chunk.size)));
 }
 
 void DestinationFile::fill(QueuedChunk& chunk) {
@@ -51,11 +71,15 @@ Head DestinationFile::require_unchanged(const QueuedChunk& chunk, const Head& fi
 void DestinationFile::complete(const ChunkList& filled) {
   sync();
   if (std::ranges::none_of(filled, &QueuedChunk::is_marked)) return;
+  replace_markers(filled);
+  sync();
+}
+
+void DestinationFile::replace_markers(const ChunkList& filled) {
   for (const auto& chunk : filled) {
     if (chunk->is_marked() && is_closed_) require_unchanged(*chunk, chunk->head);
     if (chunk->is_marked()) file_->write(chunk->address, chunk->head);
   }
-  sync();
 }
 
 void DestinationFile::sync() {

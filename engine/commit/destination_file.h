@@ -11,6 +11,9 @@ namespace hcompress::engine {
 // lies under the marker may be an older version, whose checksums hold.
 Head fill_body(tiers::File& file, uint64_t address, ByteView bytes);
 
+// The name that follows a pending marker where the chunk has room for it. Empty if there is none, or no longer.
+std::string host_after_marker(tiers::File& file, uint64_t address, uint64_t size, const MarkerName& name);
+
 // A failure of the file throws std::system_error, and one of a tier std::runtime_error.
 class DestinationFile {
  public:
@@ -21,11 +24,12 @@ class DestinationFile {
   const tiers::Identity& identity() const { return identity_; }
   uint64_t free_space() const;
 
-  void mark(const QueuedChunk& chunk) { file_->write(chunk.address, marker_of(chunk)); }
+  void mark(const QueuedChunk& chunk);
   // Leaves a marker in place. Any thread may call it.
   void fill(QueuedChunk& chunk);
   // Syncs what was filled, and then replaces the markers.
   void complete(const ChunkList& filled);
+  void replace_markers(const ChunkList& filled);
   void sync();
   // While they are off, sync() does nothing.
   bool syncs() const { return syncs_; }

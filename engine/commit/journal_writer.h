@@ -5,6 +5,7 @@
 #include <set>
 
 #include "codecs/chunk/chunk.h"
+#include "config/paths.h"
 #include "engine/staging/stager.h"
 #include "tiers/journal/journal.h"
 
@@ -27,7 +28,7 @@ struct MarkerName {
   codecs::PendingMarker marker() const;
   // Nothing unless `head` starts with a marker.
   static std::optional<MarkerName> in(ByteView head);
-  bool is_of_this_host() const { return tiers::is_of_this_host(owner, id); }
+  bool is_of_this_host() const { return tiers::is_of_host(owner, id, config::host_name()); }
   bool operator==(const MarkerName&) const = default;
 };
 

@@ -94,7 +94,7 @@ void StagedFile::close(bool fills) noexcept {
     destination_->note_close(has_chunks);
     phase_ = fills ? Phase::draining : Phase::replicating;
     // HDF5's own lock becomes one that lets programs without the connector read the file meanwhile, but not write.
-    if (has_chunks) file().try_lock(tiers::Lock::shared);
+    if (has_chunks) file().try_lock(tiers::Lock::draining);
     if (!fills) file().unlock();
     if (!has_chunks || !(fills || migrator_->has_replicas_to_make()) || !BackgroundDrains::add(shared_from_this())) {
       return finish_drain();

@@ -126,7 +126,8 @@ bool WriteBackQueue::fill_batch() {
   if (batch.empty()) return false;
   const Turn turn(*this, lock);
   fill(std::exchange(batch, {}));
-  if (locked(&QueuedChunks::bytes_in, filled) >= kSyncBytes) sync_filled();
+  const bool may_sync = !shares_syncs_ || destination_->is_closed();
+  if (may_sync && locked(&QueuedChunks::bytes_in, filled) >= kSyncBytes) sync_filled();
   return true;
 }
 
@@ -148,7 +149,6 @@ void WriteBackQueue::fill(const ChunkList& batch) {
   }
 }
 
-// The system reports a failed write-back once, and drops the pages: all that no sync has covered is then filled again.
 void WriteBackQueue::sync_filled() {
   const std::scoped_lock one_at_a_time(syncing_);
   Lock lock(config::fork_safe_mutex());
@@ -158,13 +158,35 @@ void WriteBackQueue::sync_filled() {
   try {
     destination_->complete(synced);
   } catch (const std::system_error&) {
-    const Lock again(config::fork_safe_mutex());
-    if (!failure_) failure_ = std::current_exception();
-    for (const ChunkState state : {waiting, filling, filled, syncing}) chunks_.move_all(state, failed);
-    return;
+    return fail_unsynced();
   }
+  release_synced(synced);
+}
+
+void WriteBackQueue::sync_by(const std::function<void(const ChunkList&)>& complete) {
+  const std::scoped_lock one_at_a_time(syncing_);
+  Lock lock(config::fork_safe_mutex());
+  const ChunkList synced = chunks_.move_all(filled, syncing);
+  lock.unlock();
+  try {
+    complete(synced);
+  } catch (...) {
+    fail_unsynced();
+    throw;
+  }
+  if (!synced.empty()) release_synced(synced);
+}
+
+// The system reports a failed write-back once, and drops the pages: all that no sync has covered is then filled again.
+void WriteBackQueue::fail_unsynced() {
+  const Lock lock(config::fork_safe_mutex());
+  if (!failure_) failure_ = std::current_exception();
+  for (const ChunkState state : {waiting, filling, filled, syncing}) chunks_.move_all(state, failed);
+}
+
+void WriteBackQueue::release_synced(const ChunkList& synced) {
   if (!destination_->was_read_since_close()) return release(synced);
-  const Lock again(config::fork_safe_mutex());
+  const Lock lock(config::fork_safe_mutex());
   chunks_.move_all(syncing, held);
 }
 
@@ -219,7 +241,7 @@ void WriteBackQueue::sync() {
   throw_if_failed();
 }
 
-void WriteBackQueue::finish_urgent(size_t tiers) {
+void WriteBackQueue::fill_urgent(size_t tiers) {
   pause();
   retry_failed();
   ChunkList urgent = in(waiting, last_examined_id_);
@@ -229,9 +251,15 @@ void WriteBackQueue::finish_urgent(size_t tiers) {
   for (const auto& chunk : urgent) chunks_.move(chunk, filling);
   lock.unlock();
   fill(urgent);
-  sync_filled();
+  if (has_failed()) sync_filled();
   throw_if_failed();
   last_examined_id_ = last_id_;
+}
+
+void WriteBackQueue::finish_urgent(size_t tiers) {
+  fill_urgent(tiers);
+  sync_filled();
+  throw_if_failed();
 }
 
 void WriteBackQueue::sync_and_retry() {

@@ -41,10 +41,15 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   void finish();
   void finish_urgent(size_t tiers);
   void sync_and_retry();
-  // As finish(), but leaves the sync to sync().
+  // As finish() and finish_urgent(), but they leave the sync to one of the next two.
   void fill_all();
+  void fill_urgent(size_t tiers);
   // While paused: syncs the file, and with it what was filled.
   void sync();
+  // Likewise, where `complete` does the work of DestinationFile::complete, together with other processes.
+  void sync_by(const std::function<void(const ChunkList& filled)>& complete);
+  // Then, until the file is closed, filling much does not sync by itself.
+  void share_syncs() { shares_syncs_ = true; }
 
   // Gives up the staged bytes of the chunks that are held, or superseded.
   void release(ChunkState state) { release(in(state)); }
@@ -67,6 +72,8 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   bool fill_batch();
   void fill(const ChunkList& batch);
   void sync_filled();
+  void fail_unsynced();
+  void release_synced(const ChunkList& synced);
   void release(const ChunkList& chunks);
   void retry_failed();
   void throw_if_failed() const;
@@ -77,6 +84,7 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   uint64_t last_id_ = tiers::first_chunk_id();
   uint64_t last_examined_id_ = 0;
   std::mutex syncing_;
+  bool shares_syncs_ = false;
 
   // Under fork_safe_mutex().
   QueuedChunks chunks_;

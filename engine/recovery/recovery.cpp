@@ -6,6 +6,7 @@
 
 #include "engine/runtime/parallel.h"
 #include "engine/transaction/redo_log.h"
+#include "tiers/journal/watched_files.h"
 
 namespace hcompress::engine {
 namespace {
@@ -58,7 +59,7 @@ class Recovery {
     for (const auto& reader : readers_for(catalog_, identity_)) adopt(reader);
     if (is_being_written_ || (readers_.empty() && !options_.is_thorough)) return report_;
     replay();
-    if (file_->try_lock(tiers::Lock::shared) == tiers::Locking::busy) {
+    if (file_->try_lock(tiers::Lock::draining) == tiers::Locking::busy) {
       throw std::runtime_error("a program has " + path_ + " open for writing");
     }
     open_index();
@@ -109,7 +110,7 @@ class Recovery {
 
   // Without this a file whose metadata was torn could be called complete, and the only other copy of its data removed.
   void look_for_damage() {
-    if (!report_.missing.empty() || !report_.problems.empty() || report_.chunks_on_other_hosts > 0) return;
+    if (!report_.missing.empty() || !report_.problems.empty() || !report_.on_other_hosts.empty()) return;
     try {
       // Where the writer closed the file, only chunks that were staged could be wrong.
       report_.problems = index_.find_damage(*file_, readers_.empty() || std::ranges::any_of(readers_, was_left_open));
@@ -318,7 +319,7 @@ class Recovery {
       if (entry.is_recovered || entry.cause.empty() || !(is_ours(entry) || entry.is_marked)) continue;
       // Its journal may be in a shared tier too.
       if (entry.is_marked && !entry.name.is_of_this_host() && !entry.reader->is_in_sight(*entry.chunk)) {
-        ++report_.chunks_on_other_hosts;
+        report_.on_other_hosts.push_back({entry.key, entry.name, entry.reader->journal()->header.host});
         continue;
       }
       const tiers::DatasetRecord& recorded = entry.reader->journal()->datasets[entry.chunk->dataset];
@@ -326,7 +327,7 @@ class Recovery {
       if (entry.is_marked) dataset = index_.describe(entry.key.first).value_or(dataset);
       add_missing(entry.key, dataset, entry.cause);
     }
-    for (const auto& [key, name] : markers_) {
+    for (const auto& [key, name, host] : markers_) {
       const auto entry = by_marker_.find({name.owner, name.id});
       if (entry != by_marker_.end() && entry->second->key == key) continue;
       // Another drain may have filled it since.
@@ -335,7 +336,7 @@ class Recovery {
       const bool has_journal = std::ranges::count(readers_, name.owner, &tiers::JournalReader::owner) > 0;
       if (has_journal) still_needed_.insert(name.owner);
       if (!has_journal && !name.is_of_this_host()) {
-        ++report_.chunks_on_other_hosts;
+        report_.on_other_hosts.push_back({key, name, host});
       } else if (const auto dataset = index_.describe(key.first)) {
         add_missing(key, *dataset, "no journal in the configured tiers has it");
       }
@@ -343,6 +344,7 @@ class Recovery {
   }
 
   void remove_recovered() {
+    std::set<std::pair<std::string, uint64_t>> watched;
     for (const Entry& entry : entries_) {
       if (!entry.is_recovered) still_needed_.insert(entry.name.owner);
     }
@@ -351,8 +353,16 @@ class Recovery {
       if (has_unseen_markers_ && !reader->journal()->is_closed && !reader->journal()->chunks.empty()) continue;
       // This may be a copy, whose original needs the data too.
       const tiers::JournalHeader& header = reader->journal()->header;
-      if (header.file == identity_ || !locate(*reader)) reader->remove();
+      if (header.file != identity_ && locate(*reader)) continue;
+      // The directory may have another name by now.
+      watched.insert({{header.path, header.file.inode}, {path_, header.file.inode}});
+      reader->remove();
     }
+    if (!still_needed_.empty()) return;
+    const bool is_complete = options_.is_thorough && !has_unseen_markers_ && report_.on_other_hosts.empty();
+    if (is_complete) watched.emplace(path_, identity_.inode);
+    for (const auto& [beside, inode] : watched)
+      tiers::stop_watching(beside, inode, is_complete && inode == identity_.inode);
   }
 
   const std::string& path_;
@@ -375,10 +385,21 @@ class Recovery {
 
 }  // namespace
 
+std::map<std::string, uint64_t> count_by_host(const std::vector<ChunkIndex::Marked>& markers) {
+  std::map<tiers::Owner, std::string> hosts;
+  for (const auto& [key, name, host] : markers) {
+    if (!host.empty()) hosts.emplace(name.owner, host);
+  }
+  std::map<std::string, uint64_t> counts;
+  for (const ChunkIndex::Marked& marked : markers) ++counts[hosts[marked.name.owner]];
+  return counts;
+}
+
 std::string RecoveryReport::to_json() const {
   nlohmann::ordered_json json{{"filled_chunks", filled_chunks},
                               {"filled_bytes", filled_bytes},
-                              {"chunks_on_other_hosts", chunks_on_other_hosts},
+                              {"chunks_on_other_hosts", on_other_hosts.size()},
+                              {"other_hosts", count_by_host(on_other_hosts)},
                               {"missing", nlohmann::json::array()},
                               {"problems", problems}};
   for (const auto& [dataset, start, count, cause] : missing) {

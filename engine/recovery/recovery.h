@@ -20,6 +20,7 @@ class ChunkIndex {
   struct Marked {
     ChunkKey key;
     MarkerName name;
+    std::string host{};  // empty where the chunk does not say
   };
 
   struct Dataset {
@@ -53,12 +54,15 @@ struct MissingRegion {
 struct RecoveryReport {
   uint64_t filled_chunks = 0;
   uint64_t filled_bytes = 0;
-  uint64_t chunks_on_other_hosts = 0;
+  std::vector<ChunkIndex::Marked> on_other_hosts;
   std::vector<MissingRegion> missing;
   std::vector<std::string> problems;  // with no region of their own
 
   std::string to_json() const;
 };
+
+// How many of these chunks each host has. The name is empty for those whose host no chunk names.
+std::map<std::string, uint64_t> count_by_host(const std::vector<ChunkIndex::Marked>& markers);
 
 struct RecoveryOptions {
   // Also looks at every chunk of the file, which finds what is lost, and the data of a file that was copied.

@@ -87,6 +87,14 @@ bool lock_when_free(tiers::JournalReader& reader) {
   return true;
 }
 
+void wait_while_drained(const std::string& path) {
+  for (auto pause = 1ms; tiers::is_being_drained(path); pause = std::min(2 * pause, 50ms)) {
+    const std::chrono::nanoseconds changed(tiers::fresh_status(path).value_or(tiers::FileStatus()).changed);
+    if (changed + kPatience < std::chrono::system_clock::now().time_since_epoch()) return;
+    std::this_thread::sleep_for(pause);
+  }
+}
+
 ChunkKey key_of(const tiers::Journal& journal, const tiers::ChunkRecord& chunk) {
   return {journal.datasets[chunk.dataset].token, chunk.origin};
 }

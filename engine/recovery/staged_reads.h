@@ -20,6 +20,8 @@ std::optional<std::string> locate(const tiers::JournalReader& reader);
 
 // Waits for whoever is draining it. False if its owner still has the file open. Throws if that drain stands still.
 bool lock_when_free(tiers::JournalReader& reader);
+// Likewise for the file itself, and for the drains of all hosts. It gives up on one that stands still.
+void wait_while_drained(const std::string& path);
 
 // The chunks that the file still lacks, by ID: not released, and not replaced by one that was acknowledged.
 std::map<uint64_t, const tiers::ChunkRecord*> live_chunks(const tiers::Journal& journal);

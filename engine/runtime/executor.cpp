@@ -1,6 +1,7 @@
 #include "engine/runtime/executor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <charconv>
 #include <csignal>
 #include <stdexcept>
@@ -19,6 +20,7 @@ constexpr size_t kMostThreads = 1024;
 constexpr size_t kThreadsPerSlot = 2;
 
 thread_local Executor* computing_for = nullptr;
+std::atomic<size_t> most_cores = kMostThreads;
 
 size_t slots_of(Lane lane) {
   if (lane == Lane::compute) return thread_count();
@@ -47,7 +49,7 @@ bool start_detached(std::function<void()> body) {
 size_t thread_count() {
   const config::Environment& environment = config::environment();
   const std::string_view text = environment.threads;
-  if (text.empty()) return environment.cores;
+  if (text.empty()) return std::min(environment.cores, most_cores.load());
   size_t count = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
   if (error != std::errc() || end != text.end() || count < 1 || count > kMostThreads) {
@@ -56,6 +58,8 @@ size_t thread_count() {
   }
   return count;
 }
+
+void limit_cores(size_t cores) { most_cores = std::min(cores, most_cores.load()); }
 
 Executor& Executor::of(Lane lane) {
   static auto& by_lane = *new std::array<config::PerProcess<Executor>, static_cast<size_t>(Lane::peer_reads) + 1>;

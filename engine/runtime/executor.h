@@ -22,8 +22,10 @@ enum class Lane : uint8_t {
   peer_reads,  // another process is waiting
 };
 
-// HCOMPRESS_THREADS, or else the cores that this process may use. Throws std::invalid_argument on a bad value.
+// HCOMPRESS_THREADS, or else this process's share of the cores. Throws std::invalid_argument on a bad value.
 size_t thread_count();
+// Once it is known that other processes use the same ones. The share never grows again.
+void limit_cores(size_t cores);
 
 // Never destroyed, since HDF5 still needs it in its atexit handler. Threads start when there is work for them, and a
 // forked child starts without either.

@@ -37,6 +37,7 @@ std::string StagingReport::to_json(const std::string& file, int rank) const {
                               {"placement_seconds", seconds.placement},
                               {"encoding_seconds", seconds.encoding},
                               {"feedback_seconds", seconds.feedback}};
+  if (!outcome.notice.empty()) json["notice"] = outcome.notice;
   for (const TierUse& tier : tiers) {
     json["tiers"].push_back({{"name", tier.name},
                              {"stored_bytes", tier.stored_bytes},

@@ -27,9 +27,10 @@ struct FileOutcome {
   bool is_new = false;
   uint64_t flushes = 0;     // before the close
   double sync_seconds = 0;  // in those, on this rank
+  std::string notice{};     // for the user, on why nothing was compressed
 
   // Even if nothing was staged.
-  bool is_notable() const { return saved_bytes != 0 || sync_seconds >= 0.1; }
+  bool is_notable() const { return saved_bytes != 0 || sync_seconds >= 0.1 || !notice.empty(); }
 };
 
 // Totals; releasing does not lower them.

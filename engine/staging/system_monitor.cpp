@@ -16,8 +16,6 @@ constexpr double kCrowdingFactor = 8;
 // Shorter queues come and go with the worker threads.
 constexpr double kNotableWait = 5e-3;
 
-constexpr uint64_t kWrittenBeforeProbe = uint64_t{32} << 20;
-
 std::atomic<uint64_t> written_bytes = 0;
 
 // What a process's monitors share.
@@ -69,12 +67,21 @@ std::shared_ptr<tiers::Tier> SystemMonitor::spill_tier() const {
 
 void SystemMonitor::count_written(size_t bytes) { written_bytes += bytes; }
 
-double SystemMonitor::destination_bandwidth() {
-  if (stated_bandwidth_) return *stated_bandwidth_;
-  if (destination_.empty() || (is_probe_put_off_ && written_bytes < kWrittenBeforeProbe))
-    return kUnknownDestinationBandwidth;
+double SystemMonitor::probe() {
   std::call_once(measured_, [this] { measured_bandwidth_ = probe_once(storage_, destination_); });
   return measured_bandwidth_;
+}
+
+double SystemMonitor::probe_if_worthwhile(uint64_t expected_bytes) {
+  if (stated_bandwidth_) return *stated_bandwidth_;
+  return std::max(written_bytes.load(), expected_bytes) < kWrittenBeforeProbe ? 0 : probe();
+}
+
+double SystemMonitor::destination_bandwidth() {
+  if (stated_bandwidth_) return *stated_bandwidth_;
+  if (assumed_bandwidth_ > 0) return assumed_bandwidth_;
+  const bool is_early = is_probe_put_off_ && written_bytes < kWrittenBeforeProbe;
+  return destination_.empty() || is_early ? kUnknownDestinationBandwidth : probe();
 }
 
 std::vector<Level> SystemMonitor::levels(tiers::Owner owner) {

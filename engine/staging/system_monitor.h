@@ -10,6 +10,7 @@ namespace hcompress::engine {
 inline constexpr double kUntriedBandwidth = 2e9;
 // For a destination that cannot be measured, or has not been yet.
 inline constexpr double kUnknownDestinationBandwidth = 100e6;
+inline constexpr uint64_t kWrittenBeforeProbe = uint64_t{32} << 20;
 
 // Any thread may call any member, but a forked child must make its own. Tiers and measurements are shared with the
 // process's other monitors.
@@ -31,13 +32,20 @@ class SystemMonitor {
   // process has written so much that the probe costs next to nothing.
   void put_off_probe() { is_probe_put_off_ = true; }
   static void count_written(size_t bytes);
+  // For processes that share a probe. The first gives 0 if this one has written little, and is not about to write much.
+  // After the second, it makes none by itself.
+  double probe_if_worthwhile(uint64_t expected_bytes);
+  void assume_destination(double bandwidth) { assumed_bandwidth_ = bandwidth; }
 
  private:
+  double probe();
+
   std::string destination_;
   std::optional<double> stated_bandwidth_;
   tiers::Storage& storage_;
   tiers::Tiers tiers_;
   bool is_probe_put_off_ = false;
+  std::atomic<double> assumed_bandwidth_ = 0;
   std::once_flag measured_;
   double measured_bandwidth_ = 0;
 };

@@ -61,14 +61,27 @@ def sweep(file: Path | None, config: ConfigPath = None) -> None:
     call("hcompress_staged_sweep", config, file)
 
 
-def drain(file: Path, config: ConfigPath, progress: Callable[[int, int], None]) -> Json:
-    """Completes the file, and says what it filled and what is missing."""
+def reclaim(config: ConfigPath = None) -> None:
+    """Deletes the staged data of files that a later one has replaced."""
+    call("hcompress_staged_reclaim", config)
+
+
+def _call_connector(name: str, *arguments: object) -> Json:
     if not CONNECTOR_PATH.is_file():
         raise OSError("this hcompress was built without the connector, which needs HDF5 1.14 or later")
-    plugin = ctypes.CDLL(str(CONNECTOR_PATH))
     in_hdf5 = ctypes.CDLL(h5py.h5p.__file__).H5get_libversion
+    return dict(call_for_json(name, in_hdf5, *arguments, source=ctypes.CDLL(str(CONNECTOR_PATH))))
+
+
+def drain(file: Path, config: ConfigPath, progress: Callable[[int, int], None]) -> Json:
+    """Completes the file, and says what it filled and what is missing."""
     with _guarded(progress) as report:
-        return dict(call_for_json("hcompress_connector_drain", in_hdf5, config, file, _Progress(report), source=plugin))
+        return _call_connector("hcompress_connector_drain", config, file, _Progress(report))
+
+
+def holders(file: Path) -> dict[str, int]:
+    """How many of the file's chunks each host has still to drain. The name is empty where the file does not give it."""
+    return _call_connector("hcompress_connector_holders", file)
 
 
 def for_each_staged_chunk(file: Path, config: ConfigPath, take: Callable[[Json, bytes], None]) -> None:

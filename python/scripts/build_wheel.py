@@ -37,7 +37,6 @@ def build(old_runtime: Path, scratch: Path) -> Path:
     settings = {
         "build-dir": CHECKOUT / "build-wheel",
         # A bundled MPI would never be the program's.
-        "cmake.define.HCOMPRESS_MPI": "OFF",
         "cmake.define.HCOMPRESS_OLDEST_RUNTIME": old_runtime,
     }
     options = [f"--config-settings={key}={value}" for key, value in settings.items()]

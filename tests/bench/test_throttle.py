@@ -118,7 +118,7 @@ def test_the_product_moves_data_by_no_call_that_the_throttle_misses():
     assert re.findall(r" (mmap|lio_listio|splice|io_uring|io_submit)", imported) == []
 
 
-@pytest.mark.skipif(not shutil.which("vpic_io"), reason="the examples need HCOMPRESS_MPI")
+@pytest.mark.skipif(not shutil.which("vpic_io"), reason="the examples need a parallel HDF5")
 def test_the_connector_pays_in_every_directory_of_the_reference_hierarchy():
     particles = 200_000
     with Hierarchy(2 * 2 * particles * 32, ranks=2) as hierarchy:

@@ -11,7 +11,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "bench"))  # for the t
 @pytest.fixture(autouse=True)
 def _workload():
     if not shutil.which("fault_workload"):
-        pytest.skip("fault_workload was not built: it needs HCOMPRESS_MPI and the netCDF library")
+        pytest.skip("fault_workload was not built: it needs a parallel HDF5 and the netCDF library")
 
 
 @pytest.fixture

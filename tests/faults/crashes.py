@@ -35,6 +35,7 @@ class State:
     def staged(self, destination):
         """What tells it from another state of the same file. Without a journal, nothing in a tier is ever read."""
         files = {path: data for path, data in self.contents.items() if data is not None and path.parent != destination}
+        files = {path: data for path, data in files.items() if "usage" not in path.name}
         return frozenset(files.items()) if any("scratch" not in path.name for path in files) else bool(files)
 
     def wiped(self, destination):

@@ -66,7 +66,8 @@ class Disk:
 
     def contents(self):
         """By path; None for a directory."""
-        return {path: path.read_bytes() if path.is_file() else None for path in self.root.rglob("*")}
+        paths = (path for path in self.root.rglob("*") if "/.hcompress-staged-" not in str(path))
+        return {path: path.read_bytes() if path.is_file() else None for path in paths}
 
     def restore(self, contents, same_file):
         """`same_file` keeps its inode and its time of birth, by which it is known, even through an absence."""

@@ -81,6 +81,8 @@ std::string path_of(int file) {
 
 bool is_watched(const std::string& path) {
   const char* root = std::getenv("FAULTS_ROOT");
+  // The second names of staged files hold no data, and page_cache.py knows no hard links.
+  if (path.find("/.hcompress-staged-") != path.npos) return false;
   return root != nullptr && (path + "/").starts_with(std::string(root) + "/");
 }
 
@@ -161,17 +163,6 @@ int open(const char* path, int flags, ...) {
 
 int __open_2(const char* path, int flags) { return open_file(path, flags, 0); }
 
-// The C library's own would open the file by a call that cannot be intercepted.
-int mkostemp(char* pattern, int flags) {
-  constexpr int kDigits = 6;
-  constexpr unsigned kNames = 1U << (4 * kDigits);
-  for (unsigned number = getpid();; ++number) {
-    std::snprintf(pattern + std::strlen(pattern) - kDigits, kDigits + 1, "%0*x", kDigits, number % kNames);
-    const int file = open_file(pattern, flags | O_RDWR | O_CREAT | O_EXCL, 0600);
-    if (file >= 0 || errno != EEXIST) return file;
-  }
-}
-
 ssize_t pread(int file, void* data, size_t size, off_t at) {
   return perform(ON_FILE(other), [&] { return syscall(SYS_pread64, file, data, size, at); });
 }
@@ -230,7 +221,6 @@ void note_answer(bool succeeded) {
 }  // extern "C"
 
 ALIAS(open64, open);
-ALIAS(mkostemp64, mkostemp);
 ALIAS(pread64, pread);
 ALIAS(pwrite64, pwrite);
 ALIAS(ftruncate64, ftruncate);

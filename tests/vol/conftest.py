@@ -39,7 +39,7 @@ class Hdf5:
 
     def program(self, name, *libraries):
         if self.prefix is None:
-            return shutil.which(name) or pytest.skip(f"{name} was not built: it needs HCOMPRESS_MPI")
+            return shutil.which(name) or pytest.skip(f"{name} was not built: it needs a parallel HDF5")
         program = self.build / name
         if not program.exists():
             source = HERE / f"{name}.cpp"

@@ -5,7 +5,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -44,7 +43,13 @@ std::optional<FileStatus> status_at(int directory, const char* name, int flags) 
                     nanoseconds(found.stx_ctime),
                     found.stx_nlink > 0,
                     nanoseconds(found.stx_atime),
-                    nanoseconds(found.stx_mtime)};
+                    nanoseconds(found.stx_mtime),
+                    found.stx_nlink};
+}
+
+// Far beyond the end of any file. Locks on ranges have nothing to do with HDF5's on the whole.
+struct flock draining_byte(int16_t type) {
+  return {.l_type = type, .l_whence = SEEK_SET, .l_start = off_t{1} << 62, .l_len = 1, .l_pid = 0};
 }
 
 class PosixFile final : public File {
@@ -121,17 +126,31 @@ class PosixFile final : public File {
   }
 
   Locking try_lock(Lock lock) override {
-    if (flock(descriptor_, (lock == Lock::shared ? LOCK_SH : LOCK_EX) | LOCK_NB) != 0) {
+    if (flock(descriptor_, (lock == Lock::exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) != 0) {
       return errno == EWOULDBLOCK ? Locking::busy : Locking::unsupported;
     }
     locker_.emplace();
+    struct flock byte = draining_byte(F_RDLCK);
+    if (lock == Lock::draining) is_draining_ = control(F_OFD_SETLK, byte);
     return Locking::taken;
   }
 
+  // Who waits for the drain must then find the file free.
   void unlock() noexcept override {
-    if (locker_ && !locker_->is_inherited() && flock(descriptor_, LOCK_UN) != 0)
+    struct flock byte = draining_byte(F_UNLCK);
+    if (locker_ && !locker_->is_inherited() &&
+        (flock(descriptor_, LOCK_UN) != 0 || (is_draining_ && !control(F_OFD_SETLK, byte)))) {
       config::log_debug("cannot unlock ", path_);
+    }
     locker_.reset();
+    is_draining_ = false;
+  }
+
+  bool control(int command, struct flock& lock) const { return fcntl(descriptor_, command, &lock) == 0; }
+
+  void drop_cache() const {
+    if (const int error = posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED); error != 0)
+      fail("refresh", path_, error);
   }
 
   void leave_access_time() const {
@@ -154,6 +173,7 @@ class PosixFile final : public File {
   std::string path_;
   std::atomic<int> descriptor_;
   bool is_borrowed_ = false;
+  bool is_draining_ = false;
   std::optional<config::ForkMark> locker_;
 };
 
@@ -259,7 +279,9 @@ class PosixStorage final : public Storage {
   }
 
   std::unique_ptr<File> open_destination(const std::string& path, bool writable) override {
-    auto file = std::make_unique<PosixFile>(path, (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK);
+    // Without O_DSYNC, NFS rounds a write up to whole pages, and so may put zeros over another host's chunk.
+    const int mode = !writable ? O_RDONLY : is_on_nfs(path) ? O_RDWR | O_DSYNC : O_RDWR;
+    auto file = std::make_unique<PosixFile>(path, mode | O_NONBLOCK);
     file->leave_access_time();
     return file;
   }
@@ -293,12 +315,18 @@ std::optional<FileStatus> fresh_status(const std::string& path) {
   return status_at(AT_FDCWD, path.c_str(), AT_STATX_FORCE_SYNC);
 }
 
-bool is_on_network(const std::string& path) {
-  // NFS, CIFS, SMB2, Lustre, GPFS, BeeGFS, Ceph and PanFS.
-  constexpr std::array<uint32_t, 8> kTypes{0x6969,     0xFF534D42, 0xFE534D42, 0x0BD00BD0,
-                                           0x47504653, 0x19830326, 0x00C36400, 0xAAD7AAEA};
-  struct statfs system{};
-  return statfs(path.c_str(), &system) == 0 && std::ranges::count(kTypes, static_cast<uint32_t>(system.f_type)) > 0;
+std::unique_ptr<File> open_uncached(const std::string& path) {
+  auto file = std::make_unique<PosixFile>(path, O_RDWR | O_DSYNC | O_NOFOLLOW | O_NONBLOCK);
+  if (!file->is_our_regular_file()) fail("use another user's", path, EPERM);
+  file->drop_cache();
+  return file;
+}
+
+bool is_being_drained(const std::string& path) try {
+  struct flock lock = draining_byte(F_WRLCK);
+  return PosixFile(path, O_RDONLY | O_NONBLOCK).control(F_OFD_GETLK, lock) && lock.l_type == F_RDLCK;
+} catch (const std::system_error&) {
+  return false;
 }
 
 bool has_writer(const std::string& path) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codecs/base/bytes.h"
+#include "tiers/fs/file_systems.h"
 
 namespace hcompress::tiers {
 
@@ -30,6 +31,7 @@ struct FileStatus {
   bool is_linked = true;
   uint64_t accessed = 0;  // likewise
   uint64_t modified = 0;
+  uint64_t links = 1;
 };
 
 inline bool is_absent(const std::system_error& error) {
@@ -41,7 +43,8 @@ ByteView bytes_of_value(const T& value) {
   return bytes_of(std::span(&value, 1));
 }
 
-enum class Lock : uint8_t { shared, exclusive };
+// The last is a shared one that also answers is_being_drained().
+enum class Lock : uint8_t { shared, exclusive, draining };
 enum class Locking : uint8_t { taken, busy, unsupported };
 
 // Any number of threads may use one at once.
@@ -109,7 +112,10 @@ class Storage {
 Storage& posix_storage();
 // From the file server, and not from this host's cache. Nothing unless it is a regular file that can be examined.
 std::optional<FileStatus> fresh_status(const std::string& path);
-bool is_on_network(const std::string& path);
+// For this user's own file. Reads come from the server, and writes are there when they return.
+std::unique_ptr<File> open_uncached(const std::string& path);
+// Sees another host's drain only if the file system's locks do. On NFS, a reader on another host looks the same.
+bool is_being_drained(const std::string& path);
 // Sees any writer of the user's own local file, and otherwise one that holds HDF5's lock. True if it cannot be read.
 bool has_writer(const std::string& path);
 // Works through another's descriptor: the name may stand for a different file by now, and SMB denies a second open of

@@ -221,6 +221,7 @@ void JournalReader::remove() {
     storage_.sync_directory(directory_of(path));
   }
   for (const std::string& path : data) storage_.remove(path);
+  for (const std::string& path : copies_) UsageNote::remove(storage_, directory_of(path));
   copies_.clear();
   unlock();
 }
@@ -258,6 +259,7 @@ void Catalog::sweep() const {
     try {
       std::vector<Entry> entries = storage_.list(place.directory, kFilePrefix);
       remove_abandoned(storage_, place.directory, entries);
+      UsageNote::remove(storage_, place.directory);
     } catch (const std::system_error& error) {
       if (!is_absent(error)) config::log_warning(error.what());
     }

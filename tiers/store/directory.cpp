@@ -83,7 +83,7 @@ void Directory::make() {
 }
 
 uint64_t Directory::room(uint64_t wanted, std::optional<Evictable> evictable) {
-  if (Clock::now() >= next_survey_) survey();
+  refresh(evictable.has_value());
   if (evictable) return excess(wanted, displace(shortage(wanted, wanted, evictable->reads), *evictable));
   const uint64_t free_space = std::min(free_space_, kNoLimit - evictable_bytes_) + evictable_bytes_;
   return std::min({wanted, free_space, excess(capacity_, excess(used_, evictable_bytes_))});
@@ -91,14 +91,43 @@ uint64_t Directory::room(uint64_t wanted, std::optional<Evictable> evictable) {
 
 uint64_t Directory::claim(File& file, uint64_t size, uint64_t least, uint64_t most,
                           std::optional<Evictable> evictable) {
-  const Evictable claimant = evictable.value_or(Evictable{kHottest, {}});
   // One evictable file displaces another only for room that it needs now.
-  if (evictable && shortage(most, most, claimant.reads) > 0) most = least;
+  if (evictable && shortage(most, most, evictable->reads) > 0) most = least;
   const uint64_t wanted = room(std::max(least, most), evictable);
   if (wanted < least) return 0;
   file.resize(size + wanted);
   if (capacity_ == kNoLimit) return wanted;
 
+  UsageNote::remove(storage_, path_);
+  return keep_what_fits(file, size, least, wanted, evictable);
+}
+
+// The file grows first. So either the note is still there, and whoever removes it lists the directory afterwards, or
+// this process lists it.
+uint64_t Directory::claim_by_note(File& file, uint64_t size, uint64_t least, uint64_t most) {
+  const uint64_t wanted = room(std::max(least, most));
+  if (capacity_ == kNoLimit || has_other_users_ || wanted < least) return claim(file, size, least, most);
+  UsageNote note(storage_, path_);
+  file.resize(size + wanted);
+  const bool is_held = note.is_held();
+  if (std::optional<Usage> usage = is_held ? note.read() : std::nullopt) {
+    usage->used += wanted;
+    take_from_note(*usage);
+    if (used_ <= capacity_ && (evictable_bytes_ == 0 || shortage(0, wanted, kHottest) == 0) && note.write(*usage))
+      return wanted;
+  }
+  if (!is_held) UsageNote::remove(storage_, path_);
+  const uint64_t granted = keep_what_fits(file, size, least, wanted, std::nullopt);
+  const auto expires = std::chrono::system_clock::now().time_since_epoch() + 100 * pause_;
+  if (is_held && (granted == 0 || has_other_users_ || !note.write({used_, evictable_bytes_, expires})))
+    UsageNote::remove(storage_, path_);
+  return granted;
+}
+
+// For a file that has grown by `wanted`.
+uint64_t Directory::keep_what_fits(File& file, uint64_t size, uint64_t least, uint64_t wanted,
+                                   std::optional<Evictable> evictable) {
+  const Evictable claimant = evictable.value_or(Evictable{kHottest, {}});
   survey();
   const uint64_t missing =
       evictable ? displace(shortage(0, wanted, claimant.reads), claimant) : excess(used_ - evictable_bytes_, capacity_);
@@ -109,17 +138,39 @@ uint64_t Directory::claim(File& file, uint64_t size, uint64_t least, uint64_t mo
   return granted;
 }
 
+void Directory::forget_survey() {
+  next_survey_ = {};
+  if (made_ && capacity_ != kNoLimit) UsageNote::remove(storage_, path_);
+}
+
 void Directory::give_back(uint64_t bytes) {
+  if (capacity_ != kNoLimit) UsageNote::remove(storage_, path_);
   used_ = excess(used_, bytes);
   free_space_ += std::min(bytes, kNoLimit - free_space_);
 }
 
 // Evicts several at once, since finding them opens every file.
 void Directory::limit_evictable_files() {
-  if (Clock::now() >= next_survey_) survey();
+  refresh(true);
   if (evictable_.size() < kMostEvictableFiles) return;
   for (const Entry& cold : std::span(coldest_first()).first(evictable_.size() - kMostEvictableFiles * 15 / 16))
     evict(cold);
+}
+
+void Directory::refresh(bool needs_evictable) {
+  if (Clock::now() < next_survey_ && (is_listed_ || !needs_evictable)) return;
+  make();
+  const std::optional<Usage> usage =
+      needs_evictable || capacity_ == kNoLimit ? std::nullopt : UsageNote::peek(storage_, path_);
+  usage ? take_from_note(*usage) : survey();
+}
+
+void Directory::take_from_note(const Usage& usage) {
+  used_ = usage.used;
+  evictable_bytes_ = usage.evictable;
+  free_space_ = storage_.free_space(path_);
+  is_listed_ = false;
+  next_survey_ = Clock::now() + kLeastPause;
 }
 
 void Directory::survey() {
@@ -128,23 +179,26 @@ void Directory::survey() {
   std::vector<Entry> entries = storage_.list(path_, kFilePrefix);
   free_space_ = storage_.free_space(path_);
   // A slow or crowded directory is looked at less often.
-  const Clock::duration pause = pause_after(start, 10ms);
+  pause_ = pause_after(start, kLeastPause);
   if (start >= next_sweep_) {
     remove_abandoned(storage_, path_, entries);
-    next_sweep_ = start + 100 * pause;
+    next_sweep_ = start + 100 * pause_;
   }
   used_ = evictable_bytes_ = 0;
   evictable_.clear();
   has_heats_ = false;
   const std::string prefix = evictable_prefix();
   for (const Entry& entry : entries) {
+    if (entry.name.starts_with(UsageNote::prefix())) continue;
     used_ += entry.size;
     // A claim without a limit evicts nothing.
     if (capacity_ == kNoLimit || !is_evictable(entry, prefix)) continue;
     evictable_bytes_ += entry.size;
     evictable_.push_back({entry});
   }
-  next_survey_ = Clock::now() + pause;
+  is_listed_ = true;
+  has_other_users_ = !std::ranges::all_of(entries, &Entry::is_ours);
+  next_survey_ = Clock::now() + pause_;
 }
 
 const std::vector<Directory::Candidate>& Directory::coldest_first() {
@@ -153,7 +207,7 @@ const std::vector<Directory::Candidate>& Directory::coldest_first() {
   for (Candidate& one : evictable_) one.heat = heat_of(storage_, path_, one.name);
   // Read counts are as hot as their file's hottest pack, and should outlast it.
   std::ranges::sort(evictable_, {}, [](const Candidate& one) { return std::pair(one.heat, ~one.size); });
-  next_survey_ = std::max(next_survey_, Clock::now() + pause_after(start, 10ms));
+  next_survey_ = std::max(next_survey_, Clock::now() + pause_after(start, kLeastPause));
   return evictable_;
 }
 

@@ -1,13 +1,15 @@
 // A tier's directory, and its capacity, which all the processes that use it share.
 //
 // The sizes of the files are the only record of who holds what. A process grows its file, then adds up the directory,
-// and shrinks again if the sum is too large. So nobody waits for a lock, and no crash leaves an account wrong.
+// and shrinks again if the sum is too large. So no crash leaves an account wrong. While
+// there is room to spare, a UsageNote stands in for the sum.
 #pragma once
 
 #include <chrono>
 #include <limits>
 
 #include "tiers/store/evictable_file.h"
+#include "tiers/store/usage_note.h"
 
 namespace hcompress::tiers {
 
@@ -62,19 +64,26 @@ class Directory {
   uint64_t room(uint64_t wanted, std::optional<Evictable> evictable = {});
   // Grows a file of `size` bytes by at least `least` and up to `most`, if there is room. Gives by how many.
   uint64_t claim(File& file, uint64_t size, uint64_t least, uint64_t most, std::optional<Evictable> evictable = {});
+  // Likewise for a segment, whose process is sure to call one of the next two when it has done with it.
+  uint64_t claim_by_note(File& file, uint64_t size, uint64_t least, uint64_t most);
   // To be called when a file of this process has shrunk or gone.
   void give_back(uint64_t bytes);
-  void forget_survey() { next_survey_ = {}; }
+  void forget_survey();
   // To be called before an evictable file is made.
   void limit_evictable_files();
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kLeastPause{10};
   struct Candidate : Entry {
     double heat = 0;
   };
 
+  void refresh(bool needs_evictable);
+  void take_from_note(const Usage& usage);
   void survey();
+  uint64_t keep_what_fits(File& file, uint64_t size, uint64_t least, uint64_t wanted,
+                          std::optional<Evictable> evictable);
   const std::vector<Candidate>& coldest_first();
   uint64_t shortage(uint64_t to_claim, uint64_t to_write, double reads) const;
   uint64_t displace(uint64_t bytes, const Evictable& claimant, bool should_evict = false);
@@ -84,12 +93,15 @@ class Directory {
   std::string path_;
   uint64_t capacity_;
   bool made_ = false;
+  bool is_listed_ = false;  // or else the sums are a note's
+  bool has_other_users_ = false;
   uint64_t used_ = 0;
   uint64_t free_space_ = 0;
   uint64_t evictable_bytes_ = 0;
   std::vector<Candidate> evictable_;
   bool has_heats_ = false;  // read only once the directory is full
   Clock::time_point next_survey_;
+  Clock::duration pause_ = kLeastPause;
   Clock::time_point next_sweep_;
 };
 

@@ -30,7 +30,7 @@ std::optional<uint64_t> parse_hexadecimal(std::string_view digits) {
   return number;
 }
 
-uint64_t host_hash() { return codecs::xxh3(bytes_of(config::host_name())); }
+uint64_t host_hash(std::string_view host = config::host_name()) { return codecs::xxh3(bytes_of(host)); }
 
 uint64_t random_number() {
   std::random_device source;
@@ -43,8 +43,9 @@ Owner new_owner() { return host_hash() >> kHostShift << kHostShift | random_numb
 
 uint64_t first_chunk_id() { return host_hash() << kHostShiftInId; }
 
-bool is_of_this_host(Owner owner, uint64_t chunk_id) {
-  return (owner ^ host_hash()) >> kHostShift == 0 && (chunk_id ^ first_chunk_id()) >> kHostShiftInId == 0;
+bool is_of_host(Owner owner, uint64_t chunk_id, std::string_view host) {
+  const uint64_t hash = host_hash(host);
+  return (owner ^ hash) >> kHostShift == 0 && (chunk_id ^ hash << kHostShiftInId) >> kHostShiftInId == 0;
 }
 
 std::string user_prefix(std::string_view kind) {

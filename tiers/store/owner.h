@@ -15,7 +15,7 @@ inline constexpr Owner kNobody = 0;
 Owner new_owner();
 // Chunk IDs count up from 24 more such bits, so that a marker alone tells thousands of hosts apart.
 uint64_t first_chunk_id();
-bool is_of_this_host(Owner owner, uint64_t chunk_id);
+bool is_of_host(Owner owner, uint64_t chunk_id, std::string_view host);
 
 // Files of every format version start with this, and count against a tier's capacity.
 inline constexpr std::string_view kFilePrefix = "hcompress-v";

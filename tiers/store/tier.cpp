@@ -87,11 +87,11 @@ std::optional<Block> Tier::allocate(size_t size, Owner owner) {
   // Many small files that are open at once must not claim the tier between them.
   const uint64_t step = std::min(growth_step_, held + size);
   if (last != nullptr && last->end() < segment_size_) {
-    last->claimed += directory_.claim(*last->file(), last->claimed, last->end() + size - last->claimed, step);
+    last->claimed += directory_.claim_by_note(*last->file(), last->claimed, last->end() + size - last->claimed, step);
   } else {
     if (directory_.room(size) < size) return std::nullopt;
     auto file = std::make_unique<ScratchFile>(storage_, path_of(new_scratch_name(owner)));
-    const uint64_t granted = directory_.claim(**file, 0, size, step);
+    const uint64_t granted = directory_.claim_by_note(**file, 0, size, step);
     if (granted == 0) return std::nullopt;
     last = &segments_.emplace_back(std::move(file), owner);
     last->claimed = granted;

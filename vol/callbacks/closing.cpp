@@ -62,7 +62,11 @@ void finish_staged(File& file, HeldFlush* held, std::optional<uint64_t> end_of_h
   }
   // The write flag may still be on the disk: an unclosed journal has the next open clear it.
   if (has_failed && file.queue().size() == 0) return staged.hand_over();
-  staged.close(file.config().drain != config::Drain::manual);
+  const bool waits_for_command = file.config().drain == config::Drain::manual;
+  const bool has_chunks = file.ranks ? file.ranks->has_queued_chunks : file.queue().size() > 0;
+  if (waits_for_command && has_chunks && (!file.ranks || file.ranks->hosts.is_leader))
+    tiers::watch_file(file.path(), staged.identity(), file.is_first_rank());
+  staged.close(!waits_for_command);
 }
 
 herr_t close_last_handle(File& file, hid_t transfer, void** request) {
@@ -73,7 +77,7 @@ herr_t close_last_handle(File& file, hid_t transfer, void** request) {
   const bool has_objects = (is_staged || may_linger) && stays_open(file);
   if (is_staged && has_objects && file.defers())
     config::log_info(file.name, " is drained at its close, since some of its objects are still open");
-  commit_for_close(file, file.defers() && !has_objects);
+  commit_for_close(file, file.defers() && !has_objects, !has_objects);
   std::optional<uint64_t> end_of_hole_list;
   std::optional<HeldFlush> held;
   if (is_staged) {

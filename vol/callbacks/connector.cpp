@@ -5,6 +5,7 @@
 #include "vol/callbacks/callbacks.h"
 #include "vol/hdf5/atomic_driver.h"
 #include "vol/hdf5/settings.h"
+#include "vol/state/session.h"
 
 namespace hcompress::vol {
 namespace {
@@ -95,6 +96,27 @@ struct Changing<Callback> {
 template <auto Callback>
 constexpr auto changing = guarded<Changing<Callback>::call>;
 
+// For a callback that may show the program a token, or tie something to one.
+template <auto Callback>
+struct Revealing;
+
+template <typename Result, typename... Arguments, Result (*Callback)(Arguments...)>
+struct Revealing<Callback> {
+  static Result call(Arguments... arguments) {
+    ++Session::current().revelations;
+    return Callback(arguments...);
+  }
+};
+
+template <auto Callback>
+constexpr auto revealing = guarded<Revealing<Callback>::call>;
+
+herr_t object_get(void* object, const H5VL_loc_params_t* location, H5VL_object_get_args_t* arguments, hid_t transfer,
+                  void** request) {
+  if (arguments->op_type == H5VL_OBJECT_GET_INFO) ++Session::current().revelations;
+  return h5().native().object_cls.get(object, location, arguments, transfer, request);
+}
+
 herr_t attribute_specific(void* object, const H5VL_loc_params_t* location, H5VL_attr_specific_args_t* arguments,
                           hid_t transfer, void** request) {
   if (arguments->op_type != H5VL_ATTR_EXISTS && arguments->op_type != H5VL_ATTR_ITER) AtomicDriver::note_change();
@@ -136,13 +158,12 @@ constexpr H5VL_class_t make_class() {
   FORWARD(guarded, datatype_cls, close);
   FORWARD(guarded, group_cls, open);
   FORWARD(guarded, group_cls, get);
-  FORWARD(guarded, group_cls, optional);
+  FORWARD(revealing, group_cls, optional);
   FORWARD(changing, link_cls, create);
   FORWARD(changing, link_cls, copy);
   FORWARD(changing, link_cls, move);
-  FORWARD(guarded, link_cls, get);
-  FORWARD(guarded, object_cls, get);
-  FORWARD(guarded, object_cls, optional);
+  FORWARD(revealing, link_cls, get);
+  FORWARD(revealing, object_cls, optional);
   FORWARD(guarded, introspect_cls, opt_query);
   FORWARD(guarded, blob_cls, put);
   FORWARD(guarded, blob_cls, get);
@@ -168,7 +189,8 @@ constexpr H5VL_class_t make_class() {
   table.link_cls.specific = guarded<link_specific>;
   table.object_cls.open = guarded<object_open>;
   table.object_cls.copy = changing<object_copy>;
-  table.object_cls.specific = guarded<object_specific>;
+  table.object_cls.get = guarded<object_get>;
+  table.object_cls.specific = revealing<object_specific>;
   table.introspect_cls.get_conn_cls = guarded<get_class>;
   table.introspect_cls.get_cap_flags = guarded<get_capabilities>;
   return table;

@@ -5,6 +5,7 @@
 #include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
 #include "vol/io/cached_reads.h"
+#include "vol/io/fit_chunks.h"
 
 namespace hcompress::vol {
 namespace {
@@ -31,14 +32,6 @@ bool has_dataset_with_filter(const File& file) {
     return !is_found;
   });
   return is_found;
-}
-
-void note_new(File& file, const Dataset& dataset) {
-  const Geometry& geometry = dataset.geometry;
-  file.on_disk.note_new(dataset.key.token);
-  file.filter_use.note_dataset(dataset.key.token,
-                               std::max(geometry.chunk_bytes(), product(geometry.dims) * geometry.element_size),
-                               dataset.requested.is_unfiltered && !dataset.coding.options.accuracy.is_lossy());
 }
 
 herr_t resize(void* handle, const std::shared_ptr<Dataset>& dataset, H5VL_dataset_specific_args_t* arguments,
@@ -75,6 +68,8 @@ void discard(Dataset& dataset) {
   if (file == nullptr) return;
   // For ranks, so that their list of writes forgets it too.
   if (file->ranks) drain(*file);
+  if (file->ranks) file->ranks->empty_datasets.forget(dataset.key.token);
+  file->on_disk.note_deletion();
   dataset.pending.clear();
   file->dirty.remove(dataset.key.token);
   if (!file->ranks) finish_filling(*file, dataset.key.token);
@@ -118,7 +113,7 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
     };
     changed =
         properties_to_store({type, space, creation, name != nullptr, std::ref(path), file->filter_use.slab_bytes(),
-                             file->ranks ? file->ranks->communicator->size() : 1, std::ref(is_worth)},
+                             std::bind_front(chunk_for_new, std::cref(*file)), std::ref(is_worth)},
                             file->config(), writers_of(*file));
     if (changed.valid() || !is_asked_plain) commit_deletions(*file);
   }
@@ -132,7 +127,10 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
   } else {
     adopt_dataset(handle, transfer);
     const Dataset* dataset = session.handle(handle).dataset.get();
-    if (is_staging && dataset != nullptr) note_new(*file, *dataset);
+    if (!is_staging || dataset == nullptr) return handle;
+    note_new_dataset(*file, *dataset);
+    const Geometry& geometry = dataset->geometry;
+    if (file->ranks) share_probe(*file, std::max<uint64_t>(1, product(geometry.dims) * geometry.element_size));
   }
   return handle;
 }

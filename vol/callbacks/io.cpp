@@ -6,7 +6,9 @@
 #include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
 #include "vol/io/cached_reads.h"
+#include "vol/io/fit_chunks.h"
 #include "vol/io/transfer.h"
+#include "vol/mpi/mpi_library.h"
 #include "vol/recovery/open_recovery.h"
 
 namespace hcompress::vol {
@@ -51,6 +53,7 @@ bool takes_over(const Call<Memory>& call, size_t index) {
   const Session::Handle& handle = session.handle(call.handles[index]);
   if (handle.is_virtual) {
     // HDF5 reaches the source datasets without the connector.
+    ++session.revelations;
     drain_unshared_files();
     for (const auto& closed : engine::BackgroundDrains::all()) closed->finish_drain();
     if (File* own = session.find_file(file_number(call.handles[index], H5I_DATASET))) complete_from_tiers(*own);
@@ -75,6 +78,7 @@ bool takes_over(const Call<Memory>& call, size_t index) {
     return false;
   }
 
+  if (call.kWrites) return true;  // the ranks find out as they write
   constexpr unsigned kHidden = 1;
   constexpr unsigned kStaged = 2;
   constexpr unsigned kCommitted = 4;
@@ -82,13 +86,11 @@ bool takes_over(const Call<Memory>& call, size_t index) {
       file->ranks->communicator->bitwise_or((is_hidden ? kHidden : 0) | (dataset.pending.empty() ? 0 : kStaged) |
                                             (file->queue().has_chunks_of(dataset.key.token) ? kCommitted : 0));
   const bool native = (any & kHidden) != 0;
-  if (!native && call.kWrites) return true;
-  if (!native && file->defers() && file->ranks->see_all_tiers) {
+  if (!native && file->defers() && file->ranks->hosts.sees_all_tiers) {
     if ((any & kStaged) != 0) flush(*file);
   } else if ((any & (kStaged | kCommitted)) != 0) {
     drain(*file);
   }
-  if (call.kWrites) expect_native_change(dataset);
   return !native;
 }
 
@@ -106,13 +108,26 @@ void read_one(const Call<void>& call, size_t index) {
   access.file.read_cache ? access.file.read_cache->read(access.file, transfer) : transfer();
 }
 
-void write_one(const Call<const void>& call, size_t index) {
-  const Access access = access_to(call.handles[index]);
-  const bool collective = in_step(access.file, call.transfer);
+// False if the write is left to HDF5 after all.
+bool write_one(const Call<const void>& call, size_t index) {
+  void* handle = call.handles[index];
+  if (const Access access = access_to(handle); !in_step(access.file, call.transfer)) {
+    Prepared write(access, call, index);
+    write_selection(access, {write.selection, write.conversion, call.buffers[index]});
+    return true;
+  }
+  fit_chunks(access_to(handle).file, handle, call.file_spaces[index]);
+  const Access access = access_to(handle);
   std::optional<Prepared> write;
-  const auto prepare = [&] { write.emplace(access, call, index); };
-  collective ? access.file.together(prepare) : prepare();
-  write_selection(access, write->selection, write->conversion, call.buffers[index], collective);
+  const auto prepare = [&]() -> std::optional<Write> {
+    if (call.file_spaces[index] == H5S_PLIST) return std::nullopt;
+    write.emplace(access, call, index);
+    return Write{write->selection, write->conversion, call.buffers[index]};
+  };
+  if (write_in_step(access, prepare)) return true;
+  drain(access.file);
+  expect_native_change(*access.dataset);
+  return false;
 }
 
 template <typename Memory>
@@ -201,8 +216,10 @@ herr_t dataset_read(size_t count, void* handles[], hid_t memory_types[], hid_t m
 herr_t dataset_write(size_t count, void* handles[], hid_t memory_types[], hid_t memory_spaces[], hid_t file_spaces[],
                      hid_t transfer, const void* buffers[], void** request) {
   const Call<const void> call{count, handles, memory_types, memory_spaces, file_spaces, transfer, buffers};
-  const std::vector<size_t> taken = taken_over(call);
-  for (const size_t index : taken) write_one(call, index);
+  std::vector<size_t> taken;
+  for (const size_t index : taken_over(call)) {
+    if (write_one(call, index)) taken.push_back(index);
+  }
   std::optional<InPlace> in_place;
   if (count == 1 && taken.empty()) in_place.emplace(handles[0]);
   return pass_on_rest(call, taken, request);

@@ -38,6 +38,7 @@ void drain_datasets(File& file, const std::vector<ObjectKey>& keys) {
 void prepare_to_delete(File& file, const std::optional<std::vector<ObjectKey>>& keys) {
   Session& session = Session::current();
   file.on_disk.note_unlinking();
+  file.on_disk.note_deletion();
   if (keys) {
     drain_datasets(file, *keys);
     for (const ObjectKey& key : *keys) {
@@ -49,6 +50,7 @@ void prepare_to_delete(File& file, const std::optional<std::vector<ObjectKey>>& 
     session.cache.clear();
     file.filter_use.forget_datasets();
   }
+  if (file.ranks) file.ranks->empty_datasets.forget_all();
   file.on_disk.note_freeing();
   file.space.forget_chunks();
 }
@@ -136,6 +138,7 @@ herr_t group_close(void* handle, hid_t transfer, void** request) {
 
 herr_t link_specific(void* object, const H5VL_loc_params_t* location, H5VL_link_specific_args_t* arguments,
                      hid_t transfer, void** request) {
+  if (arguments->op_type != H5VL_LINK_EXISTS) ++Session::current().revelations;
   const auto pass_on = [&] {
     return calling_back(
         [&] { return h5().native().link_cls.specific(object, location, arguments, transfer, request); });

@@ -5,13 +5,16 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "config/environment.h"
 #include "config/log.h"
 #include "config/paths.h"
 #include "vol/callbacks/callbacks.h"
 #include "vol/drain/checkpoint.h"
+#include "vol/drain/drain.h"
 #include "vol/drain/room.h"
 #include "vol/hdf5/settings.h"
 #include "vol/io/cached_reads.h"
+#include "vol/mpi/mpi_library.h"
 
 namespace hcompress::vol {
 namespace {
@@ -41,11 +44,8 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
     : access_(access), purpose_(purpose), features_(driver_features(access)) {
   file_.name = name;
   file_.mode.uses_mpi = (features_ & H5FD_FEAT_HAS_MPI) != 0;
-  if (file_.mode.uses_mpi) communicator_ = Communicator::of_file(access);
-  together([&] {
-    if (communicator_) mpi_destination_.emplace(name, *communicator_);
-    configure(mpi_destination_ ? mpi_destination_->path() : absolute_path(name));
-  });
+  if (file_.mode.uses_mpi) meet_ranks(name);
+  if (!communicator_) configure(absolute_path(name));
   load_filter();
   is_aligned_ = purpose != Purpose::read && asks_for_alignment(access);
   if (is_aligned_ ||
@@ -60,12 +60,32 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
 
   // A file in memory need not replace the one of its name.
   if (purpose == Purpose::replace && (features_ & H5FD_FEAT_ALLOW_FILE_IMAGE) != 0) purpose_ = Purpose::create;
+  if (purpose != Purpose::read && hosts_.is_leader) reclaim_deleted_files(file_);
   if (purpose_ == Purpose::create) return;
-  recovery_.emplace(file_, communicator_.get());
+  recovery_.emplace(file_, communicator_.get(), hosts_);
+  if (purpose == Purpose::read && recovery_->has_journals() && (!communicator_ || communicator_->rank() == 0))
+    file_.keeps_unread = std::make_unique<tiers::KeepsUnread>(file_.path());
   if (purpose == Purpose::read) recovery_->before_reading();
   if (purpose == Purpose::read) file_.read_cache = CachedReads::of(file_);
   if (purpose == Purpose::write) recovery_->before_writing();
   if (purpose == Purpose::replace) recovery_->before_replacing();
+}
+
+void Opening::meet_ranks(const char* name) {
+  try {
+    communicator_ = communicator_of(access_);
+  } catch (const UnservedMpi& unserved) {
+    static bool has_said = false;
+    if (config::job_rank().index != 0 || std::exchange(has_said, true)) return;
+    file_.mode.notice = std::string(unserved.what()) + ", so its shared files are left to plain HDF5";
+    config::log_warning(file_.mode.notice);
+  }
+  if (!communicator_) return;
+  hosts_ = meet(*communicator_, purpose_ != Purpose::read, [&]() -> const config::Config& {
+    configure(mpi_destination_.emplace(name, *communicator_).path());
+    return file_.config();
+  });
+  engine::limit_cores(hosts_.cores);
 }
 
 void Opening::configure(const std::string& path) {
@@ -111,7 +131,7 @@ void Opening::adopt(void* handle) {
     config::log_warning("cannot tell which file MPI has opened as ", file_.name);
     file_.pass_through("it is not known which file that is");
   } else if (file_.mode.uses_mpi && !communicator_) {
-    file_.pass_through("the connector was not built for this program's MPI, or the driver is not MPI-IO");
+    file_.pass_through("the connector cannot serve the program's MPI, or the driver is not MPI-IO");
   } else if (!file_.mode.uses_mpi &&
              ((features_ & H5FD_FEAT_ALLOW_FILE_IMAGE) != 0 || (features_ & H5FD_FEAT_DATA_SIEVE) == 0)) {
     file_.pass_through("its driver keeps it in memory, or is unknown");
@@ -198,11 +218,10 @@ void Opening::join_ranks() {
     together([&] {
       if (!file_.can_reserve()) throw std::runtime_error("the connector cannot reserve chunks in it");
     });
-    const bool is_one_host = file_.defers() && communicator_->first_of_each_host().size() == 1;
-    file_.ranks = std::make_unique<Ranks>(file_.path(), std::move(communicator_));
-    file_.ranks->see_all_tiers = std::ranges::all_of(file_.config().tiers, [&](const config::Tier& tier) {
-      return tier.shared || (is_one_host && tier.path.find(config::kRankPlaceholder) == std::string::npos);
-    });
+    file_.ranks = std::make_unique<Ranks>(file_.path(), std::move(communicator_), hosts_);
+    file_.queue().share_syncs();
+    file_.ranks->probe.expected_bytes = file_.allocator.size();
+    share_probe(file_, 0);
   } catch (const std::runtime_error& error) {
     config::log_warning("the ranks cannot stage ", file_.name, ": ", error.what());
     file_.pass_through(error.what());

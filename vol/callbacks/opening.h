@@ -23,6 +23,7 @@ class Opening {
 
  private:
   void together(const std::function<void()>& local) { communicator_ ? communicator_->agree(local) : local(); }
+  void meet_ranks(const char* name);
   void adopt(void* handle);
   void configure(const std::string& path);
   bool identify_mpi_file();
@@ -37,6 +38,7 @@ class Opening {
   Purpose purpose_;
   unsigned long features_;
   std::unique_ptr<Communicator> communicator_;
+  Hosts hosts_;
   std::optional<MpiDestination> mpi_destination_;
   File file_;
   std::optional<OpenRecovery> recovery_;

@@ -81,7 +81,7 @@ void write_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& datase
   if (file != nullptr && !file->mode.passes_through) {
     const Id type = dataset_type(handle);
     Conversion none(type, geometry.element_size, type, h5().default_transfer());
-    write_selection({handle, dataset, *file}, whole_chunk(origin, geometry), none, elements.data(), false);
+    write_selection({handle, dataset, *file}, {whole_chunk(origin, geometry), none, elements.data()});
   } else if (file != nullptr && file->mode.uses_mpi) {
     throw std::runtime_error("a rank cannot write a compressed chunk alone while its file passes through");
   } else {

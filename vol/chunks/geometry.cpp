@@ -6,8 +6,6 @@
 namespace hcompress::vol {
 namespace {
 
-uint64_t divide_up(uint64_t total, uint64_t part) { return total / part + (total % part != 0 ? 1 : 0); }
-
 // Steps through the first `axes` axes of a box in row-major order. False once it has wrapped around.
 bool advance(Coords& at, const Coords& first, const Coords& step, const Coords& end, size_t axes) {
   while (axes-- > 0) {
@@ -99,15 +97,6 @@ Coords slab_chunk(const Coords& dims, size_t element_size, size_t most_bytes) {
     room /= dims[axis];
   }
   return chunk;
-}
-
-Coords slab_chunk_for_ranks(const Coords& dims, size_t element_size, size_t most_bytes, uint64_t ranks) {
-  constexpr size_t kLeastPartBytes = size_t{16} << 10;
-  Coords part = dims;
-  part.front() = divide_up(dims.front(), ranks);
-  const uint64_t elements = product(part);
-  const bool is_a_chunk = elements >= kLeastPartBytes / element_size && elements <= most_bytes / element_size;
-  return is_a_chunk ? part : slab_chunk(dims, element_size, most_bytes);
 }
 
 }  // namespace hcompress::vol

@@ -12,6 +12,7 @@ namespace hcompress::vol {
 using Coords = std::vector<uint64_t>;
 
 uint64_t product(const Coords& sizes);  // saturates
+inline uint64_t divide_up(uint64_t total, uint64_t part) { return total / part + (total % part != 0 ? 1 : 0); }
 
 struct Geometry {
   Coords dims;
@@ -38,7 +39,5 @@ inline constexpr size_t kSlabBytes = size_t{1} << 20;
 // The chunk for a dataset that was asked for as contiguous: a run of whole rows, so that access in the order of the
 // elements stays sequential.
 Coords slab_chunk(const Coords& dims, size_t element_size, size_t most_bytes = kSlabBytes);
-// Ranks usually take equal parts of the slowest axis. A part that is a chunk of its own need not be sent to another.
-Coords slab_chunk_for_ranks(const Coords& dims, size_t element_size, size_t most_bytes, uint64_t ranks);
 
 }  // namespace hcompress::vol

@@ -49,26 +49,78 @@ bool has_queued_chunks(const File& file) {
   return file.ranks ? file.ranks->has_queued_chunks : file.queue().size() > 0;
 }
 
+// A sync covers all that a host has written to the file, so each host's first rank makes it for all. Without `always`
+// there is none unless some rank has filled a chunk.
+void fill_and_sync_together(File& file, const std::function<void()>& fill, bool always = false) {
+  constexpr unsigned kFilled = 1;
+  constexpr unsigned kUnderMarkers = 2;
+  engine::WriteBackQueue& queue = file.queue();
+  const unsigned any = file.ranks->communicator->combine([&] {
+    fill();
+    const engine::ChunkList filled = queue.in(engine::ChunkState::filled);
+    return (filled.empty() ? 0 : kFilled) |
+           (std::ranges::any_of(filled, &engine::QueuedChunk::is_marked) ? kUnderMarkers : 0);
+  });
+  if (any == 0 && !always) return;
+  engine::DestinationFile& destination = file.staged()->destination();
+  const auto sync = [&] {
+    if (file.ranks->hosts.is_leader) destination.sync();
+  };
+  queue.sync_by([&](const engine::ChunkList& filled) {
+    file.together(sync);
+    if ((any & kUnderMarkers) == 0) return;
+    file.together([&] { destination.replace_markers(filled); });
+    file.together(sync);
+  });
+}
+
+Buffer writes_of(const HeldFlush& held) {
+  Buffer message;
+  for (const engine::HeldWrites::Run& run : held.writes().runs(0)) {
+    put(message, run);
+    held.writes().overlay(run.address, {message.extend(run.size), run.size});
+  }
+  return message;
+}
+
+void hold_writes(File& file, ByteView message) {
+  for (MessageReader reader(message); !reader.at_end();) {
+    const auto run = reader.get<engine::HeldWrites::Run>();
+    file.held_flushes->write(run.address, reader.take(run.size), run.is_raw);
+  }
+}
+
+// Each rank has flushed a share of the metadata. Gives the file's size.
+uint64_t hold_writes_of_ranks(File& file, const HeldFlush& held) {
+  const std::optional<std::vector<PlacedDataset>> unindexed = std::exchange(file.ranks->unindexed, std::nullopt);
+  const auto hold_all = [&](const Communicator::Messages& messages) {
+    for (const Buffer& message : messages) hold_writes(file, message);
+    Buffer size;
+    put(size, unindexed ? index_on_the_side(file.path(), file.staged()->file(), *file.held_flushes,
+                                            file.allocator.user_block(), held.file_size(), *unindexed)
+                        : held.file_size());
+    return size;
+  };
+  const Buffer answer = file.ranks->communicator->consult_for_all([&] { return writes_of(held); }, hold_all);
+  const auto size = load<uint64_t>(answer.data());
+  if (unindexed) file.allocator.set_size(size);
+  return size;
+}
+
 }  // namespace
 
 void commit_held_flush(File& file, HeldFlush& held, bool is_only_commit) {
   held.stop();
-  Buffer message;
-  file.together([&] {
+  uint64_t size = held.file_size();
+  if (file.ranks) {
+    fill_and_sync_together(file, [] {}, true);
+    size = hold_writes_of_ranks(file, held);
+  } else {
     file.staged()->sync();
-    for (const engine::HeldWrites::Run& run : held.writes().runs(0)) {
-      put(message, run);
-      held.writes().overlay(run.address, {message.extend(run.size), run.size});
-    }
-  });
-  if (file.ranks) message = file.ranks->communicator->join_at_first(message);
+    hold_writes(file, writes_of(held));
+  }
   file.together([&] {
-    if (!file.is_first_rank()) return;
-    for (MessageReader reader(message); !reader.at_end();) {
-      const auto run = reader.get<engine::HeldWrites::Run>();
-      file.held_flushes->write(run.address, reader.take(run.size), run.is_raw);
-    }
-    file.held_flushes->commit(commit_of(file, held.file_size(), is_only_commit));
+    if (file.is_first_rank()) file.held_flushes->commit(commit_of(file, size, is_only_commit));
   });
 }
 
@@ -105,7 +157,9 @@ void checkpoint(File& file, bool is_closing) {
                                                     : tiers::FreeExtents());
   file.on_disk.note_flush();
   ++Session::current().commits;
-  const uint64_t owed = file.ranks ? file.ranks->communicator->sum(queue.owed_bytes()) : queue.owed_bytes();
+  if (file.ranks) file.ranks->empty_datasets.unfitted.clear();
+  const uint64_t owed = file.ranks ? file.ranks->communicator->reduce(queue.owed_bytes(), Communicator::Reduction::sum)
+                                   : queue.owed_bytes();
   file.together([&] { staged.acknowledge(owed); });
   if (file.ranks && file.ranks->has_queued_chunks) file.staged_reads->set_expects_markers(true);
 }
@@ -113,15 +167,19 @@ void checkpoint(File& file, bool is_closing) {
 void fill_all(File& file) {
   if (!has_queued_chunks(file)) return;
   if (file.on_disk.has_freed_room()) checkpoint(file);
-  file.together([&] { file.queue().finish(); });
-  if (file.ranks) file.ranks->has_queued_chunks = false;
+  if (!file.ranks) return file.queue().finish();
+  fill_and_sync_together(file, [&] { file.queue().fill_all(); });
+  file.ranks->has_queued_chunks = false;
 }
 
 void fill_urgent(File& file) {
   if (!has_queued_chunks(file)) return;
   if (file.on_disk.has_freed_room()) checkpoint(file);
   // An error that a thread met is the program's to hear.
-  file.together([&] { file.queue().has_failed() ? file.queue().finish() : file.staged()->finish_urgent(); });
+  engine::WriteBackQueue& queue = file.queue();
+  if (!file.ranks) return queue.has_failed() ? queue.finish() : file.staged()->finish_urgent();
+  fill_and_sync_together(
+      file, [&] { queue.has_failed() ? queue.fill_all() : queue.fill_urgent(file.config().tiers.size()); });
 }
 
 void resume_filling(File& file) {
@@ -133,7 +191,10 @@ void resume_filling(File& file) {
 void expect_native_change(const Dataset& dataset) {
   Session& session = Session::current();
   session.cache.erase(dataset.key);
-  if (File* file = session.find_file(dataset.key.file)) file->on_disk.note_freeing(dataset.key.token);
+  File* file = session.find_file(dataset.key.file);
+  if (file == nullptr) return;
+  file->on_disk.note_freeing(dataset.key.token);
+  if (file->ranks) file->ranks->empty_datasets.forget(dataset.key.token);
 }
 
 void commit_deletions(File& file) {

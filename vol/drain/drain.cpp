@@ -152,7 +152,7 @@ class Reserver {
       const engine::Staged whole = bytes;
       if (chunk->second.partial_bytes() > 0 || !chunk->second.whole)
         chunk->second.replace(std::make_shared<StagedChunk>(whole), 0);
-      reserve(file_, handle_, dataset_.key.token, chunk->first, whole.freeze(), raw_size, &dataset_, &whole);
+      reserve(file_, handle_, {dataset_.key.token, chunk->first, whole.freeze(), raw_size}, &dataset_, &whole);
       overflow_ += whole.overflow();
     } else {
       const size_t old_size = stored_size(handle_, chunk->first);
@@ -193,10 +193,10 @@ void write_back_alone(File& file, Need need) {
 }
 
 // `write_back` is called once all is reserved.
-void reserve_all(File& file, Scope scope, const std::function<void()>& write_back) {
+void reserve_all(File& file, Scope scope, bool is_last, const std::function<void()>& write_back) {
   const engine::Activity activity;
   if (file.ranks) {
-    drain_with_ranks(file, scope == Scope::everything_in_haste, write_back);
+    drain_with_ranks(file, scope == Scope::everything_in_haste, is_last, write_back);
   } else {
     reserve_datasets(file, scope);
   }
@@ -207,9 +207,9 @@ void reserve_all(File& file, Scope scope, const std::function<void()>& write_bac
   if (!file.ranks) write_back();
 }
 
-void commit(File& file, Scope scope, bool is_closing) {
+void commit(File& file, Scope scope, bool is_closing, bool is_last = false) {
   const bool defers = scope == Scope::everything_in_haste;
-  reserve_all(file, scope, [&] {
+  reserve_all(file, scope, is_last, [&] {
     if (!file.commits()) return file.on_disk.note_flush();
     // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
     if (!file.on_disk.has_freed_room()) defers ? fill_urgent(file) : file.together([&] { file.queue().fill_all(); });
@@ -258,13 +258,13 @@ void limit_held_memory(Session& session) {
 
 void drain(File& file, Need need) {
   if (!file.is_ours_to_write()) return;
-  reserve_all(file, Scope::everything, [&] { file.ranks ? fill_all(file) : write_back_alone(file, need); });
+  reserve_all(file, Scope::everything, false, [&] { file.ranks ? fill_all(file) : write_back_alone(file, need); });
 }
 
-void commit_for_close(File& file, bool defers) {
+void commit_for_close(File& file, bool defers, bool is_last) {
   if (!file.is_ours_to_write()) return;
   if (file.staged() != nullptr) file.staged()->start_syncs();
-  commit(file, defers ? Scope::everything_in_haste : Scope::everything, true);
+  commit(file, defers ? Scope::everything_in_haste : Scope::everything, true, is_last && file.commits());
 }
 
 void flush(File& file) {

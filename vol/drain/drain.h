@@ -10,8 +10,9 @@ enum class Need : uint8_t { index, bytes };
 
 // These three are collective if the file has ranks.
 void drain(File& file, Need need = Need::bytes);
-// Before a close. With `defers`, chunks that are safe in the tiers stay there, under markers.
-void commit_for_close(File& file, bool defers);
+// Before a close. With `defers`, chunks that are safe in the tiers stay there, under markers. With `is_last`, HDF5
+// is about to let go of the file and all its objects.
+void commit_for_close(File& file, bool defers, bool is_last = false);
 // A commit for a file that stays open.
 void flush(File& file);
 
@@ -32,7 +33,9 @@ void drain_ahead(File& file);
 
 // The two collective calls that drain() and a resize need for a file with ranks. The first leaves the chunks that are
 // reserved to `write_back`, after which every rank must be able to read them. In haste, none is compressed harder.
-void drain_with_ranks(File& file, bool is_in_haste, const std::function<void()>& write_back);
+void drain_with_ranks(File& file, bool is_in_haste, bool is_last, const std::function<void()>& write_back);
 void shrink_with_ranks(const Access& access, const Coords& extent);
+// Collective: the ranks are going to write that much more, or with 0 may have written much.
+void share_probe(File& file, uint64_t more_bytes);
 
 }  // namespace hcompress::vol

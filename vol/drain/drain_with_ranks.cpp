@@ -1,7 +1,6 @@
-// Every rank learns what all have staged and gives each chunk the same owner, who merges the others' partial writes
-// into it and writes it. All of them index all the chunks.
+// Each chunk gets one owner, who merges the others' partial writes into it and writes it. Then all ranks index all the
+// chunks, as parallel HDF5 needs. A close of new datasets is spared that: the first rank places and indexes them alone.
 #include <algorithm>
-#include <tuple>
 
 #include "vol/chunks/pipeline.h"
 #include "vol/drain/checkpoint.h"
@@ -12,248 +11,282 @@
 namespace hcompress::vol {
 namespace {
 
-// What a rank holds in memory during one round. The same on every rank.
-constexpr uint64_t kRoundBytes = uint64_t{64} << 20;
-// Each is open during its round. And the next round uses the same memory again, which is cheaper than more.
-constexpr size_t kMostDatasetsInRound = 32;
+using Messages = Communicator::Messages;
 
-struct Contribution {
-  int32_t rank;
-  uint32_t has_whole;
-  Stamp whole_stamp;
-  Stamp newest_stamp;
-  uint64_t partial_bytes;
-};
-
-struct AnnouncedDataset {
-  uint64_t raw_size = 0;  // of a chunk
-  std::map<Coords, std::vector<Contribution>> chunks;
-};
-
-struct Assignment {
-  const Token* dataset;
-  const Coords* origin;
-  uint64_t raw_size;
-  int owner;
-  Stamp newest_stamp;
-  std::vector<int> senders;
-};
-
-struct StagedSize {
-  uint64_t size;
-  uint64_t overflow;
-};
-
-using Round = std::vector<Assignment>;
-
-std::map<Token, AnnouncedDataset> announce(const File& file) {
-  Communicator& ranks = *file.ranks->communicator;
+Buffer announce(const File& file) {
   Buffer own;
-  ranks.agree([&] {
-    for (const auto& [token, dataset] : file.dirty) {
-      put(own, token);
-      put<uint64_t>(own, dataset->geometry.chunk_bytes());
-      put<uint64_t>(own, dataset->pending.size());
-      for (const auto& [origin, chunk] : dataset->pending) {
-        put_bytes(own, bytes_of(origin));
-        put(own, Contribution{ranks.rank(), chunk.whole ? 1U : 0U, chunk.whole_stamp, chunk.newest_stamp,
-                              chunk.partial_bytes()});
-      }
-    }
-  });
-
-  std::map<Token, AnnouncedDataset> datasets;
-  for (const Buffer& message : ranks.all_gather(own)) {
-    for (MessageReader reader(message); !reader.at_end();) {
-      AnnouncedDataset& dataset = datasets[reader.get<Token>()];
-      dataset.raw_size = reader.get<uint64_t>();
-      for (auto count = reader.get<uint64_t>(); count > 0; --count) {
-        std::vector<Contribution>& contributions = dataset.chunks[reader.get_coords()];
-        contributions.push_back(reader.get<Contribution>());
-      }
-    }
+  for (const auto& [token, dataset] : file.dirty) {
+    announce_dataset(own, {token, dataset->geometry.chunk_bytes(), dataset->geometry.dims.size()},
+                     dataset->pending.size());
+    for (const auto& [origin, chunk] : dataset->pending)
+      announce_chunk(own, origin,
+                     {chunk.whole ? 1U : 0U, chunk.whole_stamp, chunk.newest_stamp, chunk.partial_bytes()});
   }
-  return datasets;
+  return own;
 }
 
-// Pieces are merged into the chunk's last version, which may be in a tier that their owner cannot see.
-bool needs_data_out_of_sight(const File& file, const std::map<Token, AnnouncedDataset>& datasets) {
-  if (!file.ranks->has_queued_chunks || file.ranks->see_all_tiers) return false;
-  bool is_needed_elsewhere = false;
-  const auto is_other = [own = file.ranks->communicator->rank()](const Contribution& one) { return one.rank != own; };
-  for (const auto& [token, dataset] : datasets) {
-    for (const auto& [origin, contributions] : dataset.chunks) {
-      is_needed_elsewhere |= std::ranges::none_of(contributions, &Contribution::has_whole) &&
-                             std::ranges::any_of(contributions, is_other) && file.queue().contains({token, origin});
-    }
-  }
-  return file.ranks->communicator->bitwise_or(is_needed_elsewhere ? 1 : 0) != 0;
-}
-
-// Small datasets share a round, and so its collective calls and the ranks' threads.
-class RoundPlanner {
+class RanksDrain {
  public:
-  explicit RoundPlanner(int rank_count) : load_(rank_count) {}
-
-  void add(const Token& token, const AnnouncedDataset& dataset) {
-    if (++datasets_ % kMostDatasetsInRound == 0) first_round_ = rounds_.size();
-    for (const auto& [origin, contributions] : dataset.chunks)
-      assign({&token, &origin, dataset.raw_size, 0, 0, {}}, contributions);
+  // All the ranks are here when this returns, so none is reading.
+  RanksDrain(File& file, bool is_in_haste) : file_(file), ranks_(*file.ranks->communicator), is_in_haste_(is_in_haste) {
+    DrainPlan plan;
+    const Buffer own = ranks_.consult([&] { return announce(file); },
+                                      [&](const Messages& all) { return std::move((plan = plan_drain(all)).tasks); });
+    outline_ = Outline::decode(ranks_.from(0, plan.outline.encode()));
+    tasks_ = decode_tasks(own, outline_);
+    incomplete_ = std::move(plan.incomplete);
   }
 
-  std::vector<Round> finish() {
-    std::erase_if(rounds_, [](const Round& round) { return round.empty(); });
-    return std::move(rounds_);
+  void run(bool is_last, const std::function<void()>& write_back) {
+    for (const PlannedDataset& dataset : outline_.datasets)
+      Session::current().cache.erase({file_.number, dataset.token});
+    if (is_last && may_index_alone()) return index_alone(write_back);
+    if (needs_data_out_of_sight()) fill_all(file_);
+    index_together();
+    write_back();
   }
 
  private:
-  void assign(Assignment chunk, const std::vector<Contribution>& contributions) {
-    // The newest whole version replaces all before it. Without one, the most data stays where it is, and among equals
-    // the work is spread.
-    const Contribution& owner = *std::ranges::max_element(contributions, {}, [&](const Contribution& one) {
-      return std::tuple(one.has_whole, one.whole_stamp, one.partial_bytes, ~load_[one.rank]);
-    });
-    chunk.owner = owner.rank;
-    chunk.newest_stamp = owner.newest_stamp;
-    std::vector<std::pair<int, uint64_t>> costs{{owner.rank, chunk.raw_size}};
-    for (const Contribution& other : contributions) {
-      if (&other == &owner || other.partial_bytes == 0 || other.newest_stamp < owner.whole_stamp) continue;
-      chunk.senders.push_back(other.rank);
-      chunk.newest_stamp = std::max(chunk.newest_stamp, other.newest_stamp);
-      costs.front().second += other.partial_bytes;
-      costs.emplace_back(other.rank, other.partial_bytes);
-    }
+  using Round = std::span<const Task>;
 
-    uint64_t round = first_round_;
-    for (const auto& [rank, cost] : costs) round = std::max(round, load_[rank] / kRoundBytes);
-    for (const auto& [rank, cost] : costs) load_[rank] = std::max(load_[rank], round * kRoundBytes) + cost;
-    if (round >= rounds_.size()) rounds_.resize(round + 1);
-    rounds_[round].push_back(std::move(chunk));
-  }
-
-  std::vector<uint64_t> load_;
-  std::vector<Round> rounds_;
-  size_t datasets_ = 0;
-  size_t first_round_ = 0;
-};
-
-class RoundDrain {
- public:
-  RoundDrain(File& file, const Round& round) : file_(file), ranks_(*file.ranks->communicator), round_(round) {}
-
-  void run(bool is_in_haste) {
-    // Also where the program has them open, so that the ranks read the same metadata.
-    ranks_.agree([&] {
-      for (const Assignment& chunk : round_) opened_.try_emplace(*chunk.dataset, file_.handles.front(), *chunk.dataset);
-    });
-    const std::vector<Buffer> received = send_partials_to_owners();
-    Buffer own_sizes;
-    ranks_.agree([&] {
-      merge(received, is_in_haste);
-      for (const Assignment& chunk : round_) {
-        if (!is_own(chunk)) continue;
-        const engine::Staged& staged = pending(chunk).whole->get();
-        put(own_sizes, StagedSize{staged.freeze(), staged.overflow()});
-      }
-    });
-    const std::vector<Buffer> sizes = ranks_.all_gather(own_sizes);
-    std::vector<const Assignment*> in_memory;
-    ranks_.agree([&] { in_memory = reserve_all(sizes); });
-    ranks_.agree([&] {
-      for (auto& [token, dataset] : opened_) dataset.close();
-    });
-    if (in_memory.empty()) return;
-    fill_urgent(file_);
-    for (const Assignment* chunk : in_memory) {
-      if (Dataset* dataset = written(*chunk)) dataset->pending.erase(*chunk->origin);
-    }
-  }
-
- private:
-  bool is_own(const Assignment& chunk) const { return chunk.owner == ranks_.rank(); }
-  void* handle(const Assignment& chunk) const { return opened_.at(*chunk.dataset).get(); }
-  PendingChunk& pending(const Assignment& chunk) { return written(chunk)->pending.at(*chunk.origin); }
-
+  bool is_own(const Task& task) const { return task.owner == ranks_.rank(); }
+  const Token& token_of(uint32_t dataset) const { return outline_.datasets[dataset].token; }
   // Null unless this rank has written to it.
-  Dataset* written(const Assignment& chunk) const { return file_.dirty.find(*chunk.dataset).get(); }
+  Dataset* written(uint32_t dataset) const { return file_.dirty.find(token_of(dataset)).get(); }
+  PendingChunk& pending(const Task& task) const { return written(task.dataset)->pending.at(task.origin); }
 
-  std::vector<Buffer> send_partials_to_owners() {
-    if (std::ranges::all_of(round_, [](const Assignment& chunk) { return chunk.senders.empty(); })) return {};
-    std::vector<Buffer> messages(ranks_.size());
+  Round tasks_of(uint32_t round) const {
+    const auto [first, end] = std::ranges::equal_range(tasks_, round, {}, &Task::round);
+    return {first, end};
+  }
+
+  // Room that is free would stay so.
+  bool may_index_alone() const {
+    const auto is_empty = [&](const PlannedDataset& one) {
+      return file_.ranks->empty_datasets.all.contains(one.token);
+    };
+    return !outline_.datasets.empty() && std::ranges::all_of(outline_.datasets, is_empty) && file_.space.steers() &&
+           file_.space.holes().bytes() == 0 && !file_.on_disk.has_freed_room() && !file_.on_disk.has_deleted();
+  }
+
+  // Partial writes are merged into the chunk's last version, which may be in a tier that their owner cannot see.
+  bool needs_data_out_of_sight() {
+    if (!file_.ranks->has_queued_chunks || file_.ranks->hosts.sees_all_tiers) return false;
+    const auto is_here = [&](const Task& task) {
+      return !is_own(task) && file_.queue().contains({token_of(task.dataset), task.origin});
+    };
+    return ranks_.bitwise_or(
+               std::ranges::any_of(decode_tasks(ranks_.from(0, incomplete_), outline_), is_here) ? 1 : 0) != 0;
+  }
+
+  // By sender.
+  std::map<int, Buffer> send_partials_to_owners(Round round) {
+    std::map<int, Buffer> sent;
+    std::map<int, Buffer> received;
+    std::vector<Communicator::Outgoing> outgoing;
+    std::vector<Communicator::Incoming> incoming;
     ranks_.agree([&] {
-      for (const Assignment& chunk : round_) {
-        if (std::ranges::count(chunk.senders, ranks_.rank()) > 0) pending(chunk).put_partials(messages[chunk.owner]);
+      std::map<int, uint64_t> sizes;
+      for (const Task& task : round) {
+        if (!is_own(task)) pending(task).put_partials(sent[task.owner]);
+        for (const auto& [rank, bytes] : task.senders) sizes[static_cast<int>(rank)] += sizeof(uint64_t) + bytes;
       }
+      for (const auto& [rank, message] : sent) outgoing.push_back({rank, message});
+      for (const auto& [rank, size] : sizes) incoming.push_back({rank, received[rank] = Buffer(size)});
     });
-    return ranks_.exchange(messages);
+    ranks_.transfer(outgoing, incoming);
+    return received;
   }
 
   // The result is staged before the old chunk is freed, so that a failed drain can be repeated.
-  void merge(const std::vector<Buffer>& received, bool is_in_haste) {
-    std::vector<MessageReader> messages(received.begin(), received.end());
+  void merge(Round round, const std::map<int, Buffer>& received) {
+    std::map<int, MessageReader> messages(received.begin(), received.end());
     Pipeline pipeline;
-    for (const Assignment& chunk : round_) {
-      if (!is_own(chunk)) continue;
-      const Dataset* dataset = written(chunk);
-      const auto source = std::make_shared<ChunkSource>(dataset->geometry, &pending(chunk));
-      for (const int sender : chunk.senders) source->add_log(messages[sender].get_bytes());
+    for (const Task& task : round) {
+      if (!is_own(task)) continue;
+      const Dataset* dataset = written(task.dataset);
+      const size_t raw_size = dataset->geometry.chunk_bytes();
+      const auto source = std::make_shared<ChunkSource>(dataset->geometry, &pending(task));
+      for (const Task::Sender& sender : task.senders)
+        source->add_log(messages.at(static_cast<int>(sender.rank)).get_bytes());
       if (const engine::Staged* finished = source->finished()) {
-        if (is_in_haste || !finished->may_shrink()) continue;
-        pipeline.add(
-            chunk.raw_size, [this, finished] { file_.staging->stager().compress_harder(*finished, true); }, [] {});
+        if (is_in_haste_ || !finished->may_shrink()) continue;
+        pipeline.add(raw_size, [this, finished] { file_.staging->stager().compress_harder(*finished, true); }, [] {});
         continue;
       }
-      source->add_file(*dataset, handle(chunk), *chunk.origin);
+      if (const auto opened = opened_.find(task.dataset); opened != opened_.end())
+        source->add_file(*dataset, opened->second.get(), task.origin);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(
-          chunk.raw_size,
+          raw_size,
           [this, source, merged, dataset] { *merged = file_.staging->stage(source->assemble(), dataset->coding); },
-          [this, &chunk, merged] {
-            pending(chunk).replace(std::make_shared<StagedChunk>(std::move(*merged)), chunk.newest_stamp);
+          [this, &task, merged] {
+            pending(task).replace(std::make_shared<StagedChunk>(std::move(*merged)), task.newest_stamp);
           });
     }
     pipeline.finish();
   }
 
-  // Gives the chunks that no tier had room for, on any rank.
-  std::vector<const Assignment*> reserve_all(const std::vector<Buffer>& sizes) {
-    std::vector<MessageReader> size_of(sizes.begin(), sizes.end());
-    std::vector<const Assignment*> in_memory;
-    for (const Assignment& chunk : round_) {
-      const auto [size, overflow] = size_of[chunk.owner].get<StagedSize>();
-      const engine::Staged* own = is_own(chunk) ? &pending(chunk).whole->get() : nullptr;
-      reserve(file_, handle(chunk), *chunk.dataset, *chunk.origin, size, chunk.raw_size, written(chunk), own);
-      if (overflow > 0) in_memory.push_back(&chunk);
+  Buffer sizes_of_own(Round tasks) const {
+    Buffer list;
+    for (const Task& task : tasks) {
+      if (!is_own(task)) continue;
+      const engine::Staged& staged = pending(task).whole->get();
+      put_sized(list, {task.dataset, task.origin, static_cast<uint32_t>(staged.freeze()), staged.overflow() > 0});
     }
-    return in_memory;
+    return list;
+  }
+
+  // On the first rank.
+  std::vector<uint64_t> alignments_of(const Messages& lists) const {
+    const Hosts& hosts = file_.ranks->hosts;
+    return alignments(lists, outline_, hosts.of_rank, hosts.count > 1 ? tiers::stripe_size(file_.path()) : 0);
+  }
+
+  void index_together() {
+    std::set<Token> empty;
+    for (const PlannedDataset& dataset : outline_.datasets) {
+      if (file_.ranks->empty_datasets.all.contains(dataset.token)) empty.insert(dataset.token);
+      file_.ranks->empty_datasets.forget(dataset.token);
+    }
+    for (uint32_t round = 0; const Outline::Batch& batch : outline_.batches) {
+      // Also where the program has them open, so that the ranks read the same metadata.
+      ranks_.agree([&] {
+        for (uint32_t dataset = batch.first_dataset; dataset < batch.end_dataset; ++dataset)
+          opened_.try_emplace(dataset, file_.handles.front(), token_of(dataset));
+      });
+      for (; round < batch.end_round; ++round) index_round(tasks_of(round), empty);
+      ranks_.agree([&] {
+        for (auto& [index, dataset] : opened_) dataset.close();
+      });
+      opened_.clear();
+    }
+  }
+
+  void index_round(Round round, const std::set<Token>& empty) {
+    const std::map<int, Buffer> received = send_partials_to_owners(round);
+    const auto join = [&](const Messages& lists) {
+      Buffer joined;
+      for (int rank = 0; const uint64_t alignment : alignments_of(lists)) {
+        if (!lists[rank].empty()) put(joined, rank), put(joined, alignment), put_bytes(joined, lists[rank]);
+        ++rank;
+      }
+      return joined;
+    };
+    const Buffer joined = ranks_.consult_for_all([&] { return merge(round, received), sizes_of_own(round); }, join);
+    std::vector<std::pair<uint32_t, Coords>> in_memory;  // on any rank
+    ranks_.agree([&] {
+      for (MessageReader reader(joined); !reader.at_end();) {
+        const bool is_own = reader.get<int>() == ranks_.rank();
+        auto alignment = reader.get<uint64_t>();
+        for_each_sized(reader.get_bytes(), outline_, [&](const SizedChunk& chunk) {
+          const auto& [token, raw_size, axes] = outline_.datasets[chunk.dataset];
+          Dataset* dataset = is_own ? written(chunk.dataset) : nullptr;
+          reserve(file_, opened_.at(chunk.dataset).get(), {token, chunk.origin, chunk.size, raw_size}, dataset,
+                  is_own ? &dataset->pending.at(chunk.origin).whole->get() : nullptr,
+                  {std::exchange(alignment, 1), empty.contains(token)});
+          if (chunk.is_in_memory) in_memory.emplace_back(chunk.dataset, chunk.origin);
+        });
+      }
+    });
+    if (in_memory.empty()) return;
+    fill_urgent(file_);
+    for (const auto& [dataset, origin] : in_memory) {
+      if (Dataset* own = written(dataset)) own->pending.erase(origin);
+    }
+  }
+
+  // Nothing is filled until all is merged, so what finds no room in the tiers has to wait elsewhere.
+  void merge_all() {
+    uint64_t overflow = 0;
+    for (uint32_t round = 0; round < outline_.batches.back().end_round; ++round) {
+      const std::map<int, Buffer> received = send_partials_to_owners(tasks_of(round));
+      ranks_.agree([&] {
+        merge(tasks_of(round), received);
+        for (const Task& task : tasks_of(round)) {
+          if (!is_own(task)) continue;
+          const engine::Staged& staged = pending(task).whole->get();
+          if ((overflow += staged.overflow()) > kRoundBytes) file_.staging->stager().spill(staged);
+        }
+      });
+    }
+  }
+
+  void index_alone(const std::function<void()>& write_back) {
+    struct Place {
+      uint64_t start, end, raw_bytes, stored_bytes;
+    };
+    merge_all();
+    const uint64_t old_end = file_.allocator.size();
+    FileLayout layout;
+    const auto place_all = [&](const Messages& lists) {
+      layout = lay_out(lists, outline_, alignments_of(lists), std::max(old_end, file_.space.committed_size()));
+      Messages places(lists.size());
+      for (size_t rank = 0; rank < places.size(); ++rank)
+        put(places[rank], Place{layout.starts[rank], layout.end, layout.raw_bytes, layout.stored_bytes});
+      return places;
+    };
+    const auto place = load<Place>(ranks_.consult([&] { return sizes_of_own(tasks_); }, place_all).data());
+
+    // Should this fail, the next drain has all ranks index the chunks.
+    file_.ranks->empty_datasets.forget_all();
+    file_.ranks->unindexed = std::move(layout.datasets);
+    file_.ranks->has_queued_chunks = true;
+    try {
+      ranks_.agree([&] { queue_own(place.start), file_.allocator.set_size(place.end); });
+      write_back();
+    } catch (...) {
+      for (const Task& task : tasks_) file_.queue().withdraw({token_of(task.dataset), task.origin});
+      if (std::exchange(file_.ranks->unindexed, std::nullopt)) file_.allocator.set_size(old_end);
+      throw;
+    }
+    file_.filter_use.note_chunk({}, place.raw_bytes, 0, place.stored_bytes);
+  }
+
+  void queue_own(uint64_t address) {
+    for (const Task& task : tasks_) {
+      if (!is_own(task)) continue;
+      const engine::Staged& staged = pending(task).whole->get();
+      file_.queue().add({written(task.dataset)->record, task.origin, address, staged});
+      address += staged.freeze();
+    }
   }
 
   File& file_;
   Communicator& ranks_;
-  const Round& round_;
-  std::map<Token, OpenedDataset> opened_;
+  const bool is_in_haste_;
+  Outline outline_;
+  std::vector<Task> tasks_;
+  Buffer incomplete_;  // on the first rank
+  std::map<uint32_t, OpenedDataset> opened_;
 };
 
 }  // namespace
 
 // Each rank keeps what it wrote until all can read it: should the write-back fail, the next drain starts over.
-void drain_with_ranks(File& file, bool is_in_haste, const std::function<void()>& write_back) {
-  const std::map<Token, AnnouncedDataset> announced = announce(file);
-  // All the ranks are here now, so none is reading.
+void drain_with_ranks(File& file, bool is_in_haste, bool is_last, const std::function<void()>& write_back) {
+  RanksDrain drain(file, is_in_haste);
   const PeerReads::Hold held = file.ranks->peers->hold();
-  if (needs_data_out_of_sight(file, announced)) fill_all(file);
-  RoundPlanner planner(file.ranks->communicator->size());
-  for (const auto& [token, dataset] : announced) {
-    Session::current().cache.erase({file.number, token});
-    planner.add(token, dataset);
-  }
-  for (const Round& round : planner.finish()) RoundDrain(file, round).run(is_in_haste);
-  write_back();
+  if (!is_last) share_probe(file, 0);
+  drain.run(is_last, write_back);
   file.dirty.clear();
   file.together([&] {
     file.ranks->log.clear();
     file.ranks->peers->clear();
   });
+}
+
+void share_probe(File& file, uint64_t more_bytes) {
+  Ranks& ranks = *file.ranks;
+  const uint64_t each = (ranks.probe.expected_bytes += more_bytes) / ranks.communicator->size();
+  if (ranks.probe.is_done || (more_bytes > 0 && each < engine::kWrittenBeforeProbe)) return;
+  engine::SystemMonitor& monitor = file.staging->stager().tier_writer().monitor();
+  const double measured = file.is_first_rank() ? monitor.probe_if_worthwhile(each) : 0;
+  const uint64_t bandwidth = ranks.communicator->reduce(static_cast<uint64_t>(measured), Communicator::Reduction::max);
+  ranks.probe.is_done = bandwidth > 0;
+  // The ranks of a host share its way there.
+  monitor.assume_destination(bandwidth > 0 ? static_cast<double>(bandwidth) / ranks.hosts.ranks_here
+                                           : engine::kUnknownDestinationBandwidth);
 }
 
 // HDF5 would have every rank rewrite each chunk that the new border cuts, while others still read it. So those chunks
@@ -264,6 +297,7 @@ void shrink_with_ranks(const Access& access, const Coords& extent) {
   const Geometry& geometry = dataset.geometry;
   Communicator& ranks = *file.ranks->communicator;
   drain(file);
+  file.ranks->empty_datasets.forget(dataset.key.token);
 
   const std::vector<Coords> cut = geometry.chunks_cut_by(extent);
   std::map<Coords, PendingChunk> kept;

@@ -8,22 +8,6 @@ namespace {
 // No number is then split between two sectors.
 constexpr uint64_t kAlignmentForUpdates = 16;
 
-const std::shared_ptr<tiers::DatasetRecord>& record_of(void* handle, Dataset& dataset) {
-  tiers::DatasetRecord& record = *dataset.record;
-  const Geometry& geometry = dataset.geometry;
-  if (record.type.empty()) {
-    const Id type = dataset_type(handle);
-    size_t size = 0;
-    check(h5().H5Tencode(type, nullptr, &size), "describe a type");
-    record.type.resize(size);
-    check(h5().H5Tencode(type, record.type.data(), &size), "describe a type");
-    record.chunk_shape = geometry.chunk;
-    record.fill.assign(geometry.fill.begin(), geometry.fill.end());
-  }
-  record.shape = geometry.dims;
-  return dataset.record;
-}
-
 struct Request {
   size_t size;
   bool filtered = true;
@@ -46,7 +30,7 @@ uint64_t allocate_once(File& file, void* handle, const Coords& origin, bool exis
   steering.allocate = [&](uint64_t end) {
     return request.target ? *request.target : file.space.allocate(request.size, request.alignment, end);
   };
-  const Buffer never_read(request.size);
+  const ByteView never_read = Session::current().placeholder.of_size(request.size);
   const std::optional<haddr_t> address =
       file.allocator.reserve(handle, origin, never_read, request.filtered, file.space.steers() ? &steering : nullptr);
   if (!address) throw std::runtime_error("this HDF5 does not let the connector reserve room for a chunk");
@@ -76,12 +60,13 @@ void write_now(File& file, uint64_t address, ByteView bytes) {
 
 }  // namespace
 
-void reserve(File& file, void* handle, const Token& token, const Coords& origin, size_t size, size_t raw_size,
-             Dataset* dataset, const engine::Staged* bytes) {
+void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* dataset, const engine::Staged* bytes,
+             const RoomHints& hints) {
+  const auto& [token, origin, size, raw_size] = chunk;
   if (file.ranks) file.ranks->has_queued_chunks = true;
-  const size_t old_size = stored_size(handle, origin);
+  const size_t old_size = hints.is_new ? 0 : stored_size(handle, origin);
   const bool was_only_staged = file.queue().withdraw({token, origin});
-  const uint64_t address = allocate(file, handle, {token, origin, size, raw_size}, old_size, {size});
+  const uint64_t address = allocate(file, handle, chunk, old_size, {size, true, hints.alignment});
   if (old_size == raw_size && !file.ranks) forget_written_chunk(handle, dataset->geometry, origin);
   if (!file.space.is_fresh(address, size)) {
     if (file.atomic_driver) return write_now(file, address, bytes->read());
@@ -89,8 +74,10 @@ void reserve(File& file, void* handle, const Token& token, const Coords& origin,
   } else if (old_size > 0 && !file.space.steers()) {
     file.on_disk.note_freeing(token);  // for whatever HDF5 puts there next
   }
+  if (bytes == nullptr) return;
+  update_record(handle, *dataset);
   const bool replaces_drained = old_size > 0 && !was_only_staged && file.on_disk.has(token);
-  if (bytes != nullptr) file.queue().add({record_of(handle, *dataset), origin, address, *bytes, replaces_drained});
+  file.queue().add({dataset->record, origin, address, *bytes, replaces_drained});
 }
 
 uint64_t store_for_updates(File& file, void* handle, Dataset& dataset, const Coords& origin, ByteView elements) {
@@ -133,7 +120,7 @@ void adopt_holes(File& file) {
   file.together([&] {
     if (file.is_first_rank()) list = take_hole_list(file.staged()->file(), end, file.allocator.user_block());
   });
-  if (file.ranks) list = file.ranks->communicator->from_first(list);
+  if (file.ranks) list = file.ranks->communicator->from(0, list);
   const tiers::FreeExtents holes = holes_in(list, end, file.allocator.user_block());
   for (const auto& [address, size] : holes.all()) file.space.add_hole(address, size);
 }

@@ -5,10 +5,15 @@
 
 namespace hcompress::vol {
 
-// Leaves the bytes to the write-back queue, which must be paused unless the chunk is new. Under MPI, `bytes` is null on
-// every rank but the owner.
-void reserve(File& file, void* handle, const Token& token, const Coords& origin, size_t size, size_t raw_size,
-             Dataset* dataset, const engine::Staged* bytes);
+struct RoomHints {
+  uint64_t alignment = 1;
+  bool is_new = false;  // for certain, which saves a lookup
+};
+
+// Leaves the bytes to the write-back queue, which must be paused unless the chunk is new. Under MPI, `dataset` and
+// `bytes` are null on every rank but the owner.
+void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* dataset, const engine::Staged* bytes,
+             const RoomHints& hints = {});
 
 // For a serial file that steers its space. Stores the chunk at once, and gives where.
 uint64_t store_for_updates(File& file, void* handle, Dataset& dataset, const Coords& origin, ByteView elements);

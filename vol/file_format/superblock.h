@@ -23,6 +23,7 @@ bool has_write_flag(tiers::File& file);
 // Changes nothing else, unlike HDF5's own way, which also truncates the file.
 void clear_write_flag(tiers::File& file, bool also_for_swmr);
 
+inline constexpr size_t kMostFlaggedSuperblockSize = 48;
 // The same for bytes that HDF5 is about to write at the superblock's address, and never for SWMR. Empty if they have no
 // such flag.
 std::vector<uint8_t> without_write_flag(ByteView bytes);

@@ -177,8 +177,7 @@ AtomicDriver::AtomicDriver(H5FD_t* driver, int descriptor, const std::string& pa
 // The flag warns of a file that may be half written, and has HDF5 refuse it after a kill. This one never is, so the
 // flag stays only where it is all that keeps other writers out.
 void AtomicDriver::hide_write_flag(const std::string& path) try {
-  constexpr size_t kMostSuperblockSize = 48;
-  std::array<uint8_t, kMostSuperblockSize> superblock{};
+  std::array<uint8_t, kMostFlaggedSuperblockSize> superblock{};
   descriptor_->read(driver_->base_addr, superblock);
   const std::vector<uint8_t> changed = without_write_flag(superblock);
   if (changed.empty() || tiers::is_on_network(path)) return;

@@ -7,7 +7,8 @@ HeldFlush::HeldFlush(H5FD_t* driver, const std::string& directory)
   class_.read = read;
   class_.write = write;
   class_.close = close;
-  // Without these HDF5 makes single writes, none of which is collective. And the commit sets the size.
+  // Without these HDF5 makes single writes, none of which is collective. And the commit sets the size, and syncs.
+  class_.flush = nullptr;
   class_.write_vector = nullptr;
   class_.write_selection = nullptr;
   class_.truncate = nullptr;

@@ -22,6 +22,7 @@ namespace hcompress::vol {
   X(H5VLobject) X(H5Pget_small_data_block_size)                                                                                                       \
   X(H5Eauto_is_v2) X(H5Eclear2) X(H5Eget_auto2) X(H5Epush2) X(H5Eset_auto2) X(H5Ewalk2) \
   X(H5Eget_current_stack) X(H5Eset_current_stack)                               \
+  X(H5FDregister) X(H5Pset_driver) X(H5Tcommitted) \
   X(H5Fcreate) X(H5FDdriver_query) X(H5FDread) X(H5FDwrite) X(H5Idec_ref)                                             \
   X(H5Pcopy) X(H5Pcreate) X(H5Pfill_value_defined) X(H5Pget_alloc_time) X(H5Pget_chunk) X(H5Pget_chunk_cache)         \
   X(H5Pget_chunk_opts) X(H5Pget_data_transform) X(H5Pget_driver) X(H5Pget_external_count) X(H5Pget_fill_time)         \
@@ -40,7 +41,7 @@ namespace hcompress::vol {
 #define HCOMPRESS_HDF5_CONSTANTS(X)                                                                                   \
   X(H5E_CANTOPERATE_g) X(H5E_ERR_CLS_g) X(H5E_VOL_g)                                                                  \
   X(H5P_CLS_DATASET_XFER_ID_g) X(H5P_CLS_FILE_ACCESS_ID_g) X(H5P_LST_DATASET_XFER_ID_g)                              \
-  X(H5P_LST_LINK_ACCESS_ID_g) X(H5P_LST_DATASET_CREATE_ID_g)                                                          \
+  X(H5P_LST_LINK_ACCESS_ID_g) X(H5P_LST_LINK_CREATE_ID_g) X(H5P_LST_DATASET_CREATE_ID_g)                              \
   X(H5T_IEEE_F32LE_g) X(H5T_IEEE_F64LE_g) X(H5T_STD_I16LE_g) X(H5T_STD_I32LE_g) X(H5T_STD_I64LE_g)                    \
   X(H5T_STD_U8LE_g) X(H5T_STD_U16LE_g) X(H5T_STD_U32LE_g) X(H5T_STD_U64LE_g)
 // clang-format on

@@ -75,7 +75,9 @@ struct Visitor {
   }
 };
 
-ObjectInfo info_from(const H5O_info2_t& info) { return {{info.fileno, load<Token>(&info.token)}, info.rc, info.type}; }
+ObjectInfo info_from(const H5O_info2_t& info) {
+  return {{info.fileno, load<Token>(&info.token)}, info.rc, info.type, info.num_attrs};
+}
 
 H5D_chunk_index_t index_type(void* dataset) {
   H5D_chunk_index_t type{};
@@ -93,9 +95,9 @@ FileNumber file_number(void* object, H5I_type_t type) {
   return number;
 }
 
-ObjectInfo object_info(void* object, H5I_type_t type) {
+ObjectInfo object_info(void* object, H5I_type_t type, unsigned fields) {
   H5O_info2_t info{};
-  object_get(object, type, {.op_type = H5VL_OBJECT_GET_INFO, .args = {.get_info = {H5O_INFO_BASIC, &info}}});
+  object_get(object, type, {.op_type = H5VL_OBJECT_GET_INFO, .args = {.get_info = {fields, &info}}});
   return info_from(info);
 }
 

@@ -17,10 +17,11 @@ struct ObjectInfo {
   ObjectKey key;
   unsigned links = 0;
   H5O_type_t type = H5O_TYPE_UNKNOWN;
+  uint64_t attributes = 0;  // only if they were asked for
 };
 
 FileNumber file_number(void* object, H5I_type_t type);
-ObjectInfo object_info(void* object, H5I_type_t type);
+ObjectInfo object_info(void* object, H5I_type_t type, unsigned fields = H5O_INFO_BASIC);
 // Both give nothing where the location leads nowhere, and the second also for a soft or an external link.
 std::optional<ObjectInfo> object_at(void* object, const H5VL_loc_params_t& location);
 std::optional<ObjectInfo> hard_link_at(void* object, const H5VL_loc_params_t& location);
@@ -82,6 +83,18 @@ void write_chunk(void* dataset, const Coords& origin, ByteView bytes, bool filte
 void forget_written_chunk(void* dataset, const Geometry& geometry, const Coords& origin);
 // On 1.14.6, some indexes give wrong origins.
 std::vector<Coords> listed_chunks(void* dataset, size_t axes);
+
+// Stands for a chunk's bytes in a call whose write the driver holds back. It is never touched, and so takes no memory.
+class ChunkPlaceholder {
+ public:
+  ByteView of_size(size_t size) {
+    if (bytes_.size() < size) bytes_ = Buffer(size + size / 2);
+    return ByteView(bytes_).first(size);
+  }
+
+ private:
+  Buffer bytes_;
+};
 
 // A handle of the connector's own, which the program never sees.
 class OpenedDataset {

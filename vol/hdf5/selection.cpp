@@ -107,6 +107,17 @@ Extent extent_of(hid_t space) {
   return {{dims.begin(), dims.begin() + rank}, {max_dims.begin(), max_dims.begin() + rank}};
 }
 
+std::optional<Block> selected_block(hid_t file_space, const Coords& dims) {
+  if (file_space == H5S_ALL) return Block{Coords(dims.size()), dims};
+  if (file_space == H5S_BLOCK || file_space == H5S_PLIST || extent_of(file_space).dims != dims) return std::nullopt;
+  const auto elements = static_cast<uint64_t>(check(h5().H5Sget_select_npoints(file_space), kAction));
+  if (elements == 0 || check(h5().H5Sselect_valid(file_space), kAction) == 0) return std::nullopt;
+  Block block{dims, dims};
+  check(h5().H5Sget_select_bounds(file_space, block.start.data(), block.count.data()), kAction);
+  for (size_t axis = 0; axis < dims.size(); ++axis) block.count[axis] -= block.start[axis] - 1;
+  return product(block.count) == elements ? std::optional(block) : std::nullopt;
+}
+
 Selection select_chunks(const Geometry& geometry, bool as_contiguous, hid_t memory_space, hid_t file_space) {
   if (file_space == H5S_BLOCK || memory_space == H5S_PLIST) {
     throw std::invalid_argument("H5S_BLOCK is only for the memory dataspace, and H5S_PLIST only for the file's");

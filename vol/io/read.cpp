@@ -26,7 +26,7 @@ class Fetch {
       : dataset_(*access.dataset),
         handle_(access.handle),
         plan_(plan),
-        version_(others.newest),
+        version_(others.version),
         cached_(Session::current().cache.find(dataset_.key, plan.origin, version_)) {
     if (cached_ != nullptr) return;
     if (access.file.read_cache) {
@@ -68,7 +68,7 @@ class Fetch {
   Dataset& dataset_;
   void* handle_;
   const ChunkPlan& plan_;
-  Stamp version_;
+  uint64_t version_;
   const Buffer* cached_;
   bool is_cacheable_ = true;
   std::optional<ChunkSource> source_;

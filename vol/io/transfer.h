@@ -9,9 +9,17 @@ namespace hcompress::vol {
 
 // Never collective: staged and stored data are merged as they are read.
 void read_selection(const Access& access, const Selection& selection, Conversion& conversion, void* memory);
-// Is done with `memory` when it returns. With `collective`, all the file's ranks call it, and fail together.
-void write_selection(const Access& access, const Selection& selection, Conversion& conversion, const void* memory,
-                     bool collective);
+
+struct Write {
+  const Selection& selection;
+  Conversion& conversion;
+  const void* memory;
+};
+
+// Both are done with the memory when they return.
+void write_selection(const Access& access, const Write& write);
+// All the file's ranks call it, and fail together. False if `prepare` gave nothing on any of them.
+bool write_in_step(const Access& access, const std::function<std::optional<Write>()>& prepare);
 
 // The present values of one chunk's selected elements, packed.
 Buffer read_packed(const Access& access, const ChunkPlan& plan);

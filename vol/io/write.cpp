@@ -29,16 +29,23 @@ struct Values {
 
 class Writer {
  public:
-  Writer(const Access& access, const Selection& selection, Conversion& conversion, const void* memory, bool collective)
+  Writer(const Access& access, const Write& write, bool collective)
       : access_(access),
         file_(access.file),
         dataset_(*access.dataset),
         geometry_(dataset_.geometry),
-        selection_(selection),
-        conversion_(conversion),
-        memory_(static_cast<const uint8_t*>(memory)),
+        selection_(write.selection),
+        conversion_(write.conversion),
+        memory_(static_cast<const uint8_t*>(write.memory)),
         in_step_(collective ? &access.file : nullptr) {
-    for (const ChunkPlan& plan : selection.chunks) bytes_left_ += plan.elements * geometry_.element_size;
+    if (file_.staging->is_inherited()) {
+      file_.staging->take_over();
+      if (file_.atomic_driver) file_.atomic_driver->take_over();
+    }
+    dataset_.was_written = true;
+    // The close may place its chunks without opening it.
+    if (file_.ranks) update_record(access.handle, dataset_);
+    for (const ChunkPlan& plan : selection_.chunks) bytes_left_ += plan.elements * geometry_.element_size;
   }
 
   bool is_done() const { return next_ == selection_.chunks.size(); }
@@ -187,6 +194,7 @@ class Writer {
     const size_t memory_before = pending.partials.memory();
     pending.partials.append(stamp, plan, values.bytes.data(), geometry_.element_size);
     pending.newest_stamp = stamp;
+    if (pending.oldest_stamp == 0) pending.oldest_stamp = stamp;
     pending.partial_elements += plan.elements;
     session_.held_bytes += pending.partials.memory() - memory_before;
     if (Buffer* cached = session_.cache.find(dataset_.key, plan.origin)) {
@@ -202,14 +210,15 @@ class Writer {
     if (file_.ranks) {
       // One stamp could not say which of these values are newer than another rank's.
       file_.ranks->log.catch_up();
-      if (file_.ranks->log.newest_of_others(dataset_.key.token, origin) != 0) return;
+      if (file_.ranks->log.version_of_others(dataset_.key.token, origin) != 0) return;
     }
     ChunkSource source(geometry_, &pending);
     if (source.elements_in_partials() < geometry_.usable_elements(origin)) {
       if (file_.ranks && !pending.whole) return;  // the rest may be for other ranks to write
       source.add_file(dataset_, access_.handle, origin);
     }
-    stage_later(origin, source.assemble(), pending.newest_stamp);
+    // Another rank's write that is still under way may come after any of these.
+    stage_later(origin, source.assemble(), pending.oldest_stamp);
   }
 
   Session& session_ = Session::current();
@@ -239,47 +248,56 @@ PeerReads::Hold serve_peers(File& file) {
   return held;
 }
 
-void write_in_step(File& file, Writer& writer) {
-  constexpr unsigned kMore = 1;
-  constexpr unsigned kFull = 2;
-  Communicator& ranks = *file.ranks->communicator;
-  unsigned state = 0;
-  do {
-    Buffer notice;
-    ranks.agree([&] { notice = writer.announce_slice(); });
-    const Stamp stamp = file.ranks->log.post_together(notice);
-    state = ranks.combine([&] {
-      const PeerReads::Hold held = serve_peers(file);
-      writer.write(stamp);
-      return (writer.is_done() ? 0 : kMore) | (file.dirty.wants_drain() || file.staging->is_overflowing() ? kFull : 0);
-    });
-    if ((state & kFull) != 0) drain(file);
-  } while ((state & kMore) != 0);
-}
-
 }  // namespace
 
-void write_selection(const Access& access, const Selection& selection, Conversion& conversion, const void* memory,
-                     bool collective) {
+void write_selection(const Access& access, const Write& write) {
   File& file = access.file;
-  if (file.staging->is_inherited()) {
-    file.staging->take_over();
-    if (file.atomic_driver) file.atomic_driver->take_over();
-  }
-  access.dataset->was_written = true;
   const engine::Activity activity;
-  Writer writer(access, selection, conversion, memory, collective);
-  if (!file.ranks) {
-    writer.write(0);
-  } else if (collective) {
-    write_in_step(file, writer);
-  } else {
-    while (!writer.is_done()) {
-      const Buffer notice = writer.announce_slice();
-      const PeerReads::Hold held = serve_peers(file);
-      writer.write(file.ranks->log.post(notice));
-    }
+  Writer writer(access, write, false);
+  if (!file.ranks) return writer.write(0);
+  while (!writer.is_done()) {
+    const Buffer notice = writer.announce_slice();
+    const PeerReads::Hold held = serve_peers(file);
+    writer.write(file.ranks->log.post(notice));
   }
+}
+
+// A slice takes two collective calls: one brings its notices to the first rank, and one has all agree on the outcome.
+bool write_in_step(const Access& access, const std::function<std::optional<Write>()>& prepare) {
+  constexpr unsigned kMore = 1;
+  constexpr unsigned kFull = 2;
+  constexpr unsigned kUnprepared = 4;
+  File& file = access.file;
+  Communicator& ranks = *file.ranks->communicator;
+  WriteLog& log = file.ranks->log;
+  const engine::Activity activity;
+  std::optional<Writer> writer;
+  for (unsigned state = kMore; (state & kMore) != 0;) {
+    const Stamp stamp = log.next_stamp_in_step();
+    Buffer notice;
+    std::exception_ptr failure;
+    try {
+      if (const std::optional<Write> write = writer ? std::nullopt : prepare()) writer.emplace(access, *write, true);
+      if (writer) {
+        notice = writer->announce_slice();
+        const PeerReads::Hold held = serve_peers(file);
+        writer->write(stamp);
+      }
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+    const Communicator::Messages notices = ranks.gather_at_first(notice);
+    state = ranks.combine([&] {
+      log.post_for_all(stamp, notices);
+      if (failure) std::rethrow_exception(failure);
+      if (!writer) return kUnprepared;
+      const bool is_full = file.dirty.wants_drain() || file.staging->is_overflowing() || log.wants_drain();
+      return (writer->is_done() ? 0 : kMore) | (is_full ? kFull : 0);
+    });
+    if ((state & kUnprepared) != 0) return false;
+    if ((state & kFull) != 0) drain(file);
+  }
+  return true;
 }
 
 }  // namespace hcompress::vol

@@ -1,50 +1,66 @@
-// The ranks that have a file open together. Every call but rank() and size() is collective.
+// The ranks that have a file open together. All calls are collective unless they say otherwise, and no message is
+// limited in size. Nothing goes from all to all: what a rank other than the first receives does not grow with the job.
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "codecs/base/bytes.h"
-#include "vol/hdf5/library.h"
 
 namespace hcompress::vol {
 
 class Communicator {
  public:
-  // Null where the connector cannot speak to the file's ranks: it was built without MPI or with another one than the
-  // program's, or the driver is not MPI-IO.
-  static std::unique_ptr<Communicator> of_file(hid_t access_properties);
+  enum class Reduction : uint8_t { bitwise_or, sum, max };  // the last is for numbers below 2^63
+  struct Outgoing {
+    int rank;
+    ByteView bytes;
+  };
+  struct Incoming {
+    int rank;
+    MutableBytes bytes;
+  };
+  using Messages = std::vector<Buffer>;  // one for each rank
 
   Communicator() = default;
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   virtual ~Communicator() = default;
 
+  // These four are not collective. The last opens a file on this rank alone, and calls `meanwhile` if it could.
   virtual int rank() const = 0;
   virtual int size() const = 0;
-
-  // Nor are these two. The second opens a file on this rank alone, and calls `meanwhile` if it could.
   virtual bool has_same_ranks(const Communicator& other) const = 0;
   virtual void try_to_open(const std::string& name, const std::function<void()>& meanwhile) const = 0;
 
-  virtual unsigned bitwise_or(unsigned flags) = 0;
-  virtual uint64_t sum(uint64_t number) = 0;
-  virtual Buffer from_first(ByteView message) = 0;
-  // The messages joined in the order of the ranks; empty on every rank but the first.
-  virtual Buffer join_at_first(ByteView message) = 0;
-  // These two give one message from each rank.
-  virtual std::vector<Buffer> all_gather(ByteView message) = 0;
-  virtual std::vector<Buffer> exchange(const std::vector<Buffer>& to_each_rank) = 0;
+  virtual uint64_t reduce(uint64_t number, Reduction reduction) = 0;
+  // Only for the ranks concerned, who must agree on the sizes.
+  virtual void transfer(std::span<const Outgoing> outgoing, std::span<const Incoming> incoming) = 0;
 
-  // Runs `local`, which must make no collective call. If it throws on any rank, this throws on all. Otherwise it gives
-  // the bitwise or of the results.
+  unsigned bitwise_or(unsigned flags) { return static_cast<unsigned>(reduce(flags, Reduction::bitwise_or)); }
+  Buffer from(int root, ByteView message);
+  // Empty on every rank but the first.
+  Messages gather_at_first(ByteView message);
+
+  // The functions that these take must make no collective call. If one throws on any rank, these throw on all.
+  // Gives the bitwise or of the results.
   unsigned combine(const std::function<unsigned()>& local);
   void agree(const std::function<void()>& local);
-  std::vector<int> first_of_each_host();
-};
+  // Each rank asks, and the first one answers them: each its own, or all alike.
+  Buffer consult(const std::function<Buffer()>& ask, const std::function<Messages(const Messages&)>& answer);
+  Buffer consult_for_all(const std::function<Buffer()>& ask, const std::function<Buffer(const Messages&)>& answer);
 
-bool is_collective(hid_t transfer);
+ protected:
+  virtual void broadcast(MutableBytes bytes, int root) = 0;
+  // The first rank has a number for each.
+  virtual std::vector<uint64_t> gather(uint64_t number) = 0;
+  virtual uint64_t scatter(std::span<const uint64_t> numbers) = 0;
+
+ private:
+  std::string blame(const std::exception& error) const;
+  Messages gather_questions(const std::function<Buffer()>& ask);
+};
 
 }  // namespace hcompress::vol

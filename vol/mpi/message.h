@@ -20,6 +20,8 @@ inline void put_bytes(Buffer& message, ByteView bytes) {
   message.append(bytes);
 }
 
+inline void put_text(Buffer& message, std::string_view text) { put_bytes(message, bytes_of(text)); }
+
 class MessageReader : public codecs::ByteReader {
  public:
   explicit MessageReader(ByteView message)
@@ -27,11 +29,19 @@ class MessageReader : public codecs::ByteReader {
 
   ByteView get_bytes() { return take(get<uint64_t>()); }
 
-  Coords get_coords() {
-    Coords coords;
-    for (MessageReader numbers(get_bytes()); !numbers.at_end();) coords.push_back(numbers.get<uint64_t>());
+  std::string get_text() {
+    const ByteView bytes = get_bytes();
+    return {bytes.begin(), bytes.end()};
+  }
+
+  // Where the sender has left out their number.
+  Coords get_coords(size_t axes) {
+    Coords coords(axes);
+    for (uint64_t& coordinate : coords) coordinate = get<uint64_t>();
     return coords;
   }
+
+  Coords get_coords() { return get_coords(get<uint64_t>() / sizeof(uint64_t)); }
 };
 
 }  // namespace hcompress::vol

@@ -16,14 +16,12 @@ struct Sizes {
   uint64_t body;
 };
 
-// Linux writes no more at once.
-constexpr size_t kLargestBody = (size_t{1} << 31) - (size_t{1} << 20);
 constexpr auto kPatience = 5min;
 
-// Soon after an event, and then ever more rarely: when all is quiet, a large job looks 2,000 times a second.
+// Soon after an event, and then ever more rarely: when all is quiet, a large job looks 800 times a second.
 std::chrono::milliseconds pause_after(std::chrono::steady_clock::duration quiet, int ranks) {
   return std::clamp(std::chrono::duration_cast<std::chrono::milliseconds>(quiet / 8), std::max(1ms, ranks * 1ms / 16),
-                    std::max(10ms, ranks * 1ms / 2));
+                    std::max(10ms, ranks * 5ms / 4));
 }
 
 }  // namespace
@@ -42,53 +40,57 @@ void PeerReads::stop() noexcept {
 void PeerReads::clear() {
   stop();
   const std::scoped_lock lock(mutex_);
-  if (rank_ == 0) log_.clear();
-  read_up_to_ = 0;
   questions_.clear();
+  last_asked_.clear();
   answers_.clear();
+  log_.clear();
 }
 
-void PeerReads::post(Kind kind, const Chunk& chunk, Stamp stamp, ByteView body) const {
-  if (body.size() > kLargestBody) throw std::length_error("the chunk is too large to pass between ranks");
+void PeerReads::post(Kind kind, const Chunk& chunk, Stamp stamp, ByteView body) {
+  const std::scoped_lock lock(mutex_);
+  const Stamp posted = log_.next_stamp();
   Buffer entry(sizeof(Sizes));
   put(entry, kind);
+  put(entry, posted);
   put(entry, stamp);
   put(entry, chunk.writer);
   put(entry, chunk.dataset);
   put_bytes(entry, bytes_of(chunk.origin));
   store(entry.data(), Sizes{entry.size() - sizeof(Sizes), body.size()});
   entry.append(body);
-  log_.append(entry);
+  log_.append(posted, entry);
 }
 
-// With the lock held.
-void PeerReads::catch_up() {
-  for (const uint64_t end = log_.size(); read_up_to_ + sizeof(Sizes) <= end;) {
-    const auto sizes = load<Sizes>(log_.read(read_up_to_, sizeof(Sizes)).data());
-    const uint64_t head_at = read_up_to_ + sizeof(Sizes);
-    if (sizes.head > end - head_at || sizes.body > end - head_at - sizes.head) return;
-    const Buffer head = log_.read(head_at, sizes.head);
+void PeerReads::take_in(const SharedLog::Part& part) {
+  for (uint64_t at = part.offset; at < part.offset + part.size;) {
+    const auto sizes = load<Sizes>(log_.read({part.rank, at, sizeof(Sizes)}).data());
+    const Buffer head = log_.read({part.rank, at += sizeof(Sizes), sizes.head});
     MessageReader reader(head);
     const auto kind = reader.get<Kind>();
+    const auto posted = reader.get<Stamp>();
     const auto stamp = reader.get<Stamp>();
     const Chunk chunk{reader.get<int>(), reader.get<Token>(), reader.get_coords()};
     if (kind != Kind::question) {
-      answers_[chunk] = {stamp, kind == Kind::failure, head_at + sizes.head, sizes.body};
+      answers_[chunk] = {stamp, kind == Kind::failure, {part.rank, at + sizes.head, sizes.body}, posted};
     } else {
-      // Asking again is another try.
-      if (const auto known = answers_.find(chunk); known != answers_.end() && known->second.has_failed)
-        answers_.erase(known);
+      last_asked_[chunk] = std::max(last_asked_[chunk], posted);
       if (chunk.writer == rank_) questions_[chunk] = std::max(questions_[chunk], stamp);
     }
-    read_up_to_ = head_at + sizes.head + sizes.body;
+    at += sizes.head + sizes.body;
   }
 }
+
+// With the lock held.
+void PeerReads::catch_up() { log_.catch_up(std::bind_front(&PeerReads::take_in, this)); }
 
 std::optional<PeerReads::Answer> PeerReads::known_answer(const Chunk& chunk, Stamp stamp) {
   const std::scoped_lock lock(mutex_);
   catch_up();
   const auto found = answers_.find(chunk);
-  return found != answers_.end() && found->second.stamp >= stamp ? std::optional(found->second) : std::nullopt;
+  if (found == answers_.end() || found->second.stamp < stamp) return std::nullopt;
+  // Asking again is another try.
+  if (found->second.has_failed && found->second.posted < last_asked_[chunk]) return std::nullopt;
+  return found->second;
 }
 
 engine::Executor::Next PeerReads::answer_one() {
@@ -126,13 +128,13 @@ Buffer PeerReads::answer(const Chunk& chunk, Stamp stamp) {
   };
   for (const Clock::time_point start = Clock::now();;) {
     if (const std::optional<Answer> known = known_answer(chunk, stamp)) {
-      Buffer body = log_.read(known->offset, known->size);
+      Buffer body = log_.read(known->body);
       if (known->has_failed) throw refuse("cannot give them (" + std::string(body.begin(), body.end()) + ")");
       return body;
     }
     const Clock::duration waited = Clock::now() - start;
     if (waited > kPatience) throw refuse("does not answer");
-    // Nothing can signal an append on another node.
+    // Nothing can signal a write on another node.
     std::this_thread::sleep_for(pause_after(waited, ranks_));
   }
 }

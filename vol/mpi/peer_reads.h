@@ -1,5 +1,5 @@
-// Gives a rank the values that another has staged, while that one computes or waits in MPI. The reader appends a
-// question to a file beside the destination, and a thread of the writer's appends the answer, which then serves all.
+// Gives a rank the values that another has staged, while that one computes or waits in MPI. The reader posts a
+// question, and a thread of the writer's posts the answer, which then serves all.
 #pragma once
 
 #include <chrono>
@@ -28,8 +28,8 @@ class PeerReads : public std::enable_shared_from_this<PeerReads> {
   using Hold = std::unique_lock<std::recursive_mutex>;
 
   // Collective.
-  PeerReads(const std::string& file, Communicator& ranks)
-      : log_(file, ranks), rank_(ranks.rank()), ranks_(ranks.size()) {}
+  PeerReads(const std::string& file, Communicator& ranks, const Hosts& hosts)
+      : rank_(ranks.rank()), ranks_(ranks.size()), log_(file, ranks, hosts) {}
 
   // The source is not called meanwhile, so whoever holds this must not wait for a rank that may be reading.
   Hold hold() { return Hold(source_mutex_); }
@@ -49,17 +49,17 @@ class PeerReads : public std::enable_shared_from_this<PeerReads> {
 
   struct Answer {
     Stamp stamp = 0;
-    bool has_failed = false;  // the bytes then give the cause
-    uint64_t offset = 0;
-    size_t size = 0;
+    bool has_failed = false;  // the body then gives the cause
+    SharedLog::Part body{};
+    Stamp posted = 0;
   };
 
-  void post(Kind kind, const Chunk& chunk, Stamp stamp, ByteView body) const;
+  void post(Kind kind, const Chunk& chunk, Stamp stamp, ByteView body);
+  void take_in(const SharedLog::Part& part);
   void catch_up();
   std::optional<Answer> known_answer(const Chunk& chunk, Stamp stamp);
   engine::Executor::Next answer_one();
 
-  const SharedLog log_;
   const int rank_;
   const int ranks_;
 
@@ -68,8 +68,9 @@ class PeerReads : public std::enable_shared_from_this<PeerReads> {
   Clock::time_point last_question_;
 
   std::mutex mutex_;  // for the rest
-  uint64_t read_up_to_ = 0;
-  std::map<Chunk, Stamp> questions_;  // for this rank
+  SharedLog log_;
+  std::map<Chunk, Stamp> questions_;   // for this rank
+  std::map<Chunk, Stamp> last_asked_;  // when, by any
   std::map<Chunk, Answer> answers_;
 };
 

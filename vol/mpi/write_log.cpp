@@ -3,12 +3,6 @@
 #include "vol/mpi/message.h"
 
 namespace hcompress::vol {
-namespace {
-
-// A frame is its notice between two copies of its length.
-constexpr size_t kFrameOverhead = 2 * sizeof(uint64_t);
-
-}  // namespace
 
 void WriteLog::describe(Buffer& notice, const Token& dataset, const ChunkPlan& plan, ByteView values) const {
   PartialWriteLog partials;
@@ -20,41 +14,38 @@ void WriteLog::describe(Buffer& notice, const Token& dataset, const ChunkPlan& p
   put_bytes(notice, partials.bytes());
 }
 
-Stamp WriteLog::post(ByteView notice) {
-  if (notice.empty()) return 0;
-  Buffer frame;
-  put_bytes(frame, notice);
-  put<uint64_t>(frame, notice.size());
-  return log_.append(frame);
+void WriteLog::append(Stamp stamp, ByteView notice) {
+  Buffer entry;
+  put(entry, stamp);
+  put_bytes(entry, notice);
+  log_.append(stamp, entry);
 }
 
-Stamp WriteLog::post_together(ByteView notice) {
-  const Buffer joined = ranks_.join_at_first(notice);
-  Buffer stamp;
-  ranks_.agree([&] { put(stamp, post(joined)); });
-  return MessageReader(ranks_.from_first(stamp)).get<Stamp>();
+Stamp WriteLog::post(ByteView notice) {
+  const Stamp stamp = log_.next_stamp();
+  append(stamp, notice);
+  return stamp;
+}
+
+void WriteLog::post_for_all(Stamp stamp, const Communicator::Messages& notices) {
+  Buffer joined;
+  for (const Buffer& notice : notices) joined.append(notice);
+  if (!joined.empty()) append(stamp, joined);
 }
 
 void WriteLog::clear() {
-  if (ranks_.rank() == 0) log_.clear();
   notices_.clear();
-  read_up_to_ = 0;
+  log_.clear();
 }
 
 void WriteLog::catch_up() {
-  const Buffer added = log_.read(read_up_to_, std::max(log_.size(), read_up_to_) - read_up_to_);
-  // The last frame may still be arriving.
-  for (ByteView rest = added;
-       rest.size() >= kFrameOverhead && load<uint64_t>(rest.data()) <= rest.size() - kFrameOverhead;) {
-    MessageReader frame(rest);
-    const ByteView notice = frame.get_bytes();
-    if (frame.get<uint64_t>() != notice.size())
-      throw std::runtime_error("the ranks' list of writes is damaged: call H5Fflush");
-    const size_t size = notice.size() + kFrameOverhead;
-    take_in(notice, read_up_to_ + size);
-    read_up_to_ += size;
-    rest = rest.subspan(size);
-  }
+  log_.catch_up([this](const SharedLog::Part& part) {
+    const Buffer entries = log_.read(part);
+    for (MessageReader reader(entries); !reader.at_end();) {
+      const auto stamp = reader.get<Stamp>();
+      take_in(reader.get_bytes(), stamp);
+    }
+  });
 }
 
 void WriteLog::take_in(ByteView notice, Stamp stamp) {
@@ -63,7 +54,7 @@ void WriteLog::take_in(ByteView notice, Stamp stamp) {
     std::vector<Notice>& notices = chunks[reader.get_coords()];
     Notice added{.rank = reader.get<int>(), .stamp = stamp, .has_values = reader.get<uint8_t>() != 0, .partials = {}};
     added.partials.append(reader.get_bytes());
-    notices.push_back(std::move(added));
+    notices.insert(std::ranges::upper_bound(notices, stamp, {}, &Notice::stamp), std::move(added));
   }
 }
 
@@ -82,17 +73,15 @@ std::vector<Coords> WriteLog::chunks_of(const Token& dataset) const {
   return origins;
 }
 
-Stamp WriteLog::newest_of_others(const Token& dataset, const Coords& origin) const {
-  const std::span<const Notice> notices = notices_of(dataset, origin);
-  const auto is_other = [own = ranks_.rank()](const Notice& notice) { return notice.rank != own; };
-  const auto found = std::find_if(notices.rbegin(), notices.rend(), is_other);
-  return found == notices.rend() ? 0 : found->stamp;
+uint64_t WriteLog::version_of_others(const Token& dataset, const Coords& origin) const {
+  return std::ranges::count_if(notices_of(dataset, origin),
+                               [own = ranks_.rank()](const Notice& notice) { return notice.rank != own; });
 }
 
 WriteLog::OthersWrites WriteLog::others_writes(const Token& dataset, const Geometry& geometry,
                                                const ChunkPlan& plan) const {
-  OthersWrites writes{.newest = newest_of_others(dataset, plan.origin)};
-  if (writes.newest == 0) return {};
+  OthersWrites writes{.version = version_of_others(dataset, plan.origin)};
+  if (writes.version == 0) return {};
   ElementMask of_others(geometry.chunk_elements());
   for (const Notice& notice : notices_of(dataset, plan.origin)) {
     std::vector<PartialWrite> partials;

@@ -1,5 +1,5 @@
-// Tells the ranks of a file what the others have staged, without a collective call. It is an unnamed file beside the
-// destination, to which each write appends the places that it touched; where a write ends up in it is its stamp.
+// Tells the ranks of a file what the others have staged: each write posts the places that it touched. Its stamp orders
+// it after every write that had ended before, on any rank.
 #pragma once
 
 #include <map>
@@ -15,26 +15,28 @@ namespace hcompress::vol {
 class WriteLog {
  public:
   // Collective.
-  WriteLog(const std::string& file, Communicator& ranks) : ranks_(ranks), log_(file, ranks) {}
+  WriteLog(const std::string& file, Communicator& ranks, const Hosts& hosts)
+      : ranks_(ranks), log_(file, ranks, hosts) {}
 
   // Adds one chunk to a write's notice. With `values`, which are packed, the other ranks can read them from here.
   void describe(Buffer& notice, const Token& dataset, const ChunkPlan& plan, ByteView values) const;
   Stamp post(ByteView notice);
-  // Collective: one append for all the ranks.
-  Stamp post_together(ByteView notice);
+  // For a collective write, whose notices the first rank posts for all, before any of them returns.
+  Stamp next_stamp_in_step() { return log_.next_stamp_in_step(); }
+  void post_for_all(Stamp stamp, const Communicator::Messages& notices);
+  bool wants_drain() const { return log_.is_short_of_stamps(); }
   // On every rank once all is drained, and none may post until all have.
   void clear();
 
   // The rest answer for what had been posted at the last call of this.
   void catch_up();
-  bool empty() const { return notices_.empty(); }
   bool mentions(const Token& dataset) const { return notices_.contains(dataset); }
   std::vector<Coords> chunks_of(const Token& dataset) const;
-  // 0 if no other rank has written to it.
-  Stamp newest_of_others(const Token& dataset, const Coords& origin) const;
+  // Changes with each write of another rank to the chunk; 0 before the first.
+  uint64_t version_of_others(const Token& dataset, const Coords& origin) const;
 
   struct OthersWrites {
-    Stamp newest = 0;
+    uint64_t version = 0;
     std::vector<PartialWrite> values{};     // that are in the log
     std::map<int, Stamp> newest_by_rank{};  // of those who have the values themselves
   };
@@ -50,11 +52,11 @@ class WriteLog {
   };
 
   std::span<const Notice> notices_of(const Token& dataset, const Coords& origin) const;
+  void append(Stamp stamp, ByteView notice);
   void take_in(ByteView notice, Stamp stamp);
 
   Communicator& ranks_;
   SharedLog log_;
-  uint64_t read_up_to_ = 0;
   std::map<Token, std::map<Coords, std::vector<Notice>>> notices_;
 };
 

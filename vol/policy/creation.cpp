@@ -126,7 +126,7 @@ Id properties_with_added_filter(const NewDataset& dataset, const config::Config&
   if (!dataset.has_name && options.accuracy.is_lossy() && wanted.rules.front().match != "*") options.accuracy = {};
   Id stored = with_filter(dataset.properties, options, requested);
   if (requested.is_contiguous) {
-    const Coords chunk = slab_chunk_for_ranks(extent.dims, element_size, dataset.slab_bytes, dataset.ranks);
+    const Coords chunk = dataset.chunk_if_contiguous(extent.dims, element_size);
     check(h5().H5Pset_chunk(stored, static_cast<int>(chunk.size()), chunk.data()), kChange);
   }
   // Under MPI too: ranks that have not all loaded the filter would disagree on the size of a chunk of fill values.

@@ -43,7 +43,7 @@ struct NewDataset {
   bool has_name;
   std::function<std::string()> path;
   size_t slab_bytes;
-  int ranks;
+  std::function<Coords(const Coords& dims, size_t element_size)> chunk_if_contiguous;
   std::function<bool(uint64_t likely_bytes)> is_worth_the_plugin;
 };
 

@@ -1,8 +1,5 @@
 #include "vol/recovery/native_index.h"
 
-#include <filesystem>
-
-#include "engine/api/c_barrier.h"
 #include "vol/file_format/superblock.h"
 #include "vol/hdf5/selection.h"
 #include "vol/policy/creation.h"
@@ -140,13 +137,14 @@ std::vector<NativeIndex::Marked> NativeIndex::find_markers(tiers::File& file) {
       auto name = marker_at(file, file_size, address);
       if (!name && space_.user_block() > 0) name = marker_at(file, file_size, address += space_.user_block());
       if (!name) continue;
+      const std::string host = engine::host_after_marker(file, address, size, *name);
       if (const auto extent = find({token, listed_origin}); extent && extent->address == address) {
-        markers.push_back({{token, listed_origin}, *name});
+        markers.push_back({{token, listed_origin}, *name, host});
         continue;
       }
       if (origins.empty()) origins = origins_by_address(*opened);
       if (const auto origin = origins.find(address); origin != origins.end())
-        markers.push_back({{token, origin->second}, *name});
+        markers.push_back({{token, origin->second}, *name, host});
     }
   }
   return markers;
@@ -194,19 +192,3 @@ std::vector<std::string> NativeIndex::find_damage(tiers::File& file, bool reads_
 }
 
 }  // namespace hcompress::vol
-
-// For `hcompress drain`. `in_hdf5` is any address in the HDF5 library to use, and `progress` returns 0 to go on.
-extern "C" int hcompress_connector_drain(const void* in_hdf5, const char* config, const char* file,
-                                         int (*progress)(uint64_t done, uint64_t total), char** json) {
-  using namespace hcompress;
-  return engine::c_barrier([&] {
-    const vol::CalledBy caller(vol::Hdf5::containing(in_hdf5));
-    const std::string path = std::filesystem::absolute(file);
-    const tiers::Catalog catalog = engine::catalog_around(config::load(config == nullptr ? "" : config), path);
-    const auto report = [progress](uint64_t done, uint64_t total) {
-      if (progress(done, total) != 0) throw std::runtime_error("interrupted");
-    };
-    vol::NativeIndex index(path);
-    *json = engine::hand_out(engine::recover(path, catalog, index, {true, report}).to_json());
-  });
-}

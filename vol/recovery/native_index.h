@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/recovery/recovery.h"
+#include "tiers/journal/watched_files.h"
 #include "vol/hdf5/chunk_allocator.h"
 
 namespace hcompress::vol {
@@ -36,6 +37,7 @@ class NativeIndex final : public engine::ChunkIndex {
   std::map<uint64_t, Coords> origins_by_address(const Opened& opened);
 
   std::string path_;
+  const tiers::KeepsUnread keeps_unread_{path_};
   const ExpectedErrors reported_by_the_caller_;
   Id file_;
   ChunkAllocator space_;

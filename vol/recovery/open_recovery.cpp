@@ -5,6 +5,7 @@
 #include "config/log.h"
 #include "config/paths.h"
 #include "engine/commit/background_drains.h"
+#include "engine/recovery/deleted_files.h"
 #include "engine/transaction/redo_log.h"
 #include "vol/file_format/superblock.h"
 #include "vol/recovery/native_index.h"
@@ -53,7 +54,8 @@ void for_own_drains(const tiers::Identity& identity, const Work& work) {
 
 }  // namespace
 
-OpenRecovery::OpenRecovery(const File& file, Communicator* ranks) : file_(file), ranks_(ranks) {
+OpenRecovery::OpenRecovery(const File& file, Communicator* ranks, const Hosts& hosts)
+    : file_(file), ranks_(ranks), hosts_(hosts) {
   const auto look = [&] {
     try {
       const std::optional<tiers::FileStatus> status = tiers::posix_storage().status(file.path());
@@ -74,16 +76,22 @@ engine::JournalReaders OpenRecovery::readers() const { return engine::readers_fo
 // One after the other, since they may see the same journals.
 void OpenRecovery::on_each_host(const std::function<void()>& work) {
   if (ranks_ == nullptr) return work();
-  for (const int rank : ranks_->first_of_each_host()) {
+  for (int host = 0; host < hosts_.count; ++host) {
     ranks_->agree([&] {
-      if (rank == ranks_->rank()) work();
+      if (hosts_.is_leader && host == hosts_.own) work();
     });
   }
+}
+
+// Another host's, whose journals this one cannot see. HDF5 would only say that the file is locked.
+void OpenRecovery::wait_for_other_drains() {
+  if (identity_.inode != 0 && (ranks_ == nullptr || ranks_->rank() == 0)) engine::wait_while_drained(file_.path());
 }
 
 void OpenRecovery::repair_file(bool is_for_writing) {
   const auto replay = [&] {
     if (ranks_ != nullptr && ranks_->rank() != 0) return;
+    if (is_for_writing) wait_for_other_drains();
     try {
       if (engine::replay_redo_log(tiers::posix_storage(), file_.path(), is_for_writing))
         config::log_info("recovered ", file_.name, " from a crash during a flush");
@@ -99,8 +107,7 @@ void OpenRecovery::repair_file(bool is_for_writing) {
 void OpenRecovery::before_reading() {
   repair_file(false);
   if (!has_journals_) return;
-  const bool are_all_shared = std::ranges::all_of(file_.config().tiers, &config::Tier::shared);
-  if (ranks_ != nullptr && ranks_->first_of_each_host().size() > 1 && !are_all_shared) {
+  if (ranks_ != nullptr && hosts_.count > 1 && !hosts_.are_tiers_shared) {
     // What this job is still draining, the other nodes cannot see.
     ranks_->agree([&] { for_own_drains(identity_, [](engine::StagedFile& draining) { draining.finish_drain(); }); });
   }
@@ -134,6 +141,7 @@ void OpenRecovery::before_replacing() {
     draining.hand_over();
     has_stopped_drain_ = true;
   });
+  ranks_ != nullptr ? ranks_->agree([this] { wait_for_other_drains(); }) : wait_for_other_drains();
   if (!has_journals_) return;
   on_each_host([&] {
     for (const auto& reader : readers()) engine::lock_when_free(*reader);
@@ -157,10 +165,24 @@ void OpenRecovery::after_replacing() {
       for (const auto& reader : readers()) {
         if (reader->try_lock() && engine::is_for(*reader, file_.path(), identity_)) reader->remove();
       }
+      tiers::stop_watching(file_.path(), identity_.inode);
     } catch (const std::runtime_error& error) {
       config::log_warning("cannot remove what was staged for the old ", file_.name, ": ", error.what());
     }
   });
+}
+
+void reclaim_deleted_files(const File& file) try {
+  using Clock = std::chrono::steady_clock;
+  static std::atomic<Clock::time_point> next;
+  const Clock::time_point start = Clock::now();
+  if (start < next.load() || !tiers::has_watched_files(file.path())) return;
+  engine::reclaim_deleted(catalog_of(file), file.path(), file.path());
+  // Only among very many staged files does looking take that long.
+  if (constexpr std::chrono::milliseconds kLong(20); Clock::now() - start > kLong)
+    next = Clock::now() + tiers::pause_after(start, kLong);
+} catch (const std::runtime_error& error) {
+  config::log_info("cannot look for staged files that were deleted: ", error.what());
 }
 
 void complete_from_tiers(File& read_only) {

@@ -8,7 +8,7 @@ namespace hcompress::vol {
 // With ranks, every member is collective.
 class OpenRecovery {
  public:
-  OpenRecovery(const File& file, Communicator* ranks);
+  OpenRecovery(const File& file, Communicator* ranks, const Hosts& hosts);
 
   bool has_journals() const { return has_journals_; }
   const tiers::Identity& identity() const { return identity_; }
@@ -26,14 +26,19 @@ class OpenRecovery {
  private:
   engine::JournalReaders readers() const;
   void repair_file(bool is_for_writing);
+  void wait_for_other_drains();
   void on_each_host(const std::function<void()>& work);
 
   const File& file_;
   Communicator* ranks_;
+  const Hosts& hosts_;
   tiers::Identity identity_;
   bool has_journals_ = false;
   bool has_stopped_drain_ = false;
 };
+
+// For a file that is about to be written: gives back the room of the staged ones beside it that have been deleted.
+void reclaim_deleted_files(const File& file);
 
 // For a call that HDF5 serves from the file alone. Throws unless no chunk is left in the tiers.
 void complete_from_tiers(File& read_only);

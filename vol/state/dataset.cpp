@@ -64,7 +64,7 @@ std::shared_ptr<Dataset> describe_elements(void* handle, hid_t properties, hid_t
 void PendingChunk::replace(std::shared_ptr<StagedChunk> chunk, Stamp stamp) {
   *this = {};
   whole = std::move(chunk);
-  whole_stamp = newest_stamp = stamp;
+  whole_stamp = oldest_stamp = newest_stamp = stamp;
 }
 
 void PendingChunk::put_partials(Buffer& message) const {
@@ -147,6 +147,21 @@ std::shared_ptr<Dataset> describe_plain_dataset(void* handle, uint64_t min_size)
 
 void note_path(void* handle, Dataset& dataset) {
   if (dataset.record->path.empty()) dataset.record->path = object_path(handle, H5I_DATASET);
+}
+
+void update_record(void* handle, Dataset& dataset) {
+  tiers::DatasetRecord& record = *dataset.record;
+  const Geometry& geometry = dataset.geometry;
+  if (record.type.empty()) {
+    const Id type = dataset_type(handle);
+    size_t size = 0;
+    check(h5().H5Tencode(type, nullptr, &size), "describe a type");
+    record.type.resize(size);
+    check(h5().H5Tencode(type, record.type.data(), &size), "describe a type");
+    record.chunk_shape = geometry.chunk;
+    record.fill.assign(geometry.fill.begin(), geometry.fill.end());
+  }
+  record.shape = geometry.dims;
 }
 
 ChunkSource::ChunkSource(const Geometry& geometry, PendingChunk* pending) : geometry_(&geometry) {

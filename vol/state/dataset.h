@@ -19,6 +19,7 @@ struct PendingChunk {
   Stamp whole_stamp = 0;
   std::vector<engine::Staged> evicted;  // older logs of partial writes, moved out of memory
   PartialWriteLog partials;
+  Stamp oldest_stamp = 0;  // of all these writes
   Stamp newest_stamp = 0;
   size_t partial_elements = 0;  // written since the partial writes were last found not to cover the chunk
   size_t evicted_bytes = 0;
@@ -57,8 +58,9 @@ std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties);
 // One without filters, for the read cache alone. Null unless it can be replicated. Ranks get the same answer, whatever
 // their tiers hold: they must all make a collective read natively, or none.
 std::shared_ptr<Dataset> describe_plain_dataset(void* handle, uint64_t min_size);
-// For the journal, while the program has a handle that knows it.
+// Both for the journal; the first while the program has a handle that knows it.
 void note_path(void* handle, Dataset& dataset);
+void update_record(void* handle, Dataset& dataset);
 
 // Where the present values of a chunk come from. Made on the caller's thread, it can be used on any, for as long as
 // the pending chunk stays as it is.

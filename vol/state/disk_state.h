@@ -31,6 +31,9 @@ class DiskState {
   bool may_have_unlinked() const { return may_have_unlinked_; }
   void note_unlinking() { may_have_unlinked_ = true; }
 
+  bool has_deleted() const { return has_deleted_; }
+  void note_deletion() { has_deleted_ = true; }
+
   // From HDF5's evicting metadata between two flushes. The second gives whether that is news.
   bool is_protected() const { return is_protected_; }
   bool protect() { return !std::exchange(is_protected_, true); }
@@ -58,6 +61,7 @@ class DiskState {
   bool has_freed_room_ = false;
   bool has_moved_past_end_ = false;
   bool may_have_unlinked_ = false;
+  bool has_deleted_ = false;
   bool is_atomic_ = false;
   bool is_protected_ = false;
 };

@@ -5,6 +5,7 @@
 
 #include "config/log.h"
 #include "engine/recovery/staged_reads.h"
+#include "tiers/journal/watched_files.h"
 #include "vol/chunks/file_space.h"
 #include "vol/hdf5/atomic_driver.h"
 #include "vol/hdf5/chunk_allocator.h"
@@ -24,6 +25,7 @@ struct OpenMode {
   bool is_swmr_writer = false;
   bool passes_through = false;                   // the connector leaves its data alone
   std::optional<hsize_t> small_data_block_size;  // the program's, where the connector has changed it
+  std::string notice;                            // for `hcompress run` to show
 };
 
 // Lives while the program has a handle to the file. Objects that outlive those, or that were reached through an
@@ -48,6 +50,7 @@ struct File {
   std::unique_ptr<Ranks> ranks;  // null unless several have it open for writing
   std::shared_ptr<engine::StagedReads> staged_reads;
   std::shared_ptr<CachedReads> read_cache;  // null unless it is read-only, with `hot_data`
+  std::unique_ptr<tiers::KeepsUnread> keeps_unread;
 
   const config::Config& config() const { return staging->stager().config(); }
   const std::string& path() const { return staging->stager().file(); }

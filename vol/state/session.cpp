@@ -117,7 +117,9 @@ void Session::remove_file(FileNumber number) noexcept {
   if (file.ranks && file.is_ours_to_write()) file.ranks->peers->stop();
   file.dirty.clear();
   in_flight.forget(*file.staging);
-  file.staging->stager().publish_report(file.staging->with_flushes(file.filter_use.outcome()));
+  engine::FileOutcome outcome = file.staging->with_flushes(file.filter_use.outcome());
+  outcome.notice = std::move(file.mode.notice);
+  file.staging->stager().publish_report(outcome);
   cache.clear();
 }
 

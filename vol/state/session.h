@@ -56,8 +56,11 @@ class Session {
   std::map<FileNumber, File> files;  // in the order that they were opened, which ranks agree on
   ChunkCache cache;
   InFlight in_flight;
+  ChunkPlaceholder placeholder;
   size_t held_bytes = 0;  // at least the memory that pending chunks take outside the tiers
   uint64_t commits = 0;
+  // The calls by which the program may have come to depend on a dataset's token, such as making a reference.
+  uint64_t revelations = 0;
   bool awaits_shutdown = false;
   bool has_had_read_cache = false;
   bool may_have_unlinked = false;

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hcompress.cli.output import print_table, shares_text, size_text
+from hcompress.cli.output import print_table, printable, shares_text, size_text
 
 
 def _ratio(raw_bytes: int, stored_bytes: int) -> float | None:
@@ -43,6 +43,7 @@ class Totals:
     flush_sync_seconds: float = 0
     tiers: dict[str, Tier] = field(default_factory=dict)
     unreadable_lines: int = 0
+    notices: list[str] = field(default_factory=list)
 
     @property
     def file_bytes(self) -> int:
@@ -71,6 +72,9 @@ def add_up(lines: Iterable[bytes], seconds: float) -> Totals:
         except ValueError:  # appends from several nodes can collide on NFS
             totals.unreadable_lines += 1
             continue
+        if "notice" in report:
+            totals.notices = list(dict.fromkeys([*totals.notices, report["notice"]]))
+            continue
         file = totals.files.setdefault(report["file"], File())
         file.size = report["file_bytes"]
         if report["rank"] == 0:  # which speaks for all
@@ -97,11 +101,14 @@ def _ratio_text(ratio: float | None) -> str:
 def show(totals: Totals) -> None:
     if totals.unreadable_lines:
         print(f"hcompress: {totals.unreadable_lines} of the reports could not be read, and are not counted")
-    if not totals.files:
+    for notice in totals.notices:
+        print(printable(f"hcompress: {notice}"))
+    if not totals.files and not totals.notices:
         print(
             "hcompress: no staged data was reported. The connector needs a shared HDF5 1.14 or 2.x, leaves small"
             " datasets alone, and reports as a file is closed; --log info tells what it does."
         )
+    if not totals.files:
         return
     count = len(totals.files)
     title = (

@@ -19,12 +19,11 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 class Rank:
     index: int = 0
     count: int = 1
-    on_this_host: int = 1
 
     @classmethod
     def from_environment(cls) -> "Rank":
-        index, count, on_this_host = call_for_json("hcompress_job_rank")
-        return cls(index, count, on_this_host) if count else cls()
+        index, count, _ = call_for_json("hcompress_job_rank")
+        return cls(index, count) if count else cls()
 
     def share(self, sizes: Sequence[int]) -> list[int]:
         """The indices that fall to this rank: the largest go first, each to the rank that has least."""
@@ -36,11 +35,6 @@ class Rank:
             if taker == self.index:
                 mine.append(index)
         return sorted(mine)
-
-    def share_cores(self) -> None:
-        if self.on_this_host > 1 and not os.environ.get("HCOMPRESS_THREADS"):
-            share = max(1, (os.cpu_count() or 1) // self.on_this_host)
-            os.environ["HCOMPRESS_THREADS"] = str(min(share, len(os.sched_getaffinity(0))))
 
 
 class RankBarrier:

@@ -2,15 +2,21 @@
 
 import argparse
 import json
+import os
 import resource
 import socket
+import time
 from pathlib import Path
 
 from hcompress import _staging
 from hcompress._archive.export import SAVED_CHUNKS, export
+from hcompress._archive.runtime.ranks import Rank
 from hcompress._library import Json
-from hcompress.cli.commands.status import by_file
+from hcompress.cli.commands.status import by_file, hosts_text
 from hcompress.cli.output import print_error, printable, progress_bar, size_text
+
+_WAITS_FOR_OTHER_HOSTS = 3  # the exit status, where nothing else is wrong
+_SECONDS_OF_PATIENCE = 30.0
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +44,22 @@ def _print_missing(path: Path, regions: list[Json]) -> None:
         print_error("drain", path, f"{region['dataset']}[{where}] is missing: {region['cause']}")
 
 
+def _wait_for_other_hosts(path: Path) -> dict[str, int]:
+    """While their drains keep changing the file. Gives what they have left."""
+    changed, since, pause = None, 0.0, 0.1
+    while True:
+        # Opening it has a network file system ask its server.
+        with path.open("rb") as file:
+            now = os.fstat(file.fileno()).st_mtime_ns
+        if now != changed:
+            changed, since, pause = now, time.monotonic(), 0.1
+        elif not (left := _staging.holders(path)) or time.monotonic() - since > _SECONDS_OF_PATIENCE:
+            return left
+        time.sleep(pause := 2 * pause)
+
+
 def _drain(path: Path, config: Path | None) -> Json:
-    report: Json = {"file": str(path), "filled_chunks": 0, "filled_bytes": 0, "chunks_on_other_hosts": 0, "missing": []}
+    report: Json = {"file": str(path), "filled_chunks": 0, "filled_bytes": 0, "other_hosts": {}, "missing": []}
     try:
         if not path.exists() and _staging.status(path, config)["staged"]:
             raise OSError("it is gone: name it where it is now, or use --export or --discard")
@@ -47,9 +67,19 @@ def _drain(path: Path, config: Path | None) -> Json:
             report |= _staging.drain(path, config, lambda done, total: show(done / max(1, total)))
     except OSError as error:
         report["problems"] = [str(error)]
-    report["ok"] = not report["missing"] and not report["problems"]
-    report["complete"] = report["ok"] and not report["chunks_on_other_hosts"]
     return report
+
+
+def _conclude(path: Path, report: Json) -> None:
+    """Under a launcher the other hosts are draining too, and each is to tell of the whole file."""
+    try:
+        if report["other_hosts"] and not report["missing"] and Rank.from_environment().count > 1:
+            report["other_hosts"] = _wait_for_other_hosts(path)
+    except OSError as error:
+        report["problems"].append(str(error))
+    report["chunks_on_other_hosts"] = sum(report["other_hosts"].values())
+    report["ok"] = not report["missing"] and not report["problems"]
+    report["complete"] = report["ok"] and not report["other_hosts"]
 
 
 def _print(path: Path, report: Json) -> None:
@@ -59,8 +89,8 @@ def _print(path: Path, report: Json) -> None:
     line = f"{path}: {'complete' if report['complete'] else 'NOT complete'}"
     if report["filled_chunks"]:
         line += f"; drained {report['filled_chunks']:,} chunks, {size_text(report['filled_bytes'])}"
-    if report["chunks_on_other_hosts"]:
-        line += f"; {report['chunks_on_other_hosts']:,} chunks are for other hosts to drain"
+    if report["other_hosts"]:
+        line += f"; other hosts have chunks to drain: {hosts_text(report['other_hosts'])}"
     print(printable(line), flush=True)
 
 
@@ -81,12 +111,13 @@ def _staged_files(config: Path | None) -> tuple[list[Path], list[str]]:
 
 
 def _run_drain(arguments: argparse.Namespace) -> tuple[Json, bool]:
+    _staging.reclaim(arguments.config)
     paths, problems = (arguments.files, []) if arguments.files else _staged_files(arguments.config)
-    reports = []
-    for path in paths:
-        reports.append(_drain(path, arguments.config))
+    reports = [_drain(path, arguments.config) for path in paths]
+    for path, report in zip(paths, reports, strict=True):
+        _conclude(path, report)
         if not arguments.json:
-            _print(path, reports[-1])
+            _print(path, report)
     for path in {path.absolute().parent: path for path in paths}.values() or [None]:
         _staging.sweep(path, arguments.config)
     if not arguments.json:
@@ -142,4 +173,6 @@ def run(arguments: argparse.Namespace) -> int:
     report, succeeded = (_run_discard_hot if arguments.discard_hot else action)(arguments)
     if arguments.json:
         print(json.dumps({"ok": succeeded} | report, indent=2))
+    if succeeded and any(file["other_hosts"] for file in report.get("files", ())):
+        return _WAITS_FOR_OTHER_HOSTS
     return int(not succeeded)

@@ -222,7 +222,6 @@ def run(arguments: argparse.Namespace) -> int:
     others: list[Path] = []
     pairs = _pairs(arguments, others)
     rank = Rank() if arguments.alone else Rank.from_environment()
-    rank.share_cores()
     if others and rank.index == 0:
         more = f" and {len(others) - 1} more" if len(others) > 1 else ""
         cause = _LINKS_LEAD_OUT if arguments.in_place else _NOT_HDF5

@@ -5,15 +5,12 @@ import contextlib
 import json
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from hcompress.cli import signal_relay, summary
+from hcompress.cli import launchers, signal_relay, summary
 from hcompress.cli.commands import env
-
-_BATCH_JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,19 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def _report_file(named: str | None) -> Iterator[Path]:
+def _report_file(named: str | None, command: list[str]) -> Iterator[Path]:
     if named:
         Path(named).open("a").close()
         yield Path(named).absolute()
         return
-    # The other nodes of a batch job see its working directory, but not our temporary one.
-    in_job = any(name in os.environ for name in _BATCH_JOB_VARIABLES) and os.access(".", os.W_OK)
-    descriptor, path = tempfile.mkstemp(prefix=".hcompress-report-", dir=os.getcwd() if in_job else None)
-    os.close(descriptor)
-    try:
-        yield Path(path)
-    finally:
-        Path(path).unlink(missing_ok=True)
+    with launchers.shared_temporary_file("report", launchers.may_span_hosts(command)) as path:
+        yield path
 
 
 def _lines_after(path: Path, offset: int) -> list[bytes]:
@@ -54,11 +45,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not command:
         raise ValueError("name a command, as in: hcompress run -- ./simulation")
     env.set_variables(arguments)
-    with _report_file(arguments.report or os.environ.get("HCOMPRESS_REPORT")) as report:
+    with _report_file(arguments.report or os.environ.get("HCOMPRESS_REPORT"), command) as report:
         earlier_bytes = report.stat().st_size
         start = time.monotonic()
         try:
-            status = signal_relay.run(command, os.environ | {"HCOMPRESS_REPORT": str(report)})
+            with launchers.forwarding(os.environ | {"HCOMPRESS_REPORT": str(report)}, command) as variables:
+                status = signal_relay.run(command, variables)
         except OSError as error:
             print(f"hcompress run: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
             return 127 if isinstance(error, FileNotFoundError) else 126

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 from hcompress._library import Json
-from hcompress._staging import status
+from hcompress._staging import holders, status
 from hcompress.cli.output import print_table, printable, size_text
 
 _STATES = {
@@ -40,6 +40,19 @@ def by_file(staged: list[Json]) -> list[Json]:
     return [files[key] for key in sorted(files)]
 
 
+def hosts_text(chunks_by_host: dict[str, int]) -> str:
+    return ", ".join(f"{host or 'an unknown host'} ({count:,})" for host, count in chunks_by_host.items())
+
+
+def _holders(path: Path, is_staged_here: bool) -> Json:
+    """The file's own word, which covers the tiers of other hosts too."""
+    try:
+        return {"file": str(path), "chunks_by_host": holders(path)}
+    except OSError as error:
+        # One that is being written or was left in a crash need not open, and the tiers say why.
+        return {"file": str(path), "chunks_by_host": {}} | ({} if is_staged_here else {"problem": str(error)})
+
+
 def _row(file: Json) -> list[str]:
     since = min(writer["time"] for writer in file["writers"])
     return [
@@ -52,14 +65,19 @@ def _row(file: Json) -> list[str]:
     ]
 
 
-def _print(tiers: list[Json], files: list[Json], damaged: list[str]) -> None:
+def _print(tiers: list[Json], files: list[Json], damaged: list[str], named: list[Json]) -> None:
     sizes = ("capacity", "used", "uncommitted", "hot")
     rows = [[tier["name"], tier["path"], *(size_text(tier[key]) for key in sizes)] for tier in tiers]
     print_table("Tiers", ["Name", "Path", ">Capacity", ">Used", ">Of that, uncommitted", ">Hot replicas"], rows)
     if files:
         print_table("Staged", ["File", "State", "Since", ">Chunks", ">Size", "Where"], map(_row, files))
-    elif not damaged:
-        print("Nothing is staged.")
+    elif not damaged and not any(file["chunks_by_host"] or "problem" in file for file in named):
+        print("Nothing is staged." if named else "Nothing is staged in this host's tiers.")
+    for file in named:
+        if hosts := hosts_text(file["chunks_by_host"]):
+            print(printable(f"{file['file']} is incomplete. These hosts have chunks to drain: {hosts}."))
+        elif "problem" in file:
+            print(printable(f"Nothing is staged here for {file['file']}. Other hosts are not known: {file['problem']}"))
     for problem in damaged + [tier["problem"] for tier in tiers if "problem" in tier]:
         print(printable(problem))
     if damaged or not all(file["file_exists"] for file in files):
@@ -67,12 +85,14 @@ def _print(tiers: list[Json], files: list[Json], damaged: list[str]) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    answers = [status(file, arguments.config) for file in dict.fromkeys(arguments.files) or [None]]
+    paths = list(dict.fromkeys(arguments.files))
+    answers = [status(file, arguments.config) for file in paths or [None]]
     staged = [one for answer in answers for one in answer["staged"]]
     tiers, files = answers[0]["tiers"], by_file(staged)
     damaged = [one["problem"] for one in staged if "problem" in one]
+    named = [_holders(path, bool(answer["staged"])) for path, answer in zip(paths, answers, strict=False)]
     if arguments.json:
-        print(json.dumps({"tiers": tiers, "files": files, "damaged_journals": damaged}, indent=2))
+        print(json.dumps({"tiers": tiers, "files": files, "damaged_journals": damaged, "named": named}, indent=2))
     else:
-        _print(tiers, files, damaged)
+        _print(tiers, files, damaged, named)
     return 0

@@ -1,0 +1,44 @@
+#include "engine/recovery/deleted_files.h"
+
+#include <filesystem>
+#include <ranges>
+
+#include "config/log.h"
+#include "tiers/journal/watched_files.h"
+
+namespace hcompress::engine {
+
+void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, const std::string& written_as,
+                     uint64_t before) {
+  using Reads = tiers::DeletedFile::Reads;
+  for (const auto& [identity, reads] : tiers::deleted_files(successor)) {
+    bool is_kept = false;
+    for (const auto& reader : readers_for(catalog, identity)) {
+      const tiers::JournalHeader* header = reader->journal() != nullptr ? &reader->journal()->header : nullptr;
+      const bool may_go = header != nullptr && header->time <= before &&
+                          (reads == Reads::none || (reads == Reads::unknown && header->path == written_as));
+      if (may_go) config::log_info("discarding what was staged for ", header->path, ", which was deleted");
+      if (may_go && reader->try_lock()) {
+        reader->remove();
+      } else {
+        is_kept = true;
+      }
+    }
+    if (!is_kept) tiers::stop_watching(successor, identity.inode);
+  }
+}
+
+void reclaim_deleted(const tiers::Catalog& catalog) {
+  std::map<std::string, std::pair<tiers::JournalHeader, std::string>> newest;  // by directory, with its present path
+  for (const auto& reader : catalog.readers()) {
+    if (reader->journal() == nullptr || !tiers::has_watched_files(reader->journal()->header.path)) continue;
+    const tiers::JournalHeader& header = reader->journal()->header;
+    auto& [known, path] = newest[std::filesystem::path(header.path).parent_path()];
+    if (const auto found = header.time > known.time ? locate(*reader) : std::nullopt) known = header, path = *found;
+  }
+  for (const auto& [header, path] : newest | std::views::values) {
+    if (!path.empty()) reclaim_deleted(catalog, path, header.path, header.time);
+  }
+}
+
+}  // namespace hcompress::engine

@@ -1,0 +1,16 @@
+// Gives back the room of staged files that were deleted, as a checkpoint is when the next one takes its name.
+#pragma once
+
+#include "engine/recovery/staged_reads.h"
+
+namespace hcompress::engine {
+
+// For those beside `successor`, a file that was written after them under the name `written_as`. One that may have been
+// copied first keeps its data; where the file system does not say, all do but those that were written under that name.
+// With `before`, in seconds since 1970, only what was staged by then goes.
+void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, const std::string& written_as,
+                     uint64_t before = UINT64_MAX);
+// With each staged file that is still there for a successor.
+void reclaim_deleted(const tiers::Catalog& catalog);
+
+}  // namespace hcompress::engine

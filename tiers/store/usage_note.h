@@ -1,0 +1,41 @@
+// A file in a tier that says how full it is, so that claiming room need not list it.
+//
+// It is only a cache of the files' sizes. Whoever claims room adds that to it, under its lock. Whoever frees room, or
+// claims it in another way, removes it, and the next claim lists the directory and writes a new one.
+#pragma once
+
+#include <chrono>
+
+#include "tiers/fs/storage.h"
+
+namespace hcompress::tiers {
+
+struct Usage {
+  uint64_t used = 0;
+  uint64_t evictable = 0;  // of that
+  // Since the epoch. A lock that other hosts do not see, or a file that a user removes, misleads no longer than this.
+  std::chrono::nanoseconds expires{};
+};
+
+// A note that cannot be read or written is as good as none, so nothing here throws for that.
+class UsageNote {
+ public:
+  // Locks it until this goes, and makes an empty one if there is none.
+  UsageNote(Storage& storage, const std::string& directory);
+
+  // Without the lock.
+  static std::optional<Usage> peek(Storage& storage, const std::string& directory);
+  static void remove(Storage& storage, const std::string& directory) noexcept;
+  // Of all users' notes, which take no room to speak of.
+  static constexpr std::string_view prefix() { return "hcompress-v1-usage-"; }
+
+  // Whether this is still the note that others find.
+  bool is_held() const;
+  std::optional<Usage> read() const;
+  bool write(const Usage& usage);
+
+ private:
+  std::unique_ptr<File> file_;
+};
+
+}  // namespace hcompress::tiers
