@@ -18,6 +18,7 @@ struct Reservation {
   uint64_t address = 0;
   Staged bytes;
   bool replaces_drained = false;  // and so must be filled before the file points to it
+  bool is_urgent = false;         // for another reason
   uint64_t id = 0;
 };
 

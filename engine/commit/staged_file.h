@@ -1,7 +1,7 @@
 // A native file with chunks in the tiers: its commits, and its drain after HDF5 has closed it.
 //
-// A checkpoint is: record(), mark(), the flush of HDF5's metadata, acknowledge(). The first two concern only chunks that
-// stay in the tiers.
+// A checkpoint is: record(), mark(), the flush of HDF5's metadata, acknowledge(). The first two concern only chunks
+// that stay in the tiers.
 #pragma once
 
 #include "engine/commit/tier_migrator.h"
@@ -22,7 +22,7 @@ class StagedFile : public std::enable_shared_from_this<StagedFile> {
   tiers::File& file() const { return *destination_->file(); }
   WriteBackQueue& queue() const { return *queue_; }
   void watch(const Staged& chunk) { migrator_->watch(chunk); }
-  // Fills the urgent chunks: those that replace drained ones, or have too few replicas in the tiers.
+  // Fills the urgent chunks: those that are said to be, replace drained ones, or have too few replicas in the tiers.
   void finish_urgent() { queue_->finish_urgent(stager_->config().tiers.size()); }
 
   // The steps of a checkpoint. Without `may_fill`, urgent chunks are recorded too, and not filled at once.

@@ -245,8 +245,9 @@ void WriteBackQueue::fill_urgent(size_t tiers) {
   pause();
   retry_failed();
   ChunkList urgent = in(waiting, last_examined_id_);
-  std::erase_if(urgent,
-                [tiers](const auto& chunk) { return !chunk->replaces_drained && is_safe(chunk->bytes, tiers); });
+  std::erase_if(urgent, [tiers](const auto& chunk) {
+    return !chunk->replaces_drained && !chunk->is_urgent && is_safe(chunk->bytes, tiers);
+  });
   Lock lock(config::fork_safe_mutex());
   for (const auto& chunk : urgent) chunks_.move(chunk, filling);
   lock.unlock();

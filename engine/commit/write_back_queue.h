@@ -36,7 +36,7 @@ class WriteBackQueue : public std::enable_shared_from_this<WriteBackQueue> {
   void pause();
   // Threads fill the file from now on. If they run out of work, they call `when_idle` in place of the last sync.
   void resume(std::function<void()> when_idle = {});
-  // These three pause and sync. They fill all chunks; those that replace drained ones or have too few replicas in that
+  // These three pause and sync. They fill all chunks; those that are urgent or have too few replicas in that
   // many tiers; or none, and have those that failed wait again.
   void finish();
   void finish_urgent(size_t tiers);

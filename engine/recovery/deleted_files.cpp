@@ -7,6 +7,13 @@
 #include "tiers/journal/watched_files.h"
 
 namespace hcompress::engine {
+namespace {
+
+uint64_t creation_of(const tiers::JournalHeader& header) {
+  return header.file.birth != 0 ? header.file.birth : header.time * 1'000'000'000;
+}
+
+}  // namespace
 
 void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, const std::string& written_as,
                      uint64_t before) {
@@ -15,7 +22,7 @@ void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor
     bool is_kept = false;
     for (const auto& reader : readers_for(catalog, identity)) {
       const tiers::JournalHeader* header = reader->journal() != nullptr ? &reader->journal()->header : nullptr;
-      const bool may_go = header != nullptr && header->time <= before &&
+      const bool may_go = header != nullptr && creation_of(*header) < before &&
                           (reads == Reads::none || (reads == Reads::unknown && header->path == written_as));
       if (may_go) config::log_info("discarding what was staged for ", header->path, ", which was deleted");
       if (may_go && reader->try_lock()) {
@@ -34,10 +41,11 @@ void reclaim_deleted(const tiers::Catalog& catalog) {
     if (reader->journal() == nullptr || !tiers::has_watched_files(reader->journal()->header.path)) continue;
     const tiers::JournalHeader& header = reader->journal()->header;
     auto& [known, path] = newest[std::filesystem::path(header.path).parent_path()];
-    if (const auto found = header.time > known.time ? locate(*reader) : std::nullopt) known = header, path = *found;
+    if (const auto found = creation_of(header) > creation_of(known) ? locate(*reader) : std::nullopt)
+      known = header, path = *found;
   }
   for (const auto& [header, path] : newest | std::views::values) {
-    if (!path.empty()) reclaim_deleted(catalog, path, header.path, header.time);
+    if (!path.empty()) reclaim_deleted(catalog, path, header.path, creation_of(header));
   }
 }
 

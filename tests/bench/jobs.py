@@ -62,9 +62,7 @@ class Workload:
         payload = ["--payload", self.payload] if self.payload else []
         words = [str(word) for word in ("mpirun", "-n", self.ranks, *command, *payload, "--in-memory", "--json")]
         plugins = {"HDF5_PLUGIN_PATH": os.pathsep.join([hdf5plugin.PLUGIN_PATH, environment["HDF5_PLUGIN_PATH"]])}
-        # ./run leaves the ranks unbound, so each would start a thread for every core.
-        threads = {"HCOMPRESS_THREADS": str(max(1, len(os.sched_getaffinity(0)) // self.ranks))}
-        output = subprocess.run(words, env=threads | environment | plugins, stdout=subprocess.PIPE, check=True).stdout
+        output = subprocess.run(words, env=environment | plugins, stdout=subprocess.PIPE, check=True).stdout
         exited = time.monotonic()
         result = json.loads(output)
         if result["bytes"] != self.raw_bytes:

@@ -70,7 +70,7 @@ def test_what_a_dead_job_left_is_shown_and_stays_until_it_is_discarded(scene):
     with scene.start() as program:
         program.do(*FIRST)
         program.kill()
-    history, left = scene.history, scene.staged_files()
+    history, left = scene.history, [path for path in scene.staged_files() if "usage" not in path.name]
     assert "hcompress drain" in scene.read().messages
     assert str(scene.path) in scene.command("status", "--json").output
 

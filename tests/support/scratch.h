@@ -42,12 +42,13 @@ class ScratchDirectory {
     return {std::istreambuf_iterator<char>(file), {}};
   }
 
-  // Under `name`, at any depth.
+  // Under `name`, at any depth, but for a tier's note of its usage.
   std::vector<std::filesystem::path> files(const std::string& name = ".") const {
     std::vector<std::filesystem::path> found;
     if (!std::filesystem::exists(path_ / name)) return found;
     for (const auto& entry : std::filesystem::recursive_directory_iterator(path_ / name)) {
-      if (entry.is_regular_file()) found.push_back(entry.path());
+      if (entry.is_regular_file() && entry.path().string().find("-usage-") == std::string::npos)
+        found.push_back(entry.path());
     }
     return found;
   }

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from cluster_nodes import Cluster
 from connector_support import HERE, Connector, run
 
 
@@ -26,6 +27,19 @@ def defaults(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def cluster(tmp_path):
+    """Every test ends with the check that nothing is left on the nodes, nor beside the files."""
+    cluster = Cluster(tmp_path)
+    try:
+        cluster.start()
+        yield cluster
+        assert cluster.staged_files() == []
+        assert [path.name for path in tmp_path.rglob("*hcompress-*") if "disks" not in path.parts] == []
+    finally:
+        cluster.stop()
+
+
+@pytest.fixture
 def path(tmp_path):
     return tmp_path / "file.h5"
 
@@ -33,8 +47,9 @@ def path(tmp_path):
 class Hdf5:
     """An installation of HDF5, and the test programs built for it."""
 
-    def __init__(self, prefix, build):
+    def __init__(self, prefix, build, launcher_options=()):
         self.prefix = prefix
+        self.launcher_options = launcher_options
         self.build = build
 
     def program(self, name, *libraries):
@@ -58,12 +73,15 @@ class Hdf5:
                     program,
                 ]
             )
+            # The compiler puts its own environment first, which may have another MPI.
+            run(["patchelf", "--force-rpath", "--set-rpath", self.prefix / "lib", program])
             assert f"{self.prefix}/lib/libhdf5.so" in run(["ldd", program]).stdout
         return program
 
     def on_ranks(self, count, name, *libraries):
         return [
             "mpirun" if self.prefix is None else self.prefix / "bin/mpirun",
+            *self.launcher_options,
             "-n",
             count,
             self.program(name, *libraries),
@@ -79,10 +97,24 @@ def hdf5_2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def mpich(tmp_path_factory):
+    prefix = os.environ.get("HCOMPRESS_MPICH")
+    if not prefix:
+        pytest.skip("no MPICH: `./run test` installs it and sets HCOMPRESS_MPICH")
+    on_this_machine = ("-launcher", "fork", "-iface", "lo", "-genv", "UCX_TLS", "self,sm", "-genv", "FI_PROVIDER", "shm")
+    return Hdf5(Path(prefix), tmp_path_factory.mktemp("mpich"), on_this_machine)
+
+
+@pytest.fixture(scope="session")
 def hdf5_1():
     return Hdf5(None, None)
 
 
 @pytest.fixture(params=["hdf5_1", "hdf5_2"])
 def hdf5(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["hdf5_1", "mpich"], ids=["Open MPI", "MPICH"])
+def either_mpi(request):
     return request.getfixturevalue(request.param)

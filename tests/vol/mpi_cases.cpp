@@ -196,6 +196,82 @@ void one_rank_makes_a_bad_collective_write() {
   require_stored("bad.h5", "x", ramp(ranks * kShare));
 }
 
+// With files limited to that size on one rank.
+bool is_refused_on(int failing, rlim_t bytes, const std::function<herr_t()>& call) {
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit small{.rlim_cur = bytes, .rlim_max = usual.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  if (rank == failing) setrlimit(RLIMIT_FSIZE, &small);
+  const bool is_refused = call() < 0 && error_mentions("on rank " + std::to_string(failing));
+  setrlimit(RLIMIT_FSIZE, &usual);
+  return is_refused;
+}
+
+// Each rank has some columns, where the connector expects rows. A dataset that something else is tied to stays.
+void chunks_follow_the_first_write() {
+  constexpr hsize_t kSide = 300;
+  const Dims dims{kSide, ranks * kSide}, start{0, rank * kSide}, count{kSide, kSide};
+  const Values expected = ramp(ranks * kSide * kSide);
+  const Id columns = simple_space(dims);
+  OK(H5Sselect_hyperslab(columns, H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+  for (const std::string_view tie : {"none", "attribute", "reference", "link", "handle", "order", "write"}) {
+    context = tie;
+    hobj_ref_t reference{};
+    {
+      const Id access = file_access(MPI_COMM_WORLD), creation = H5Pcreate(H5P_GROUP_CREATE);
+      OK(H5Pset_all_coll_metadata_ops(access, true));
+      if (tie == "order") OK(H5Pset_link_creation_order(creation, H5P_CRT_ORDER_TRACKED));
+      const Id file = create_file("fit.h5", access);
+      const Id group = H5Gcreate2(file, "g", H5P_DEFAULT, creation, H5P_DEFAULT);
+      const auto create = [&](const char* name) -> Id {
+        return H5Dcreate2(group, name, H5T_NATIVE_INT32, simple_space(dims), H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+      };
+      const Id dataset = create("x");
+      const Id second = tie == "handle" ? Id(H5Dopen2(group, "x", H5P_DEFAULT)) : Id();
+      if (tie == "attribute")
+        Id(H5Acreate2(dataset, "a", H5T_NATIVE_INT32, simple_space({1}), H5P_DEFAULT, H5P_DEFAULT)).close();
+      if (tie == "reference") OK(H5Rcreate(&reference, group, "x", H5R_OBJECT, -1));
+      if (tie == "link") OK(H5Lcreate_hard(group, "x", file, "also", H5P_DEFAULT, H5P_DEFAULT));
+      if (tie == "write" && rank == 1)
+        OK(H5Dwrite(dataset, H5T_NATIVE_INT32, columns, columns, H5P_DEFAULT, expected.data()));
+      OK(H5Dwrite(dataset, H5T_NATIVE_INT32, columns, columns, transfer(true), expected.data()));
+      std::array<char, 8> name{};
+      OK(H5Iget_name(dataset, name.data(), name.size()));
+      REQUIRE(name.data() == std::string("/g/x") && read_all(tie == "handle" ? second : dataset) == expected);
+      REQUIRE(H5Pget_layout(Id(H5Dget_create_plist(dataset))) == H5D_CONTIGUOUS);
+      OK(H5Dwrite(create("later"), H5T_NATIVE_INT32, columns, columns, H5P_DEFAULT, expected.data()));
+    }
+    require_stored("fit.h5", tie == "link" ? "also" : "g/x", expected);
+    require_stored("fit.h5", "g/later", expected);
+    const Id file = H5Fopen("fit.h5", H5F_ACC_RDONLY, without_connector());
+    const auto chunk_of = [&](const char* name) {
+      Dims chunk(2);
+      OK(H5Pget_chunk(Id(H5Dget_create_plist(Id(H5Dopen2(file, name, H5P_DEFAULT)))), 2, chunk.data()));
+      return chunk;
+    };
+    REQUIRE((chunk_of("g/x") == count) == (tie == "none") && chunk_of("g/later") == count);
+    if (tie == "reference")
+      REQUIRE(read_all(Id(H5Rdereference2(file, H5P_DEFAULT, H5R_OBJECT, &reference))) == expected);
+    if (tie == "attribute") REQUIRE(H5Aexists_by_name(file, "g/x", "a", H5P_DEFAULT) > 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+// One rank's selection is in its transfer properties, where only HDF5 can see it.
+void a_hidden_selection() {
+  {
+    const Id file = create_shared("hidden.h5");
+    const Id dataset = create_dataset(file, "x", ranks * kShare), properties = transfer(true);
+    const hsize_t first = rank * kShare, one = 1;
+    const Id own = range_of(dataset, first, kShare);
+    OK(H5Pset_dataset_io_hyperslab_selection(properties, 1, H5S_SELECT_SET, &first, &one, &kShare, &one));
+    OK(H5Dwrite(dataset, H5T_NATIVE_INT32, simple_space({kShare}), rank == 0 ? H5S_PLIST : hid_t{own}, properties,
+                ramp(kShare, first).data()));
+  }
+  require_stored("hidden.h5", "x", ramp(ranks * kShare));
+}
+
 void one_rank_cannot_write_to_the_destination() {
   const Values values = noise(ranks * kShare * 4, 1);
   {
@@ -203,16 +279,24 @@ void one_rank_cannot_write_to_the_destination() {
     const Id dataset = create_dataset(file, "x", values.size(), 30000);
     const auto share = values.begin() + rank * kShare * 4;
     write(dataset, Values(share, share + kShare * 4), rank * kShare * 4);
-    rlimit usual{};
-    getrlimit(RLIMIT_FSIZE, &usual);
-    const rlimit small{.rlim_cur = kShare, .rlim_max = usual.rlim_max};
-    std::signal(SIGXFSZ, SIG_IGN);
-    if (rank == 1) setrlimit(RLIMIT_FSIZE, &small);
-    const bool is_refused = H5Fflush(file, H5F_SCOPE_LOCAL) < 0 && error_mentions("on rank 1");
-    setrlimit(RLIMIT_FSIZE, &usual);
-    REQUIRE(is_refused);
+    REQUIRE(is_refused_on(1, kShare, [&] { return H5Fflush(file, H5F_SCOPE_LOCAL); }));
   }
   require_stored("full.h5", "x", values);
+}
+
+// A rank fails to write its chunks; or the first writes its own, and then fails to add the index after the others'.
+void a_close_fails_and_is_repeated() {
+  constexpr hsize_t kChunk = 30000;
+  const Values values = noise(ranks * kChunk, 2);
+  for (const int failing : {1, 0}) {
+    const hid_t file = OK(H5Fcreate("again.h5", H5F_ACC_TRUNC, H5P_DEFAULT, file_access(MPI_COMM_WORLD)));
+    const auto share = values.begin() + rank * kChunk;
+    write(create_dataset(file, "x", values.size(), kChunk), Values(share, share + kChunk), rank * kChunk);
+    REQUIRE(is_refused_on(failing, 6 * kChunk, [&] { return H5Fclose(file); }));
+    REQUIRE(read_all(Id(H5Dopen2(file, "x", H5P_DEFAULT))) == values);
+    OK(H5Fclose(file));
+    require_stored("again.h5", "x", values);
+  }
 }
 
 // More than the tiers, a round of the drain or the memory for pieces can hold.
@@ -250,6 +334,17 @@ void finalize_without_closing() {
   write_share(create_dataset(file, "x", ranks * kShare), false);
 }
 
+void ranks_disagree_on_their_settings() {
+  const Id access = file_access(MPI_COMM_WORLD);
+  for (const auto& [name, value, blamed] : {std::tuple("HCOMPRESS_DRAIN", "manual", "`drain`"),
+                                            std::tuple("HCOMPRESS_PRIORITY", "fast", "how to compress")}) {
+    if (rank == 1) setenv(name, value, 1);
+    REQUIRE(H5Fcreate("never.h5", H5F_ACC_TRUNC, H5P_DEFAULT, access) < 0);
+    REQUIRE(error_mentions(std::string("ranks 0 and 1 disagree on ") + blamed));
+    unsetenv(name);
+  }
+}
+
 void one_rank_has_a_bad_configuration() {
   const Id access = file_access(MPI_COMM_WORLD);
   if (rank == 1) setenv("HCOMPRESS_CONFIG", "absent.yaml", 1);
@@ -268,9 +363,11 @@ int main(int argc, char** argv) {
       {CASE(one_rank_selects_nothing), CASE(independent_write_with_conversion), CASE(each_rank_opens_its_own_dataset),
        CASE(sub_communicators_and_private_files), CASE(reopening_to_append), CASE(reading_what_others_wrote),
        CASE(several_datasets_in_one_call), CASE(one_rank_asks_how_a_dataset_is_stored),
-       CASE(copying_between_shared_files), CASE(one_rank_makes_a_bad_collective_write)},
+       CASE(copying_between_shared_files), CASE(one_rank_makes_a_bad_collective_write),
+       CASE(chunks_follow_the_first_write), CASE(a_hidden_selection)},
       {CASE(one_rank_cannot_write_to_the_destination), CASE(large_writes), CASE(finalize_without_closing),
-       CASE(one_rank_has_a_bad_configuration)});
+       CASE(one_rank_has_a_bad_configuration), CASE(a_close_fails_and_is_repeated),
+       CASE(ranks_disagree_on_their_settings)});
   MPI_Finalize();
   return 0;
 }

@@ -2,7 +2,12 @@
      smb        while a file is locked, it cannot be read or written through another open of it
      no-sync    its directories cannot be synced
      contended  the first lock is refused, as if another process had the file just then
-     tight      it claims to have 3 MB free */
+     tight      it claims to have 3 MB free
+     beegfs     it says that it is, and no other host sees what is written until the file is closed or synced
+     nfs        likewise
+     lustre     it says that it is, with stripes of 64 KiB
+     slow       writes take a microsecond a byte, times the rank
+   With the habit standard-abi, MPI says that it has MPI 5's binary interface. */
 #undef _FORTIFY_SOURCE
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -11,12 +16,15 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/vfs.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&function))dlsym(RTLD_NEXT, #function))
@@ -57,14 +65,79 @@ static bool is_locked_by_another_open(int descriptor) {
   return false;
 }
 
-#define TRANSFER(name, buffer)                                                                              \
-  ssize_t name(int descriptor, buffer data, size_t size, off_t at) {                                        \
-    return is_locked_by_another_open(descriptor) ? refuse(EACCES) : REAL(name)(descriptor, data, size, at); \
+/* Only the connector's own files are held back. One write for each is enough to show a missing close. */
+static struct {
+  size_t size;
+  off_t at;
+  char data[64];
+} held[MOST_DESCRIPTORS];
+
+static void write_back(int descriptor) {
+  if (descriptor < 0 || descriptor >= MOST_DESCRIPTORS || held[descriptor].size == 0) return;
+  REAL(pwrite)(descriptor, held[descriptor].data, held[descriptor].size, held[descriptor].at);
+  held[descriptor].size = 0;
+}
+
+static bool holds_back(int descriptor, const void* data, size_t size, off_t at) {
+  char link[32], path[PATH_MAX] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+  write_back(descriptor);
+  if (descriptor >= MOST_DESCRIPTORS || size > sizeof held[0].data || readlink(link, path, sizeof path - 1) < 0 ||
+      strstr(path, "hcompress-v") == NULL || !(path_has("beegfs", path) || path_has("nfs", path))) {
+    return false;
   }
-TRANSFER(pread, void*)
-TRANSFER(pread64, void*)
-TRANSFER(pwrite, const void*)
-TRANSFER(pwrite64, const void*)
+  memcpy(held[descriptor].data, data, size);
+  held[descriptor].size = size;
+  held[descriptor].at = at;
+  return true;
+}
+
+int close(int descriptor) {
+  write_back(descriptor);
+  return REAL(close)(descriptor);
+}
+
+ssize_t pread(int descriptor, void* data, size_t size, off_t at) {
+  return is_locked_by_another_open(descriptor) ? refuse(EACCES) : REAL(pread)(descriptor, data, size, at);
+}
+
+ssize_t pwrite(int descriptor, const void* data, size_t size, off_t at) {
+  const char* rank = getenv("OMPI_COMM_WORLD_RANK");
+  if (rank != NULL && has("slow", descriptor)) usleep(size * strtol(rank, NULL, 10));
+  if (is_locked_by_another_open(descriptor)) return refuse(EACCES);
+  return holds_back(descriptor, data, size, at) ? (ssize_t)size : REAL(pwrite)(descriptor, data, size, at);
+}
+
+__typeof__(pread) pread64 __attribute__((alias("pread")));
+__typeof__(pwrite) pwrite64 __attribute__((alias("pwrite")));
+
+int fdatasync(int descriptor) {
+  write_back(descriptor);
+  return REAL(fdatasync)(descriptor);
+}
+
+int statfs(const char* path, struct statfs* status) {
+  const int result = REAL(statfs)(path, status);
+  if (strstr(path, ".h5") == NULL) return result;
+  if (path_has("beegfs", path)) status->f_type = 0x19830326;
+  if (path_has("nfs", path)) status->f_type = 0x6969;
+  if (path_has("lustre", path)) status->f_type = 0x0BD00BD0;
+  return result;
+}
+
+/* A composite layout of two parts, of which the second has the stripes. */
+ssize_t getxattr(const char* path, const char* name, void* value, size_t size) {
+  if (!path_has("lustre", path) || strcmp(name, "lustre.lov") != 0) return REAL(getxattr)(path, name, value, size);
+  const uint32_t layout[48] = {[0] = 0x0BD60BD0,  [3] = 2 << 16, [14] = 128,        [26] = 160,
+                               [32] = 0x0BD10BD0, [38] = 4096,   [40] = 0x0BD10BD0, [46] = 65536};
+  memcpy(value, layout, sizeof layout);
+  return sizeof layout;
+}
+
+int MPI_Abi_get_version(int* major, int* minor) {
+  *major = *minor = strcmp(getenv("ODD_HABIT"), "standard-abi") == 0 ? 1 : -1;
+  return 0;
+}
 
 int fsync(int descriptor) {
   struct stat status;

@@ -4,7 +4,7 @@ import textwrap
 import h5py
 import numpy as np
 import pytest
-from connector_support import FILTER, filters_of, run, stored
+from connector_support import FILTER, filters_of, odd_file_system, run, stored
 from numpy.testing import assert_array_equal
 
 IO_LAYERS = pytest.mark.parametrize("io", ["ompio", "^ompio"], ids=["OMPIO", "ROMIO"])
@@ -17,21 +17,48 @@ def test_cases(connector, hdf5, io, ranks):
     connector.run(*hdf5.on_ranks(ranks, "mpi_cases"), env={"OMPI_MCA_io": io})
 
 
+def test_cases_with_mpich(connector, mpich):
+    connector.run(*mpich.on_ranks(2, "mpi_cases"))
+
+
+ERROR_CASES = [
+    "one_rank_cannot_write_to_the_destination",
+    "a_close_fails_and_is_repeated",
+    "ranks_disagree_on_their_settings",
+    "one_rank_has_a_bad_configuration",
+]
+
+
 @IO_LAYERS
 def test_an_error_on_one_rank_reaches_all(connector, hdf5_1, io):
-    cases = ["one_rank_cannot_write_to_the_destination", "one_rank_has_a_bad_configuration"]
-    connector.run(*hdf5_1.on_ranks(3, "mpi_cases"), *cases, env={"OMPI_MCA_io": io})
+    connector.run(*hdf5_1.on_ranks(3, "mpi_cases"), *ERROR_CASES, env={"OMPI_MCA_io": io})
 
 
-def test_writes_far_larger_than_the_tiers(connector, hdf5_1):
+def test_an_error_on_one_rank_reaches_all_with_mpich(connector, mpich):
+    connector.run(*mpich.on_ranks(2, "mpi_cases"), *ERROR_CASES)
+
+
+def test_writes_far_larger_than_the_tiers(connector, either_mpi):
     connector.configure(ram="4MiB", disk="8MiB", priority="fast")
-    connector.run(*hdf5_1.on_ranks(2, "mpi_cases"), "large_writes")
+    connector.run(*either_mpi.on_ranks(2, "mpi_cases"), "large_writes")
     assert connector.bytes_taken("spill") > 0
 
 
-def test_a_program_that_finalizes_without_closing(connector, hdf5, tmp_path):
-    connector.run(*hdf5.on_ranks(3, "mpi_cases"), "finalize_without_closing")
+@pytest.mark.parametrize("name", ["hdf5_1", "hdf5_2", "mpich"])
+def test_a_program_that_finalizes_without_closing(connector, request, name, tmp_path):
+    connector.run(*request.getfixturevalue(name).on_ranks(3, "mpi_cases"), "finalize_without_closing")
     assert_array_equal(stored(tmp_path / "open.h5"), np.arange(3 * SHARE))
+
+
+def test_an_mpi_that_cannot_be_served_gets_plain_hdf5_and_one_message(connector, hdf5_1, path):
+    ranks = [f"{name}={value}" for name, value in odd_file_system("standard-abi", path.parent).items()]
+    *launcher, program = hdf5_1.on_ranks(3, "vpic_io")
+    said = connector.run("hcompress", "run", "--", *launcher, "env", *ranks, program, path, "--particles", 99999).stderr
+    assert said.count("\n") == 1 and "Open MPI v" in said and "left to plain HDF5" in said
+    assert connector.log.read_text().count("warning: ") == 1
+    with h5py.File(path) as file:
+        assert filters_of(file["Timestep_0/px"]) == []
+    assert "read and checked" in run([*hdf5_1.on_ranks(2, "bdcats_io"), path]).stdout
 
 
 @pytest.mark.parametrize(("writers", "readers", "mode"), [(1, 2, []), (2, 3, []), (3, 2, ["--independent"])])

@@ -40,3 +40,9 @@ def test_with_replicas(connector, hdf5_1, replication):
 def test_on_ranks(small_tiers, hdf5, ranks, io, drain):
     command = [*hdf5.on_ranks(ranks, "random_operations"), "random.h5", 10000 * ranks, 2 * TIMES, STEPS, "mpi"]
     small_tiers(drain=drain).run(*command, env={"OMPI_MCA_io": io}, seconds=120 * TIMES)
+
+
+@pytest.mark.parametrize("drain", ["close", "manual"])
+def test_on_ranks_of_mpich(small_tiers, mpich, drain):
+    command = [*mpich.on_ranks(2, "random_operations"), "random.h5", 70000, 2 * TIMES, STEPS, "mpi"]
+    small_tiers(drain=drain).run(*command, seconds=120 * TIMES)

@@ -208,6 +208,37 @@ def test_the_data_of_a_file_that_is_gone_is_kept_until_it_is_discarded(connector
     assert_array_equal(stored(tmp_path / "other.h5"), VALUES)
 
 
+def journals(connector):
+    return sum("journal" in path.name for path in connector.staged_files())
+
+
+def test_a_checkpoint_that_is_replaced_or_deleted_gives_its_room_back(connector, path, tmp_path):
+    for _ in range(3):
+        stage(connector, tmp_path / "draft.h5")
+        (tmp_path / "draft.h5").replace(path)
+        with connector.open(path) as restart:
+            assert_array_equal(restart["x"], VALUES)
+        command("status", path)
+    assert journals(connector) == 2
+    path.unlink()
+    stage(connector, tmp_path / "last.h5")
+    assert journals(connector) == 1
+    command("drain")
+    assert_array_equal(stored(tmp_path / "last.h5"), VALUES)
+
+
+@pytest.mark.parametrize("move", [os.rename, shutil.copy], ids=["renamed", "copied and removed"])
+def test_a_checkpoint_that_has_only_moved_keeps_its_data(connector, path, tmp_path, move):
+    (tmp_path / "archive").mkdir()
+    stage(connector, path)
+    move(path, tmp_path / "archive/old.h5")
+    path.unlink(missing_ok=True)
+    stage(connector, path)
+    command("drain", path)
+    command("drain", tmp_path / "archive/old.h5")
+    assert_array_equal(stored(tmp_path / "archive/old.h5"), VALUES)
+
+
 def test_a_file_that_is_being_written_is_left_to_its_writer(connector, path):
     connector.configure(drain="manual")
     with connector.open(path, "w") as file:

@@ -113,14 +113,13 @@ uint64_t Directory::claim_by_note(File& file, uint64_t size, uint64_t least, uin
   if (std::optional<Usage> usage = is_held ? note.read() : std::nullopt) {
     usage->used += wanted;
     take_from_note(*usage);
-    if (used_ <= capacity_ && (evictable_bytes_ == 0 || shortage(0, wanted, kHottest) == 0) && note.write(*usage))
+    if (used_ + UsageNote::kSize <= capacity_ && (evictable_bytes_ == 0 || shortage(0, wanted, kHottest) == 0) &&
+        note.write(*usage))
       return wanted;
   }
   if (!is_held) UsageNote::remove(storage_, path_);
   const uint64_t granted = keep_what_fits(file, size, least, wanted, std::nullopt);
-  const auto expires = std::chrono::system_clock::now().time_since_epoch() + 100 * pause_;
-  if (is_held && (granted == 0 || has_other_users_ || !note.write({used_, evictable_bytes_, expires})))
-    UsageNote::remove(storage_, path_);
+  if (is_held) granted > 0 ? renew(note) : UsageNote::remove(storage_, path_);
   return granted;
 }
 
@@ -158,11 +157,36 @@ void Directory::limit_evictable_files() {
 }
 
 void Directory::refresh(bool needs_evictable) {
-  if (Clock::now() < next_survey_ && (is_listed_ || !needs_evictable)) return;
+  if (needs_evictable ? is_listed_ && Clock::now() < next_survey_ : Clock::now() < next_survey_ + grace()) return;
   make();
-  const std::optional<Usage> usage =
-      needs_evictable || capacity_ == kNoLimit ? std::nullopt : UsageNote::peek(storage_, path_);
-  usage ? take_from_note(*usage) : survey();
+  if (needs_evictable || capacity_ == kNoLimit) return survey();
+  bool is_there = false;
+  std::optional<Usage> usage = UsageNote::peek(storage_, path_, is_there);
+  if (!usage && !is_there) return survey();
+  // One process renews it for all.
+  if (!usage) {
+    UsageNote note(storage_, path_);
+    usage = note.read();
+    if (!usage) {
+      survey();
+      // Its last user may have removed it just now, and nobody would remove a new one.
+      return note.is_new() ? UsageNote::remove(storage_, path_) : renew(note);
+    }
+  }
+  take_from_note(*usage);
+}
+
+// While the tier is half empty, it matters little by how much.
+Directory::Clock::duration Directory::grace() const {
+  const bool is_roomy = next_survey_ != Clock::time_point() && used_ <= capacity_ / 2 && free_space_ >= capacity_ / 2;
+  return is_roomy ? 100 * kLeastPause : Clock::duration();
+}
+
+void Directory::renew(UsageNote& note) {
+  const auto expires = std::chrono::system_clock::now().time_since_epoch() + 100 * pause_;
+  if (used_ == 0 || used_ + UsageNote::kSize > capacity_ || has_other_users_ ||
+      !note.write({used_, evictable_bytes_, expires}))
+    UsageNote::remove(storage_, path_);
 }
 
 void Directory::take_from_note(const Usage& usage) {

@@ -60,7 +60,7 @@ class Directory {
       : storage_(storage), path_(std::move(path)), capacity_(capacity) {}
 
   void make();
-  // What is free or can be evicted, up to `wanted`, as of some milliseconds ago.
+  // What is free or can be evicted, up to `wanted`, as of some milliseconds ago, or of a second ago while that is much.
   uint64_t room(uint64_t wanted, std::optional<Evictable> evictable = {});
   // Grows a file of `size` bytes by at least `least` and up to `most`, if there is room. Gives by how many.
   uint64_t claim(File& file, uint64_t size, uint64_t least, uint64_t most, std::optional<Evictable> evictable = {});
@@ -80,6 +80,8 @@ class Directory {
   };
 
   void refresh(bool needs_evictable);
+  Clock::duration grace() const;
+  void renew(UsageNote& note);
   void take_from_note(const Usage& usage);
   void survey();
   uint64_t keep_what_fits(File& file, uint64_t size, uint64_t least, uint64_t wanted,

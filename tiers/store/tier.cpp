@@ -1,11 +1,32 @@
 #include "tiers/store/tier.h"
 
+#include <sys/resource.h>
+
 #include "codecs/base/checksum.h"
 #include "config/log.h"
 
 namespace hcompress::tiers {
 
 using Clock = Monitor::Clock;
+
+namespace {
+
+struct ThreadUsage {
+  std::chrono::nanoseconds running;
+  int64_t waits;
+  int64_t preemptions;
+
+  static ThreadUsage now() {
+    rusage usage{};
+    timespec time{};
+    getrusage(RUSAGE_THREAD, &usage);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return {std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec), usage.ru_nvcsw,
+            usage.ru_nivcsw};
+  }
+};
+
+}  // namespace
 
 void Block::Extent::operator()(Segment* segment) const noexcept try {
   if (!tier->mark_.is_inherited()) tier->free(*segment, offset, size);
@@ -136,7 +157,9 @@ void Tier::time_write(uint64_t size, const std::function<void()>& write) {
   std::unique_lock lock(mutex_);
   monitor_.start_write(size);
   lock.unlock();
-  const Clock::time_point start = Clock::now();
+  const bool is_long = size >= kLeastEarlySync;  // enough to pay for asking
+  const ThreadUsage before = is_long ? ThreadUsage::now() : ThreadUsage{};
+  Clock::time_point start = Clock::now();
   try {
     write();
   } catch (...) {
@@ -145,6 +168,10 @@ void Tier::time_write(uint64_t size, const std::function<void()>& write) {
     throw;
   }
   const Clock::time_point end = Clock::now();
+  // Waiting for a core is no fault of the tier's.
+  if (const ThreadUsage after = is_long ? ThreadUsage::now() : before;
+      after.preemptions > before.preemptions && after.waits == before.waits)
+    start = std::max(start, end - (after.running - before.running));
   lock.lock();
   monitor_.finish_write(size, start, end);
 }

@@ -34,14 +34,16 @@ std::optional<Usage> read_from(File& file) try {
   return std::nullopt;
 }
 
-std::unique_ptr<File> open_or_create(Storage& storage, const std::string& path) {
+std::unique_ptr<File> open_or_create(Storage& storage, const std::string& path, bool& is_new) {
   try {
     return storage.open(path);
   } catch (const std::system_error& error) {
     if (!is_absent(error)) throw;
   }
   try {
-    return storage.create(path);
+    std::unique_ptr<File> file = storage.create(path);
+    is_new = true;
+    return file;
   } catch (const std::system_error& error) {
     if (error.code() != std::errc::file_exists) throw;
   }
@@ -52,7 +54,7 @@ std::unique_ptr<File> open_or_create(Storage& storage, const std::string& path) 
 
 UsageNote::UsageNote(Storage& storage, const std::string& directory) {
   try {
-    std::unique_ptr<File> file = open_or_create(storage, path_in(directory));
+    std::unique_ptr<File> file = open_or_create(storage, path_in(directory), is_new_);
     Locking locking = file->try_lock(Lock::exclusive);
     for (auto pause = 250us; locking == Locking::busy && pause <= kLongestPause; pause *= 2) {
       std::this_thread::sleep_for(pause);
@@ -64,8 +66,10 @@ UsageNote::UsageNote(Storage& storage, const std::string& directory) {
   }
 }
 
-std::optional<Usage> UsageNote::peek(Storage& storage, const std::string& directory) try {
-  return read_from(*storage.open(path_in(directory)));
+std::optional<Usage> UsageNote::peek(Storage& storage, const std::string& directory, bool& is_there) try {
+  const std::unique_ptr<File> file = storage.open(path_in(directory));
+  is_there = true;
+  return read_from(*file);
 } catch (const std::system_error&) {
   return std::nullopt;
 }

@@ -20,22 +20,26 @@ struct Usage {
 // A note that cannot be read or written is as good as none, so nothing here throws for that.
 class UsageNote {
  public:
+  static constexpr uint64_t kSize = sizeof(Usage) + sizeof(uint64_t);
+
   // Locks it until this goes, and makes an empty one if there is none.
   UsageNote(Storage& storage, const std::string& directory);
 
-  // Without the lock.
-  static std::optional<Usage> peek(Storage& storage, const std::string& directory);
+  // Without the lock. One that has expired `is_there` too.
+  static std::optional<Usage> peek(Storage& storage, const std::string& directory, bool& is_there);
   static void remove(Storage& storage, const std::string& directory) noexcept;
-  // Of all users' notes, which take no room to speak of.
+  // Of all users' notes. They are kept only while there is room for them, and are not counted.
   static constexpr std::string_view prefix() { return "hcompress-v1-usage-"; }
 
   // Whether this is still the note that others find.
   bool is_held() const;
+  bool is_new() const { return is_new_; }
   std::optional<Usage> read() const;
   bool write(const Usage& usage);
 
  private:
   std::unique_ptr<File> file_;
+  bool is_new_ = false;
 };
 
 }  // namespace hcompress::tiers

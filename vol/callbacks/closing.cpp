@@ -78,6 +78,8 @@ herr_t close_last_handle(File& file, hid_t transfer, void** request) {
   if (is_staged && has_objects && file.defers())
     config::log_info(file.name, " is drained at its close, since some of its objects are still open");
   commit_for_close(file, file.defers() && !has_objects, !has_objects);
+  if (is_staged && file.ranks && file.ranks->has_queued_chunks)
+    file.ranks->has_queued_chunks = file.ranks->communicator->bitwise_or(file.queue().size() > 0 ? 1 : 0) != 0;
   std::optional<uint64_t> end_of_hole_list;
   std::optional<HeldFlush> held;
   if (is_staged) {

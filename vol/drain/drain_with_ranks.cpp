@@ -30,8 +30,9 @@ class RanksDrain {
   // All the ranks are here when this returns, so none is reading.
   RanksDrain(File& file, bool is_in_haste) : file_(file), ranks_(*file.ranks->communicator), is_in_haste_(is_in_haste) {
     DrainPlan plan;
-    const Buffer own = ranks_.consult([&] { return announce(file); },
-                                      [&](const Messages& all) { return std::move((plan = plan_drain(all)).tasks); });
+    const Buffer own = ranks_.consult(
+        [&] { return announce(file); },
+        [&](const Messages& all) { return std::move((plan = plan_drain(all, file.ranks->hosts.of_rank)).tasks); });
     outline_ = Outline::decode(ranks_.from(0, plan.outline.encode()));
     tasks_ = decode_tasks(own, outline_);
     incomplete_ = std::move(plan.incomplete);
@@ -54,6 +55,9 @@ class RanksDrain {
   // Null unless this rank has written to it.
   Dataset* written(uint32_t dataset) const { return file_.dirty.find(token_of(dataset)).get(); }
   PendingChunk& pending(const Task& task) const { return written(task.dataset)->pending.at(task.origin); }
+
+  // Or a later job that reads as this one wrote would need another host's tiers.
+  bool is_urgent(const Task& task) const { return task.spans_hosts && !file_.ranks->hosts.are_tiers_shared; }
 
   Round tasks_of(uint32_t round) const {
     const auto [first, end] = std::ranges::equal_range(tasks_, round, {}, &Task::round);
@@ -132,7 +136,8 @@ class RanksDrain {
     for (const Task& task : tasks) {
       if (!is_own(task)) continue;
       const engine::Staged& staged = pending(task).whole->get();
-      put_sized(list, {task.dataset, task.origin, static_cast<uint32_t>(staged.freeze()), staged.overflow() > 0});
+      put_sized(list, {task.dataset, task.origin, static_cast<uint32_t>(staged.freeze()), staged.overflow() > 0,
+                       is_urgent(task)});
     }
     return list;
   }
@@ -184,7 +189,7 @@ class RanksDrain {
           Dataset* dataset = is_own ? written(chunk.dataset) : nullptr;
           reserve(file_, opened_.at(chunk.dataset).get(), {token, chunk.origin, chunk.size, raw_size}, dataset,
                   is_own ? &dataset->pending.at(chunk.origin).whole->get() : nullptr,
-                  {std::exchange(alignment, 1), empty.contains(token)});
+                  {std::exchange(alignment, 1), empty.contains(token), chunk.is_urgent});
           if (chunk.is_in_memory) in_memory.emplace_back(chunk.dataset, chunk.origin);
         });
       }
@@ -247,7 +252,7 @@ class RanksDrain {
     for (const Task& task : tasks_) {
       if (!is_own(task)) continue;
       const engine::Staged& staged = pending(task).whole->get();
-      file_.queue().add({written(task.dataset)->record, task.origin, address, staged});
+      file_.queue().add({written(task.dataset)->record, task.origin, address, staged, false, is_urgent(task)});
       address += staged.freeze();
     }
   }
@@ -284,8 +289,8 @@ void share_probe(File& file, uint64_t more_bytes) {
   const double measured = file.is_first_rank() ? monitor.probe_if_worthwhile(each) : 0;
   const uint64_t bandwidth = ranks.communicator->reduce(static_cast<uint64_t>(measured), Communicator::Reduction::max);
   ranks.probe.is_done = bandwidth > 0;
-  // The ranks of a host share its way there.
-  monitor.assume_destination(bandwidth > 0 ? static_cast<double>(bandwidth) / ranks.hosts.ranks_here
+  // The ranks of a host share its way there. Those that wait for a core compress more slowly too.
+  monitor.assume_destination(bandwidth > 0 ? static_cast<double>(bandwidth) / ranks.hosts.running_here
                                            : engine::kUnknownDestinationBandwidth);
 }
 

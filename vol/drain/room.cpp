@@ -77,7 +77,7 @@ void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* d
   if (bytes == nullptr) return;
   update_record(handle, *dataset);
   const bool replaces_drained = old_size > 0 && !was_only_staged && file.on_disk.has(token);
-  file.queue().add({dataset->record, origin, address, *bytes, replaces_drained});
+  file.queue().add({dataset->record, origin, address, *bytes, replaces_drained, hints.is_urgent});
 }
 
 uint64_t store_for_updates(File& file, void* handle, Dataset& dataset, const Coords& origin, ByteView elements) {

@@ -8,6 +8,7 @@ namespace hcompress::vol {
 struct RoomHints {
   uint64_t alignment = 1;
   bool is_new = false;  // for certain, which saves a lookup
+  bool is_urgent = false;
 };
 
 // Leaves the bytes to the write-back queue, which must be paused unless the chunk is new. Under MPI, `dataset` and

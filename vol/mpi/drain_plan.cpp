@@ -46,13 +46,16 @@ void put_task(Buffer& message, const Task& task, bool is_for_owner) {
   put(message, task.dataset);
   message.append(bytes_of(task.origin));
   put(message, task.owner);
+  put(message, task.spans_hosts);
   put(message, task.newest_stamp);
   put_bytes(message, is_for_owner ? bytes_of(task.senders) : ByteView());
 }
 
 class Planner {
  public:
-  explicit Planner(size_t ranks) : loads_(ranks) { plan_.tasks.resize(ranks); }
+  explicit Planner(const std::vector<int>& host_of_rank) : host_of_rank_(host_of_rank), loads_(host_of_rank.size()) {
+    plan_.tasks.resize(host_of_rank.size());
+  }
 
   void add(const AnnouncedDataset& dataset) {
     auto& [datasets, batches] = plan_.outline;
@@ -91,6 +94,7 @@ class Planner {
     for (const Contributor& other : contributors) {
       if (&other == &owner || other.partial_bytes == 0 || other.newest_stamp < owner.whole_stamp) continue;
       task.senders.push_back({other.rank, other.partial_bytes});
+      task.spans_hosts |= host_of_rank_[other.rank] != host_of_rank_[owner.rank];
       task.newest_stamp = std::max(task.newest_stamp, other.newest_stamp);
       costs.front().second += other.partial_bytes;
       costs.emplace_back(other.rank, other.partial_bytes);
@@ -118,6 +122,7 @@ class Planner {
     return round;
   }
 
+  const std::vector<int>& host_of_rank_;
   DrainPlan plan_;
   std::vector<Load> loads_;
   uint32_t first_round_ = 0;
@@ -162,6 +167,7 @@ std::vector<Task> decode_tasks(ByteView message, const Outline& outline) {
     task.dataset = reader.get<uint32_t>();
     task.origin = reader.get_coords(outline.datasets.at(task.dataset).axes);
     task.owner = reader.get<int>();
+    task.spans_hosts = reader.get<bool>();
     task.newest_stamp = reader.get<Stamp>();
     task.senders = get_list<Task::Sender>(reader);
   }
@@ -169,8 +175,8 @@ std::vector<Task> decode_tasks(ByteView message, const Outline& outline) {
   return tasks;
 }
 
-DrainPlan plan_drain(const Communicator::Messages& announcements) {
-  Planner planner(announcements.size());
+DrainPlan plan_drain(const Communicator::Messages& announcements, const std::vector<int>& host_of_rank) {
+  Planner planner(host_of_rank);
   for (const auto& [token, dataset] : read_announcements(announcements)) planner.add(dataset);
   return planner.finish();
 }
@@ -180,6 +186,7 @@ void put_sized(Buffer& list, const SizedChunk& chunk) {
   list.append(bytes_of(chunk.origin));
   put(list, chunk.size);
   put(list, chunk.is_in_memory);
+  put(list, chunk.is_urgent);
 }
 
 void for_each_sized(ByteView list, const Outline& outline, const std::function<void(SizedChunk&)>& visit) {
@@ -189,6 +196,7 @@ void for_each_sized(ByteView list, const Outline& outline, const std::function<v
     chunk.origin = reader.get_coords(outline.datasets.at(chunk.dataset).axes);
     chunk.size = reader.get<uint32_t>();
     chunk.is_in_memory = reader.get<bool>();
+    chunk.is_urgent = reader.get<bool>();
     visit(chunk);
   }
 }

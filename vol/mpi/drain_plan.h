@@ -54,7 +54,8 @@ struct Task {
   uint32_t dataset = 0;  // an index into the outline's
   Coords origin;
   int owner = 0;
-  // These two are for the owner. Any other rank sends it its partial writes.
+  // The rest is for the owner. Any other rank sends it its partial writes.
+  bool spans_hosts = false;
   Stamp newest_stamp = 0;
   std::vector<Sender> senders{};
 };
@@ -69,7 +70,7 @@ struct DrainPlan {
   Buffer incomplete;
 };
 
-DrainPlan plan_drain(const Communicator::Messages& announcements);
+DrainPlan plan_drain(const Communicator::Messages& announcements, const std::vector<int>& host_of_rank);
 
 // A chunk that its owner has ready to store.
 struct SizedChunk {
@@ -77,6 +78,7 @@ struct SizedChunk {
   Coords origin;
   uint32_t size = 0;
   bool is_in_memory = false;  // no tier had room for it
+  bool is_urgent = false;
 };
 
 void put_sized(Buffer& list, const SizedChunk& chunk);

@@ -25,7 +25,7 @@ struct Introduction {
 struct Reply {
   int count;
   int own;
-  int ranks_here;
+  int running_here;
   size_t cores;
   bool is_leader;
   bool are_tiers_shared;
@@ -85,6 +85,8 @@ struct Host {
   size_t first_rank;
   int ranks = 0;
   std::vector<int> users_of_core = std::vector<int>(CPU_SETSIZE);
+
+  int cores() const { return static_cast<int>(CPU_SETSIZE - std::ranges::count(users_of_core, 0)); }
 };
 
 Communicator::Messages reply_to(const Communicator::Messages& messages, std::vector<int>& host_of_rank) {
@@ -112,7 +114,7 @@ Communicator::Messages reply_to(const Communicator::Messages& messages, std::vec
     for (int core = 0; core < CPU_SETSIZE; ++core) {
       if (CPU_ISSET(core, &introduction.cores)) cores += 1.0 / host->users_of_core[core];
     }
-    put(replies[rank], Reply{static_cast<int>(by_name.size()), host->number, host->ranks,
+    put(replies[rank], Reply{static_cast<int>(by_name.size()), host->number, std::min(host->ranks, host->cores()),
                              static_cast<size_t>(std::max(1L, std::lround(cores))), host->first_rank == rank,
                              !has_local_tier, !has_local_tier || (by_name.size() == 1 && !has_own_tier)});
     ++rank;
@@ -131,8 +133,8 @@ Hosts meet(Communicator& ranks, bool is_for_writing, const std::function<const c
   };
   std::vector<int> of_rank;
   const Buffer message = ranks.consult(introduce, [&](const auto& messages) { return reply_to(messages, of_rank); });
-  const auto [count, own, ranks_here, cores, is_leader, are_shared, sees_all] = MessageReader(message).get<Reply>();
-  return {count, own, ranks_here, cores, is_leader, are_shared, sees_all, std::move(of_rank)};
+  const auto [count, own, running_here, cores, is_leader, are_shared, sees_all] = MessageReader(message).get<Reply>();
+  return {count, own, running_here, cores, is_leader, are_shared, sees_all, std::move(of_rank)};
 }
 
 }  // namespace hcompress::vol

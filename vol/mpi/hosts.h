@@ -9,7 +9,7 @@ namespace hcompress::vol {
 struct Hosts {
   int count = 1;
   int own = 0;            // they are numbered in the order of their first ranks
-  int ranks_here = 1;     // on this one
+  int running_here = 1;   // how many of its ranks can run at once
   size_t cores = 1;       // this rank's share
   bool is_leader = true;  // this is the host's first rank
   bool are_tiers_shared = false;

@@ -17,7 +17,7 @@ _HDF5_VARIABLES = ("HDF5_PLUGIN_PATH", "HDF5_VOL_CONNECTOR")
 
 
 def may_span_hosts(command: Sequence[str]) -> bool:
-    is_launcher = any(Path(word).name.startswith(_LAUNCHERS) for word in command)
+    is_launcher = any(name in word for word in command for name in _LAUNCHERS)
     return is_launcher or any(name in os.environ for name in _BATCH_JOB_VARIABLES)
 
 

@@ -255,3 +255,23 @@ TEST_CASE("the monitor follows a tier that slows down and recovers", "[tiers]") 
   CHECK(!monitor.fail(now));
   CHECK(!monitor.available(now + 1900ms));
 }
+
+TEST_CASE_METHOD(TierFixture, "processes claim room without listing the tier, until some is freed", "[tiers]") {
+  FaultyStorage storage;
+  size_t listings = 0;
+  const auto first = open(1 << 30, storage);
+  std::vector<Block> blocks;
+  blocks.push_back(first->write(Bytes(kKiB, 1)).value());
+  storage.before = [&](std::string_view operation, auto&) { listings += operation == "list" ? 1 : 0; };
+  for (int process = 0; process < 20; ++process)
+    blocks.push_back(open(1 << 30, storage)->write(Bytes(kKiB, 1)).value());
+  // A note lasts a second at least.
+  CHECK(listings <= 2);
+  const uint64_t free = open(1 << 30, storage)->status().free;
+  CHECK(free == (1 << 30) - bytes_on_disk());
+
+  blocks.pop_back();
+  CHECK(open(1 << 30, storage)->status().free == free + kKiB);
+  blocks.clear();
+  CHECK(fs::is_empty(scratch / "tier/3"));
+}
