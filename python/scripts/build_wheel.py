@@ -36,7 +36,6 @@ def only(paths: Iterator[Path]) -> Path:
 def build(old_runtime: Path, scratch: Path) -> Path:
     settings = {
         "build-dir": CHECKOUT / "build-wheel",
-        # A bundled MPI would never be the program's.
         "cmake.define.HCOMPRESS_OLDEST_RUNTIME": old_runtime,
     }
     options = [f"--config-settings={key}={value}" for key, value in settings.items()]

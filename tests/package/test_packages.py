@@ -99,6 +99,13 @@ def test_the_wheels_connector_serves_an_unmodified_program(from_wheel):
     from_wheel.check_connector()
 
 
+def test_the_wheels_connector_serves_an_mpi_program(from_wheel):
+    programs = [shutil.which(name) or pytest.skip(f"no {name}") for name in ("mpirun", "vpic_io")]
+    on_this_machine = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "PRTE_"))}
+    command = ("hcompress", "run", "--json", "--", programs[0], "-n", "2", programs[1], "particles.h5")
+    assert json.loads(from_wheel.run(*command, **on_this_machine).splitlines()[-1])["ratio"] > 1.5
+
+
 def test_the_wheel_drains_what_was_left_staged(from_wheel):
     (from_wheel.directory / "manual.yaml").write_text(
         "tiers: [{path: kept, capacity: 1g, bandwidth: 1GB/s}]\ndestination: {bandwidth: 10MB/s}\ndrain: manual"

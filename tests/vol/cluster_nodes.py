@@ -124,4 +124,6 @@ class Cluster:
 
     def staged_files(self):
         tiers = ["/dev/shm/tier", self.local / "tier"]
-        return [name for host in HOSTS for name in self.on(host, "find", *tiers, "-type", "f", check=False).stdout.split()]
+        return [
+            name for host in HOSTS for name in self.on(host, "find", *tiers, "-type", "f", check=False).stdout.split()
+        ]

@@ -101,7 +101,18 @@ def mpich(tmp_path_factory):
     prefix = os.environ.get("HCOMPRESS_MPICH")
     if not prefix:
         pytest.skip("no MPICH: `./run test` installs it and sets HCOMPRESS_MPICH")
-    on_this_machine = ("-launcher", "fork", "-iface", "lo", "-genv", "UCX_TLS", "self,sm", "-genv", "FI_PROVIDER", "shm")
+    on_this_machine = (
+        "-launcher",
+        "fork",
+        "-iface",
+        "lo",
+        "-genv",
+        "UCX_TLS",
+        "self,sm",
+        "-genv",
+        "FI_PROVIDER",
+        "shm",
+    )
     return Hdf5(Path(prefix), tmp_path_factory.mktemp("mpich"), on_this_machine)
 
 
