@@ -15,15 +15,12 @@ uint64_t creation_of(const tiers::JournalHeader& header) {
 
 }  // namespace
 
-void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, const std::string& written_as,
-                     uint64_t before) {
-  using Reads = tiers::DeletedFile::Reads;
-  for (const auto& [identity, reads] : tiers::deleted_files(successor)) {
+void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, uint64_t before) {
+  for (const tiers::Identity& identity : tiers::deleted_files(successor)) {
     bool is_kept = false;
     for (const auto& reader : readers_for(catalog, identity)) {
       const tiers::JournalHeader* header = reader->journal() != nullptr ? &reader->journal()->header : nullptr;
-      const bool may_go = header != nullptr && creation_of(*header) < before &&
-                          (reads == Reads::none || (reads == Reads::unknown && header->path == written_as));
+      const bool may_go = header != nullptr && creation_of(*header) < before;
       if (may_go) config::log_info("discarding what was staged for ", header->path, ", which was deleted");
       if (may_go && reader->try_lock()) {
         reader->remove();
@@ -45,7 +42,7 @@ void reclaim_deleted(const tiers::Catalog& catalog) {
       known = header, path = *found;
   }
   for (const auto& [header, path] : newest | std::views::values) {
-    if (!path.empty()) reclaim_deleted(catalog, path, header.path, creation_of(header));
+    if (!path.empty()) reclaim_deleted(catalog, path, creation_of(header));
   }
 }
 

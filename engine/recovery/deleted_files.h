@@ -5,11 +5,9 @@
 
 namespace hcompress::engine {
 
-// For those beside `successor`, a file that was written after them under the name `written_as`. One that may have been
-// copied first keeps its data; where the file system does not say, all do but those that were written under that name.
+// For those beside `successor`, a file that was written after them. One that may have been copied first keeps its data.
 // With `before`, in nanoseconds since 1970, only the data of files that were made before then goes.
-void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, const std::string& written_as,
-                     uint64_t before = UINT64_MAX);
+void reclaim_deleted(const tiers::Catalog& catalog, const std::string& successor, uint64_t before = UINT64_MAX);
 // With each staged file that is still there for a successor.
 void reclaim_deleted(const tiers::Catalog& catalog);
 

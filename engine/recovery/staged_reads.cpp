@@ -88,9 +88,12 @@ bool lock_when_free(tiers::JournalReader& reader) {
 }
 
 void wait_while_drained(const std::string& path) {
+  uint64_t seen = 0;
+  auto deadline = std::chrono::steady_clock::now() + kPatience;
   for (auto pause = 1ms; tiers::is_being_drained(path); pause = std::min(2 * pause, 50ms)) {
-    const std::chrono::nanoseconds changed(tiers::fresh_status(path).value_or(tiers::FileStatus()).changed);
-    if (changed + kPatience < std::chrono::system_clock::now().time_since_epoch()) return;
+    const uint64_t changed = tiers::fresh_status(path).value_or(tiers::FileStatus()).changed;
+    if (std::exchange(seen, changed) != changed) deadline = std::chrono::steady_clock::now() + kPatience;
+    if (std::chrono::steady_clock::now() > deadline) return;
     std::this_thread::sleep_for(pause);
   }
 }

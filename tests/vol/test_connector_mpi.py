@@ -4,7 +4,7 @@ import textwrap
 import h5py
 import numpy as np
 import pytest
-from connector_support import FILTER, filters_of, odd_file_system, run, stored
+from connector_support import FILTER, THROUGH_CONNECTOR, filters_of, odd_file_system, program, run, smooth, stored
 from numpy.testing import assert_array_equal
 
 IO_LAYERS = pytest.mark.parametrize("io", ["ompio", "^ompio"], ids=["OMPIO", "ROMIO"])
@@ -52,8 +52,8 @@ def test_a_program_that_finalizes_without_closing(connector, request, name, tmp_
 
 def test_an_mpi_that_cannot_be_served_gets_plain_hdf5_and_one_message(connector, hdf5_1, path):
     ranks = [f"{name}={value}" for name, value in odd_file_system("standard-abi", path.parent).items()]
-    *launcher, program = hdf5_1.on_ranks(3, "vpic_io")
-    said = connector.run("hcompress", "run", "--", *launcher, "env", *ranks, program, path, "--particles", 99999).stderr
+    *launcher, writer = hdf5_1.on_ranks(3, "vpic_io")
+    said = connector.run("hcompress", "run", "--", *launcher, "env", *ranks, writer, path, "--particles", 99999).stderr
     assert said.count("\n") == 1 and "Open MPI v" in said and "left to plain HDF5" in said
     assert connector.log.read_text().count("warning: ") == 1
     with h5py.File(path) as file:
@@ -81,6 +81,22 @@ def test_bdcats_io_finds_one_wrong_value(hdf5_1, path):
     result = run([*hdf5_1.on_ranks(2, "bdcats_io"), path], check=False)
     assert result.returncode != 0
     assert "Timestep_1/id2 is wrong at particle 1999" in result.stderr
+
+
+@pytest.mark.parametrize("ending", ["pass", "file.flush()"])
+def test_a_dataset_that_is_allocated_early_is_not_taken_for_empty(connector, path, ending):
+    script = f"""
+        import hcompress
+        creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+        with h5py.File(sys.argv[1], "w", driver="mpio", comm=world) as file:
+            x = file.create_dataset("x", (2, 80000), "f4", chunks=(1, 20000), dcpl=creation, **hcompress.Filter())
+            x[world.rank, :60000] = smooth(60000, seed=world.rank)
+            x[world.rank, 60000:] = 0  # of the size that it had
+            {ending}
+        """
+    program(script, path, ranks=2, env=connector.variables | THROUGH_CONNECTOR)
+    assert_array_equal(stored(path), [np.pad(smooth(60000, seed=rank), (0, 20000)) for rank in range(2)])
 
 
 @pytest.mark.skipif(not h5py.get_config().mpi, reason="h5py is not parallel")

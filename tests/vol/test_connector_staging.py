@@ -12,7 +12,7 @@ from unittest import mock
 import h5py
 import numpy as np
 import pytest
-from connector_support import noise, run, smooth, stored
+from connector_support import noise, odd_file_system, run, smooth, stored
 from numpy.testing import assert_array_equal
 
 from hcompress import cli
@@ -237,6 +237,28 @@ def test_a_checkpoint_that_has_only_moved_keeps_its_data(connector, path, tmp_pa
     command("drain", path)
     command("drain", tmp_path / "archive/old.h5")
     assert_array_equal(stored(tmp_path / "archive/old.h5"), VALUES)
+
+
+def test_a_move_that_the_file_system_does_not_show_loses_nothing(connector, tmp_path):
+    connector.configure(drain="manual")
+    mount = odd_file_system("nfs", tmp_path / "mount")
+    script = "import h5py, numpy; h5py.File('mount/x.h5', 'w')['x'] = numpy.arange(1e5)"
+    connector.run(sys.executable, "-c", script, env=mount)
+    shutil.copy(tmp_path / "mount/x.h5", tmp_path / "moved.h5")
+    (tmp_path / "mount/x.h5").unlink()
+    connector.run(sys.executable, "-c", script, env=mount)
+    command("drain", tmp_path / "moved.h5", tmp_path / "mount/x.h5")
+    assert_array_equal(stored(tmp_path / "moved.h5"), np.arange(1e5))
+
+
+def test_draining_a_copy_that_went_unnoticed_does_not_discard_its_data(connector, path, tmp_path):
+    stage(connector, path)
+    stage(connector, tmp_path / "draft.h5")
+    with connector.open(path):
+        shutil.copy(path, tmp_path / "copy.h5")
+    (tmp_path / "draft.h5").replace(path)
+    command("drain", tmp_path / "copy.h5", path)
+    assert_array_equal(stored(tmp_path / "copy.h5"), VALUES)
 
 
 def test_a_file_that_is_being_written_is_left_to_its_writer(connector, path):

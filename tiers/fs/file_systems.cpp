@@ -1,11 +1,15 @@
 #include "tiers/fs/file_systems.h"
 
+#include <linux/fiemap.h>
+#include <linux/fs.h>
 #include <linux/limits.h>
+#include <sys/ioctl.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
 #include <array>
+#include <cstdio>
 
 #include "codecs/base/bytes.h"
 
@@ -21,6 +25,7 @@ enum Type : uint32_t {
   kBeeGfs = 0x19830326,
   kCeph = 0x00C36400,
   kPanFs = 0xAAD7AAEA,
+  kZfs = 0x2FC12FC1,
 };
 
 bool is_on_any(const std::string& path, std::initializer_list<Type> types) {
@@ -48,6 +53,17 @@ bool is_coherent_between_hosts(const std::string& path) { return is_on_any(path,
 bool records_access_times(const std::string& path) {
   struct statvfs system{};
   return statvfs(path.c_str(), &system) == 0 && (system.f_flag & ST_NOATIME) == 0 && !is_on_network(path);
+}
+
+// A copy shares the first block too. ZFS clones, but does not tell.
+bool may_have_clone(const std::string& path) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
+  alignas(fiemap) std::array<uint8_t, sizeof(fiemap) + sizeof(fiemap_extent)> request{};
+  auto& map = *reinterpret_cast<fiemap*>(request.data());
+  map.fm_length = FIEMAP_MAX_OFFSET;
+  map.fm_extent_count = 1;
+  if (!file || ioctl(fileno(file.get()), FS_IOC_FIEMAP, &map) != 0) return is_on_any(path, {kZfs});
+  return (load<fiemap_extent>(&request[sizeof(fiemap)]).fe_flags & FIEMAP_EXTENT_SHARED) != 0;
 }
 
 // The attribute is a lov_user_md of lustre_user.h, or a lov_comp_md_v1 with one of those for each part of the file.

@@ -8,6 +8,7 @@
 
 #include "config/log.h"
 #include "config/paths.h"
+#include "tiers/fs/file_systems.h"
 
 namespace hcompress::tiers {
 namespace {
@@ -47,6 +48,7 @@ bool is_own_directory(const fs::path& path) {
 bool has_watched_files(const std::string& beside) { return is_own_directory(directory_of_links(beside)); }
 
 void watch_file(const std::string& path, const Identity& identity, bool makes_link) noexcept try {
+  if (!records_access_times(path)) return;
   const fs::path directory = directory_of_links(path);
   if (mkdir(directory.c_str(), 0700) != 0 && !is_own_directory(directory)) return;
   const fs::path mark = directory / mark_of_host(identity.inode);
@@ -75,16 +77,14 @@ void stop_watching(const std::string& beside, uint64_t inode, bool is_complete) 
   config::log_info(error.what());
 }
 
-std::vector<DeletedFile> deleted_files(const std::string& beside) {
-  std::vector<DeletedFile> deleted;
+std::vector<Identity> deleted_files(const std::string& beside) {
+  std::vector<Identity> deleted;
   std::error_code is_gone;
   for (const fs::directory_entry& link : fs::directory_iterator(directory_of_links(beside), is_gone)) {
     if (link.path().filename().string().find('@') != std::string::npos) continue;
     const std::optional<FileStatus> status = fresh_status(link.path());
     if (!status || status->links != 1) continue;
-    using Reads = DeletedFile::Reads;
-    const bool is_known = records_access_times(link.path()) && status->accessed % kSecond != 0;
-    deleted.push_back({status->identity, !is_known ? Reads::unknown : is_unread(*status) ? Reads::none : Reads::some});
+    if (is_unread(*status) && !may_have_clone(link.path())) deleted.push_back(status->identity);
     if (std::chrono::nanoseconds(status->changed) + kLongestWait < std::chrono::system_clock::now().time_since_epoch())
       stop_watching(beside, status->identity.inode, true);
   }

@@ -1,9 +1,11 @@
 #include "tiers/store/directory.h"
 
+#include <filesystem>
 #include <set>
 
 #include "config/log.h"
 #include "config/paths.h"
+#include "tiers/fs/file_systems.h"
 
 namespace hcompress::tiers {
 namespace {
@@ -78,8 +80,14 @@ void ScratchFile::rename(const std::string& path) {
 
 // Only once: a directory that vanishes later may be a device that was unmounted.
 void Directory::make() {
-  if (!made_) storage_.make_directory(path_);
+  if (made_) return;
+  storage_.make_directory(path_);
   made_ = true;
+  using std::filesystem::perms;
+  std::error_code unknown;
+  const perms mode = std::filesystem::status(path_, unknown).permissions();
+  may_miss_claims_ =
+      is_on_network(path_) || (!unknown && (mode & (perms::group_write | perms::others_write)) != perms::none);
 }
 
 uint64_t Directory::room(uint64_t wanted, std::optional<Evictable> evictable) {
@@ -106,7 +114,8 @@ uint64_t Directory::claim(File& file, uint64_t size, uint64_t least, uint64_t mo
 // this process lists it.
 uint64_t Directory::claim_by_note(File& file, uint64_t size, uint64_t least, uint64_t most) {
   const uint64_t wanted = room(std::max(least, most));
-  if (capacity_ == kNoLimit || has_other_users_ || wanted < least) return claim(file, size, least, most);
+  const bool may_mislead = has_other_users_ || (may_miss_claims_ && used_ + wanted > capacity_ / 2);
+  if (capacity_ == kNoLimit || may_mislead || wanted < least) return claim(file, size, least, most);
   UsageNote note(storage_, path_);
   file.resize(size + wanted);
   const bool is_held = note.is_held();

@@ -97,6 +97,7 @@ class Directory {
   bool made_ = false;
   bool is_listed_ = false;  // or else the sums are a note's
   bool has_other_users_ = false;
+  bool may_miss_claims_ = false;  // of the note: another user's, or those of a host that does not see its lock
   uint64_t used_ = 0;
   uint64_t free_space_ = 0;
   uint64_t evictable_bytes_ = 0;

@@ -55,7 +55,7 @@ void note_new_dataset(File& file, const Dataset& dataset) {
   file.on_disk.note_new(token);
   file.filter_use.note_dataset(token, std::max(dataset.geometry.chunk_bytes(), bytes),
                                dataset.requested.is_unfiltered && !dataset.coding.options.accuracy.is_lossy());
-  if (!file.ranks) return;
+  if (!file.ranks || dataset.is_allocated_early) return;
   file.ranks->empty_datasets.all.insert(token);
   if (dataset.requested.is_contiguous && bytes / file.ranks->communicator->size() >= kLeastFittedBytes)
     file.ranks->empty_datasets.unfitted[token] = Session::current().revelations;

@@ -20,12 +20,6 @@ constexpr uint8_t kAddedFilter = 1;
 constexpr uint8_t kWasContiguous = 2;
 constexpr int kAllocationShift = 2;
 
-H5D_alloc_time_t allocation_of(hid_t properties) {
-  H5D_alloc_time_t allocation{};
-  check(h5().H5Pget_alloc_time(properties, &allocation), kRead);
-  return allocation;
-}
-
 bool leaves_edges_unfiltered(hid_t properties) {
   unsigned options = 0;
   check(h5().H5Pget_chunk_opts(properties, &options), kRead);
@@ -189,6 +183,12 @@ bool has_filters(hid_t properties) {
 bool is_plain(hid_t properties) {
   return properties == *h5().H5P_LST_DATASET_CREATE_ID_g ||
          (!has_filters(properties) && check(h5().H5Pget_layout(properties), kRead) != H5D_VIRTUAL);
+}
+
+H5D_alloc_time_t allocation_of(hid_t properties) {
+  H5D_alloc_time_t allocation{};
+  check(h5().H5Pget_alloc_time(properties, &allocation), kRead);
+  return allocation;
 }
 
 Coords chunk_of(hid_t properties) {

@@ -33,6 +33,7 @@ OwnFilter find_own_filter(hid_t properties, hid_t type);
 bool has_filters(hid_t properties);
 // Without filters, and not virtual.
 bool is_plain(hid_t properties);
+H5D_alloc_time_t allocation_of(hid_t properties);
 Coords chunk_of(hid_t properties);
 bool fits_in_chunk(const Coords& chunk, size_t element_size);
 

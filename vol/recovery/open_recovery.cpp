@@ -177,7 +177,7 @@ void reclaim_deleted_files(const File& file) try {
   static std::atomic<Clock::time_point> next;
   const Clock::time_point start = Clock::now();
   if (start < next.load() || !tiers::has_watched_files(file.path())) return;
-  engine::reclaim_deleted(catalog_of(file), file.path(), file.path());
+  engine::reclaim_deleted(catalog_of(file), file.path());
   // Only among very many staged files does looking take that long.
   if (constexpr std::chrono::milliseconds kLong(20); Clock::now() - start > kLong)
     next = Clock::now() + tiers::pause_after(start, kLong);

@@ -107,6 +107,7 @@ std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
   std::shared_ptr<Dataset> dataset = describe_elements(handle, properties, type);
   dataset->requested = RequestedLayout::from_flags(filter.parameters->connector_flags);
   dataset->coding = {filter.parameters->layout, filter.parameters->options, dataset->requested.is_unfiltered};
+  dataset->is_allocated_early = allocation_of(properties) == H5D_ALLOC_TIME_EARLY;
   Geometry& geometry = dataset->geometry;
   geometry.chunk = chunk_of(properties);
   if (geometry.chunk.size() != geometry.dims.size() || !fits_in_chunk(geometry.chunk, geometry.element_size))

@@ -45,6 +45,7 @@ struct Dataset {
   std::map<Coords, PendingChunk> pending;
   std::shared_ptr<tiers::DatasetRecord> record = std::make_shared<tiers::DatasetRecord>();  // for the journal
   SwmrBudget swmr_budget;
+  bool is_allocated_early = false;  // as it is stored
   bool was_written = false;
   bool is_plain = false;            // it has no filter after all, and is only read, for the read cache
   std::optional<uint64_t> address;  // if it is plain and contiguous

@@ -111,7 +111,9 @@ def _staged_files(config: Path | None) -> tuple[list[Path], list[str]]:
 
 
 def _run_drain(arguments: argparse.Namespace) -> tuple[Json, bool]:
-    _staging.reclaim(arguments.config)
+    # A file that is named may be a copy of one that was deleted.
+    if not arguments.files:
+        _staging.reclaim(arguments.config)
     paths, problems = (arguments.files, []) if arguments.files else _staged_files(arguments.config)
     reports = [_drain(path, arguments.config) for path in paths]
     for path, report in zip(paths, reports, strict=True):
