@@ -21,6 +21,8 @@ dependencies:
   - hdf5=1.14.6=mpi_openmpi*
   - openmpi
   - zlib
+  - isa-l
+  - libdeflate
   - lz4-c
   - zstd
   - brotli

@@ -1,6 +1,6 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(codec_libraries REQUIRED IMPORTED_TARGET
-  liblz4 libzstd libbrotlienc libbrotlidec blosc libxxhash>=0.8 libhwy>=1.3 libhwy-contrib)
+  liblz4 libzstd libbrotlienc libbrotlidec blosc libisal libdeflate libxxhash>=0.8 libhwy>=1.3 libhwy-contrib)
 
 hcompress_add_sources()
 target_link_libraries(hcompress_layers PRIVATE

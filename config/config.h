@@ -12,6 +12,7 @@
 namespace hcompress::config {
 
 enum class Drain : uint8_t { close, background, manual };
+enum class Format : uint8_t { automatic, hcompress, gzip };
 enum class Sync : uint8_t { flush, close };
 enum class Replication : uint8_t { sync, async };
 
@@ -31,6 +32,7 @@ inline constexpr uint32_t kMaxReplicas = 5;
 
 // How to compress and stage, for the whole run or for some files or datasets.
 struct Compression {
+  Format format = Format::automatic;
   Priority priority = Priority::balanced;
   std::optional<Weights> weights;  // replaces the priority's
   std::string codec;               // empty: chosen by the engine
@@ -96,7 +98,7 @@ struct Config {
 };
 
 // Reads the file at `path`; if that is empty, the one that HCOMPRESS_CONFIG names; failing that, gives the defaults.
-// HCOMPRESS_PRIORITY, _CODEC, _DRAIN, _SYNC and _REPLICAS replace the top-level keys of those names.
+// HCOMPRESS_PRIORITY, _CODEC, _FORMAT, _DRAIN, _SYNC and _REPLICAS replace the top-level keys of those names.
 // Throws std::invalid_argument with the file, the line and the cause.
 Config load(const std::string& path = {});
 // `origin` is the file that the text came from: messages name it, and relative paths start in its directory.

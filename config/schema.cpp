@@ -161,7 +161,11 @@ Keys compression_keys(Compression& compression, uint32_t& hot_after_reads, const
   const auto read_replication = [&](const Node& value) {
     compression.replication = static_cast<Replication>(choose(text(value), {"sync", "async"}, "mode"));
   };
+  const auto read_format = [&](const Node& value) {
+    compression.format = static_cast<Format>(choose(text(value), {"auto", "hcompress", "gzip"}, "format"));
+  };
   return {{"requirements", read_requirements},
+          {"format", read_format},
           {"priority", read_priority},
           {"weights", [&](const Node& value) { compression.weights = read_weights(value); }},
           {"codec", [&](const Node& value) { compression.codec = pinned_name(value); }},
@@ -278,7 +282,7 @@ void read_learning(const Node& node, const std::string& origin, Learning& learni
 }
 
 void read_variables(const Keys& keys) {
-  for (const std::string name : {"PRIORITY", "CODEC", "DRAIN", "SYNC", "REPLICAS"}) {
+  for (const std::string name : {"PRIORITY", "CODEC", "FORMAT", "DRAIN", "SYNC", "REPLICAS"}) {
     const std::string value = variable(("HCOMPRESS_" + name).c_str());
     try {
       if (!value.empty()) std::ranges::find(keys, canonical(name), &Keys::value_type::first)->second(Node(value));

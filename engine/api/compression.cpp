@@ -4,6 +4,7 @@
 #include "codecs/chunk/payload.h"
 #include "engine/api/c_barrier.h"
 #include "engine/encode/compress.h"
+#include "engine/staging/chunk_format.h"
 
 namespace {
 
@@ -69,5 +70,34 @@ int hcompress_describe(const void* stored, size_t stored_size, char** json) {
     const std::string label(reader.label().begin(), reader.label().end());
     if (std::ranges::count(label, ';') >= 2) description.update(describe_array(label));
     hand_out(description, json);
+  });
+}
+
+int hcompress_deflate(const void* data, size_t size, const hcompress_array* array, const hcompress_options* options,
+                      int level, void** stored, size_t* stored_size) {
+  return c_barrier([&] {
+    non_null(stored, "stored");
+    non_null(stored_size, "stored_size");
+    using Filter = codecs::DeflatePipeline::Filter;
+    const codecs::Layout layout = layout_of(array, size);
+    const codecs::DeflatePipeline pipeline{{Filter::shuffle, Filter::deflate}, level, layout.element_size()};
+    if (!pipeline.is_valid()) throw std::invalid_argument("the level must be from 0 to 9");
+    if (size > codecs::kMaxChunkSize) throw std::invalid_argument("a chunk must be at least 1 MiB under 4 GiB");
+    Buffer result = DeflateFormat(pipeline, layout, options_of(options).accuracy).encode(bytes_at(data, size, "data"));
+    *stored_size = result.size();
+    *stored = result.release();
+  });
+}
+
+int hcompress_inflate(const void* stored, size_t stored_size, unsigned filter_mask, const hcompress_pipeline* pipeline,
+                      void* data, size_t size) {
+  return c_barrier([&] {
+    if (size > 0) non_null(data, "data");
+    codecs::DeflatePipeline known{{}, 0, non_null(pipeline, "pipeline")->element_size};
+    for (const int filter : std::span(non_null(pipeline->filters, "filters"), pipeline->count))
+      known.filters.push_back(static_cast<codecs::DeflatePipeline::Filter>(std::clamp(filter, 0, UINT8_MAX)));
+    if (!known.is_valid())
+      throw std::invalid_argument("the filters must be deflate, with at most a shuffle before it and a fletcher32");
+    known.decode(bytes_at(stored, stored_size, "stored"), filter_mask, {static_cast<uint8_t*>(data), size});
   });
 }

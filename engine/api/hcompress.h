@@ -62,6 +62,22 @@ int hcompress_decompress(const void* stored, size_t stored_size, void* data, siz
  * and "transform"; and for a result of hcompress_compress, the array's "type", "shape" and "note". */
 int hcompress_describe(const void* stored, size_t stored_size, char** json);
 
+/* A chunk as HDF5's shuffle and then its deflate would store it, for H5Dwrite_chunk. The level is from 0 to 9. Of the
+ * options only an error bound counts, which `array` must describe the floats for. */
+int hcompress_deflate(const void* data, size_t size, const hcompress_array* array, const hcompress_options* options,
+                      int level, void** stored, size_t* stored_size);
+
+/* A dataset's filters: deflate, and perhaps shuffle and fletcher32. */
+typedef struct hcompress_pipeline {
+  const int* filters; /* HDF5's numbers for them, in the dataset's order */
+  size_t count;
+  size_t element_size; /* shuffle's */
+} hcompress_pipeline;
+
+/* For a chunk and its filter mask, as H5Dread_chunk gives them. `size` must be that of a whole chunk. */
+int hcompress_inflate(const void* stored, size_t stored_size, unsigned filter_mask, const hcompress_pipeline* pipeline,
+                      void* data, size_t size);
+
 #ifdef __cplusplus
 }
 #endif

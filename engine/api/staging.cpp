@@ -170,6 +170,7 @@ int hcompress_staged_export(const char* config, const char* file, hcompress_chun
                         {"chunk_shape", dataset.chunk_shape},
                         {"type", bytes_of(dataset.type)},
                         {"fill", bytes_of(dataset.fill)},
+                        {"filters", dataset.filters},
                         {"start", chunk->origin},
                         {"acknowledged", chunk->is_acknowledged}};
         const Buffer stored = salvage(*reader, *chunk).value_or(Buffer());

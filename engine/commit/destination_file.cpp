@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "config/paths.h"
+#include "engine/staging/chunk_format.h"
 
 namespace hcompress::engine {
 
@@ -104,7 +105,7 @@ void DestinationFile::sync() {
 Buffer DestinationFile::read_filled(const Reservation& chunk) const {
   Buffer bytes(chunk.bytes.size());
   file_->read(chunk.address, bytes);
-  codecs::ChunkReader(bytes).verify_all();
+  if (!is_intact(bytes)) throw std::runtime_error("neither the tiers nor " + stager_->file() + " have a chunk whole");
   return bytes;
 }
 

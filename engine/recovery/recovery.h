@@ -40,7 +40,7 @@ class ChunkIndex {
   virtual void replace(const ChunkKey& key, ByteView stored) = 0;
   virtual std::vector<Marked> find_markers(tiers::File& file) = 0;
   // A sentence for each dataset that does not open or lies beyond the file's end. With `reads_chunks`, also for each
-  // with a chunk of ours whose checksums fail.
+  // with a chunk of our filter or deflate whose checksums fail.
   virtual std::vector<std::string> find_damage(tiers::File& file, bool reads_chunks) = 0;
 };
 

@@ -134,15 +134,6 @@ ReplicaBytes read_replicas(const tiers::JournalReader& reader, const tiers::Chun
   throw std::runtime_error(causes.empty() ? "it has no replica" : causes);
 }
 
-bool is_intact(ByteView stored) {
-  try {
-    codecs::ChunkReader(stored).verify_all();
-    return true;
-  } catch (const std::runtime_error&) {
-    return false;
-  }
-}
-
 std::shared_ptr<tiers::JournalReader> StagedReads::reader_with(const MarkerName& name, bool is_stale) {
   const auto has_chunk = [&](const std::shared_ptr<tiers::JournalReader>& reader) {
     return reader && reader->owner() == name.owner && reader->journal() && reader->journal()->chunks.contains(name.id);

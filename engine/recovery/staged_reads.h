@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/commit/destination_file.h"
+#include "engine/staging/chunk_format.h"
 #include "tiers/journal/catalog.h"
 
 namespace hcompress::engine {
@@ -34,8 +35,6 @@ struct ReplicaBytes {
 
 // From the cheapest healthy replica, and repairs those that failed. Throws std::runtime_error if there is none.
 ReplicaBytes read_replicas(const tiers::JournalReader& reader, const tiers::ChunkRecord& chunk, bool prefers_exact);
-// Whether these are all the bytes of a stored chunk, with the right checksums.
-bool is_intact(ByteView stored);
 
 // Reads the chunks that a file has markers for. Any thread may call it.
 class StagedReads {

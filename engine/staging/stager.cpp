@@ -243,13 +243,21 @@ Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, con
   return {std::move(replicas), redundancy};
 }
 
-Staged Stager::stage_in_memory(ByteView chunk, const codecs::Layout& layout, const Options& options) {
-  Stopwatch watch;
-  const Buffer stored = compress(chunk, layout, with_overridden_weights(options));
-  tier_writer().count_chunk(chunk.size(), stored.size(), {.encoding = watch.lap()});
+Staged Stager::stage_encoded(EncodedPiece chunk, double seconds, std::optional<Redundancy> redundancy) {
+  TierWriter& writer = tier_writer();
+  writer.count_chunk(chunk.raw_size, chunk.stored.size(), {.encoding = seconds});
+  chunk.may_split = !redundancy || redundancy->wanted == 1;
+  if (!redundancy) {
+    chunk.level = config_.tiers.size();
+  } else if (std::vector<Level> levels; !chunk.may_split) {
+    chunk.level = keep_to_one_tier(levels = writer.levels(), chunk.stored.size());
+  } else {
+    chunk.level = writer.place(chunk.stored.size());
+  }
   std::vector<Replica> replicas(1);
-  tier_writer().store({stored, chunk.size(), config_.tiers.size()}, replicas[0]);
-  return {std::move(replicas), {}};
+  writer.store(chunk, replicas[0]);
+  if (redundancy && !redundancy->is_deferred) writer.replicate(chunk.stored, redundancy->wanted, replicas);
+  return {std::move(replicas), redundancy.value_or(Redundancy())};
 }
 
 Staged Stager::stage_bytes(ByteView bytes) {

@@ -45,8 +45,8 @@ class Stager {
   // The result reads back as engine::compress gives it, whatever the tiers and the learned model.
   Staged stage_as_filter(ByteView chunk, const codecs::Layout& layout, const Options& options,
                          Redundancy redundancy = {});
-  // Likewise, but as overflow: for a chunk that is about to be drained.
-  Staged stage_in_memory(ByteView chunk, const codecs::Layout& layout, const Options& options);
+  // For a whole chunk that took that long to encode. Without `redundancy` it is held as overflow.
+  Staged stage_encoded(EncodedPiece chunk, double seconds, std::optional<Redundancy> redundancy);
   // The result reads back as `bytes`.
   Staged stage_bytes(ByteView bytes);
   // Codes the chunk anew, if Staged::may_shrink. Without `may_overflow` it stays as it is unless the tiers have room.

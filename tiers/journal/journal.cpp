@@ -77,6 +77,7 @@ void apply_record(Reader in, Journal& journal, std::vector<ChunkRecord*>& unackn
     case Kind::dataset: {
       DatasetRecord dataset{in.get<DatasetToken>(), in.text(), in.coordinates(),
                             in.coordinates(),       in.text(), in.text()};
+      if (!in.at_end()) dataset.filters = in.coordinates();
       if (dataset.shape.size() != dataset.chunk_shape.size()) throw Malformed();
       return journal.datasets.push_back(std::move(dataset));
     }
@@ -173,8 +174,11 @@ JournalText::JournalText(const JournalHeader& header) {
 uint64_t JournalText::index_of(const DatasetRecord& dataset) {
   const auto found = datasets_.find(dataset.token);
   if (found != datasets_.end() && found->second.first == dataset) return found->second.second;
-  append_record(bytes_, Kind::dataset, dataset.token, dataset.path, dataset.shape, dataset.chunk_shape, dataset.type,
-                dataset.fill);
+  const auto append = [&](const auto&... more) {
+    append_record(bytes_, Kind::dataset, dataset.token, dataset.path, dataset.shape, dataset.chunk_shape, dataset.type,
+                  dataset.fill, more...);
+  };
+  dataset.filters.empty() ? append() : append(dataset.filters);
   datasets_[dataset.token] = {dataset, dataset_count_};
   return dataset_count_++;
 }

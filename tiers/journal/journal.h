@@ -31,8 +31,9 @@ struct DatasetRecord {
   std::string path;
   Coordinates shape;
   Coordinates chunk_shape;
-  std::string type;  // opaque here
-  std::string fill;  // one element; empty for zeros
+  std::string type;       // opaque here
+  std::string fill;       // one element; empty for zeros
+  Coordinates filters{};  // HDF5's numbers for them; none for ours
 
   bool operator==(const DatasetRecord&) const = default;
 };

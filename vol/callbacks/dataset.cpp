@@ -27,7 +27,7 @@ bool has_dataset_with_filter(const File& file) {
   for_each_dataset(file.handles.front(), by_name(H5I_FILE, "/"), [&](const ObjectKey& key) {
     if (key.file != file.number) return true;
     OpenedDataset dataset(file.handles.front(), key.token);
-    is_found = find_own_filter(dataset_properties(dataset.get()), dataset_type(dataset.get())).parameters.has_value();
+    is_found = find_known_filters(dataset_properties(dataset.get()), dataset_type(dataset.get())).own.has_value();
     dataset.close();
     return !is_found;
   });
@@ -100,7 +100,8 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
   Session& session = Session::current();
   if (name == nullptr) expect_unlinked(object, location->obj_type);
   File* file = session.find_file(file_number(object, location->obj_type));
-  Id changed;
+  StoredProperties stored;
+  Id& changed = stored.properties;
   const bool is_asked_plain = is_plain(creation);
   const bool is_staging =
       file != nullptr && file->mode.writable && !file->mode.passes_through && !file->mode.is_swmr_writer;
@@ -111,10 +112,9 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
       return file->filter_use.is_worth_adding(bytes, file->allocator.size(),
                                               [&] { return has_dataset_with_filter(*file); });
     };
-    changed =
-        properties_to_store({type, space, creation, name != nullptr, std::ref(path), file->filter_use.slab_bytes(),
-                             std::bind_front(chunk_for_new, std::cref(*file)), std::ref(is_worth)},
-                            file->config(), writers_of(*file));
+    stored = properties_to_store({type, space, creation, name != nullptr, std::ref(path), file->filter_use.slab_bytes(),
+                                  std::bind_front(chunk_for_new, std::cref(*file)), std::ref(is_worth)},
+                                 file->config(), writers_of(*file));
     if (changed.valid() || !is_asked_plain) commit_deletions(*file);
   }
 
@@ -126,8 +126,9 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
     session.add_plain_handle(handle);
   } else {
     adopt_dataset(handle, transfer);
-    const Dataset* dataset = session.handle(handle).dataset.get();
+    Dataset* dataset = session.handle(handle).dataset.get();
     if (!is_staging || dataset == nullptr) return handle;
+    dataset->round_to(stored.rounding);
     note_new_dataset(*file, *dataset);
     const Geometry& geometry = dataset->geometry;
     if (file->ranks) share_probe(*file, std::max<uint64_t>(1, product(geometry.dims) * geometry.element_size));

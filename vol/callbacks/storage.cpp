@@ -2,7 +2,6 @@
 // programs size their buffers by them. What cannot be made true of such a dataset is refused.
 #include <algorithm>
 
-#include "engine/encode/compress.h"
 #include "vol/callbacks/callbacks.h"
 #include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
@@ -85,8 +84,7 @@ void write_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& datase
   } else if (file != nullptr && file->mode.uses_mpi) {
     throw std::runtime_error("a rank cannot write a compressed chunk alone while its file passes through");
   } else {
-    ChunkAllocator().write(handle, origin, engine::compress(elements, dataset->coding.layout, dataset->coding.options),
-                           elements.size());
+    ChunkAllocator().write(handle, origin, dataset->coding.format->encode(elements), elements.size());
     forget_written_chunk(handle, geometry, origin);
   }
 }
@@ -100,20 +98,18 @@ void answer_chunk_read(ByteView bytes, ChunkReadArguments& read) {
   if (room != nullptr) *room = bytes.size();
 }
 
-void read_unfiltered_chunk(void* handle, const std::shared_ptr<Dataset>& dataset, ChunkReadArguments& read) {
-  const Geometry& geometry = dataset->geometry;
-  const Coords origin = origin_of(read.offset, geometry);
-  Buffer elements;
-  if (File* file = file_with_ranks(*dataset)) {
-    elements = read_packed({handle, dataset, *file}, whole_chunk(origin, geometry).chunks.front());
-  } else {
-    ChunkSource source(geometry, dataset->find_pending(origin));
-    source.add_file(*dataset, handle, origin);
-    if (!source.exists() && !counts_as_allocated(*dataset))
-      throw std::invalid_argument("chunk storage is not allocated");
-    elements = source.assemble();
-  }
-  answer_chunk_read(elements, read);
+// Nothing if it was never written.
+std::optional<Buffer> values_of_chunk(void* handle, const std::shared_ptr<Dataset>& dataset, const hsize_t* offset) {
+  const Coords origin = origin_of(offset, dataset->geometry);
+  if (File* file = file_with_ranks(*dataset))
+    return read_packed({handle, dataset, *file}, whole_chunk(origin, dataset->geometry).chunks.front());
+  ChunkSource source(*dataset, dataset->find_pending(origin));
+  source.add_file(handle, origin);
+  return source.exists() || counts_as_allocated(*dataset) ? std::optional(source.assemble()) : std::nullopt;
+}
+
+Buffer allocated(std::optional<Buffer> chunk) {
+  return chunk ? std::move(*chunk) : throw std::invalid_argument("chunk storage is not allocated");
 }
 
 // False where HDF5 is to answer.
@@ -122,7 +118,7 @@ bool read_staged_chunk(void* handle, const Dataset& dataset, ChunkReadArguments&
   const Coords origin(read.offset, read.offset + dataset.geometry.dims.size());
   if (file == nullptr || !dataset.geometry.has_chunk(origin)) return false;
   const StoredChunk chunk = fetch_chunk(dataset, handle, origin, true);
-  if (!chunk.exists() || !chunk.filtered) return false;
+  if (!chunk.exists() || chunk.skipped != 0) return false;
   answer_chunk_read(chunk.staged ? ByteView(chunk.staged()) : ByteView(chunk.bytes), read);
   return true;
 }
@@ -141,8 +137,8 @@ void make_addresses_true(void* handle, Dataset& dataset) {
   for (const Coords& origin : listed_chunks(handle, dataset.geometry.dims.size())) {
     const size_t old_size = dataset.geometry.has_chunk(origin) ? stored_size(handle, origin) : 0;
     if (old_size == 0) continue;
-    ChunkSource source(dataset.geometry, nullptr);
-    source.add_file(dataset, handle, origin);
+    ChunkSource source(dataset, nullptr);
+    source.add_file(handle, origin);
     store_unfiltered(dataset, handle, origin, source.assemble());
     file->filter_use.note_chunk(token, raw_size, old_size, raw_size);
   }
@@ -150,7 +146,7 @@ void make_addresses_true(void* handle, Dataset& dataset) {
 
 [[noreturn]] void refuse_address() {
   throw std::runtime_error(
-      "the dataset is shown without its filter, but that chunk's address holds compressed bytes: open the file without "
+      "the dataset is shown as it was asked for, but that chunk's address holds other bytes: open the file without "
       "the connector to see how it is stored, or list the dataset in datasets.exclude when it is written");
 }
 
@@ -193,7 +189,8 @@ herr_t answer_as_unfiltered(void* handle, const std::shared_ptr<Dataset>& datase
   const hsize_t chunk_bytes = geometry.chunk_bytes();
   if (dataset->requested.is_contiguous) throw std::invalid_argument("not a chunked dataset");
   if (operation == H5VL_NATIVE_DATASET_CHUNK_READ) {
-    read_unfiltered_chunk(handle, dataset, reinterpret_cast<ChunkReadArguments&>(arguments));
+    auto& read = reinterpret_cast<ChunkReadArguments&>(arguments);
+    answer_chunk_read(allocated(values_of_chunk(handle, dataset, read.offset)), read);
     return 0;
   }
   if (operation == H5VL_NATIVE_DATASET_CHUNK_WRITE) {
@@ -237,8 +234,7 @@ class StagedOnRanks {
     const Dataset& dataset = *access_.dataset;
     const Coords origin(offset, offset + dataset.geometry.dims.size());
     if (!std::ranges::binary_search(origins_, origin)) return {};
-    return engine::compress(read_packed(access_, whole_chunk(origin, dataset.geometry).chunks.front()),
-                            dataset.coding.layout, dataset.coding.options);
+    return dataset.coding.format->encode(read_packed(access_, whole_chunk(origin, dataset.geometry).chunks.front()));
   }
 
   size_t new_chunks() const {
@@ -274,13 +270,53 @@ std::optional<herr_t> answer_on_ranks(const StagedOnRanks& staged, void* handle,
   return 0;
 }
 
-// HDF5 would give every rank's chunk the same address.
-void write_chunk_with_ranks(void* handle, const std::shared_ptr<Dataset>& dataset, const ChunkWrite& write) {
+void write_encoded_chunk(void* handle, const std::shared_ptr<Dataset>& dataset, const engine::ChunkFormat& format,
+                         const ChunkWrite& write) {
   const Coords origin = origin_of(write.offset, dataset->geometry);
-  if ((write.filter_mask & 1) != 0) return write_unfiltered_chunk(handle, dataset, origin, write.bytes);
   Buffer elements(dataset->geometry.chunk_bytes());
-  engine::decompress(write.bytes, elements);
+  format.decode(write.bytes, write.filter_mask, elements);
   write_unfiltered_chunk(handle, dataset, origin, elements);
+}
+
+herr_t write_chunk_natively(void* handle, const Dataset& dataset, H5VL_optional_args_t* arguments, hid_t transfer) {
+  expect_native_change(dataset);
+  if (h5().native().dataset_cls.optional(handle, arguments, transfer, nullptr) < 0) return -1;
+  const ChunkWrite write = chunk_write_from(arguments->args);
+  if (write.filter_mask != 0)
+    forget_written_chunk(handle, dataset.geometry, {write.offset, write.offset + dataset.geometry.dims.size()});
+  return 0;
+}
+
+// Where our filter stands in for deflate, a chunk is deflated for whoever asks. Nothing for any other question.
+std::optional<herr_t> answer_as_deflated(void* handle, const std::shared_ptr<Dataset>& dataset, int operation,
+                                         Arguments& arguments) {
+  const engine::DeflateFormat format(dataset->requested.deflate.value());
+  const auto size_at = [&](const hsize_t* offset) {
+    const std::optional<Buffer> values = values_of_chunk(handle, dataset, offset);
+    return values ? format.encode(*values).size() : 0;
+  };
+  switch (operation) {
+    case H5VL_NATIVE_DATASET_CHUNK_READ: {
+      auto& read = reinterpret_cast<ChunkReadArguments&>(arguments);
+      return answer_chunk_read(format.encode(allocated(values_of_chunk(handle, dataset, read.offset))), read), 0;
+    }
+    case H5VL_NATIVE_DATASET_CHUNK_WRITE:
+      return write_encoded_chunk(handle, dataset, format, chunk_write_from(&arguments)), 0;
+    case H5VL_NATIVE_DATASET_GET_CHUNK_STORAGE_SIZE:
+      return *arguments.get_chunk_storage_size.size = size_at(arguments.get_chunk_storage_size.offset), 0;
+    case H5VL_NATIVE_DATASET_GET_CHUNK_INFO_BY_COORD: {
+      const auto& query = arguments.get_chunk_info_by_coord;
+      if (query.addr != nullptr) refuse_address();
+      if (query.filter_mask != nullptr) *query.filter_mask = 0;
+      if (query.size != nullptr) *query.size = size_at(query.offset);
+      return 0;
+    }
+    case H5VL_NATIVE_DATASET_GET_CHUNK_INFO_BY_IDX:
+    case H5VL_NATIVE_DATASET_CHUNK_ITER:
+      refuse_address();
+    default:
+      return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -335,9 +371,14 @@ herr_t dataset_optional(void* handle, H5VL_optional_args_t* arguments, hid_t tra
     if (dataset->requested.is_unfiltered && operation != H5VL_NATIVE_DATASET_FORMAT_CONVERT) {
       return answer_as_unfiltered(handle, dataset, operation, *static_cast<Arguments*>(arguments->args), transfer);
     }
+    if (dataset->requested.deflate) {
+      if (const auto result = answer_as_deflated(handle, dataset, operation, *static_cast<Arguments*>(arguments->args)))
+        return *result;
+    }
     if (File* file = file_with_ranks(*dataset)) {
+      // HDF5 would give every rank's chunk the same address.
       if (operation == H5VL_NATIVE_DATASET_CHUNK_WRITE)
-        return write_chunk_with_ranks(handle, dataset, chunk_write_from(arguments->args)), 0;
+        return write_encoded_chunk(handle, dataset, *dataset->coding.format, chunk_write_from(arguments->args)), 0;
       const std::optional<herr_t> result = answer_on_ranks({handle, dataset, *file}, handle, *dataset, operation,
                                                            *static_cast<Arguments*>(arguments->args), transfer);
       if (result) return *result;
@@ -348,7 +389,8 @@ herr_t dataset_optional(void* handle, H5VL_optional_args_t* arguments, hid_t tra
     if (operation != H5VL_NATIVE_DATASET_GET_CHUNK_INDEX_TYPE)
       drain_dataset(*dataset, reads || counts ? Need::index : Need::bytes);
     if (reads && read_staged_chunk(handle, *dataset, *static_cast<ChunkReadArguments*>(arguments->args))) return 0;
-    if (operation == H5VL_NATIVE_DATASET_CHUNK_WRITE) expect_native_change(*dataset);
+    if (operation == H5VL_NATIVE_DATASET_CHUNK_WRITE)
+      return write_chunk_natively(handle, *dataset, arguments, transfer);
   }
   return calling_back([&] { return h5().native().dataset_cls.optional(handle, arguments, transfer, request); });
 }

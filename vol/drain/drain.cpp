@@ -41,7 +41,7 @@ class Reserver {
       PendingChunk& pending = chunk->second;
       if (scope == Scope::finished_chunks && !(pending.whole && pending.whole->is_ready())) continue;
       if (scope == Scope::for_flush && update_in_place(chunk->first, pending)) continue;
-      const auto source = std::make_shared<ChunkSource>(dataset_.geometry, &pending);
+      const auto source = std::make_shared<ChunkSource>(dataset_, &pending);
       const engine::Staged* finished = source->finished();
       if (file_.mode.is_swmr_writer || file_.filter_use.is_kept_unfiltered(dataset_.key.token)) {
         store_sparingly(chunk, *source);
@@ -58,7 +58,7 @@ class Reserver {
         take(chunk, *finished);
         continue;
       }
-      source->add_file(dataset_, handle_, chunk->first);
+      source->add_file(handle_, chunk->first);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(
           dataset_.geometry.chunk_bytes(),
@@ -96,7 +96,7 @@ class Reserver {
     const bool is_frequent = file_.small_updates.note(dataset_.key.token, origin,
                                                       !pending.unfiltered_at && stored_size(handle_, origin) == 0);
     if (!is_frequent && !pending.unfiltered_at) return false;
-    ChunkSource source(geometry, &pending);
+    ChunkSource source(dataset_, &pending);
     std::optional<uint64_t> address = pending.unfiltered_at;
     if (address) {
       Buffer elements(geometry.chunk_bytes());
@@ -106,7 +106,7 @@ class Reserver {
       source.apply_partials(elements);
       file_.atomic_driver->file().write_in_place(*address + first, changed);
     } else {
-      source.add_file(dataset_, handle_, origin);
+      source.add_file(handle_, origin);
       PartialWriteLog whole(geometry.chunk_elements(), geometry.element_size);
       const MutableBytes elements = whole.whole_chunk(geometry.chunk_elements(), geometry.element_size);
       source.assemble(elements);
@@ -128,7 +128,7 @@ class Reserver {
     SwmrBudget& budget = dataset_.swmr_budget;
     budget.earn(origin, old_size == 0, pending.whole ? raw_size : pending.partial_elements * geometry.element_size,
                 raw_size);
-    source.add_file(dataset_, handle_, origin);
+    source.add_file(handle_, origin);
     Buffer elements;
     if (old_size != raw_size && !file_.filter_use.is_kept_unfiltered(dataset_.key.token)) {
       const engine::Staged* finished = source.finished();
@@ -158,7 +158,7 @@ class Reserver {
       const size_t old_size = stored_size(handle_, chunk->first);
       file_.allocator.write(handle_, chunk->first, bytes.read(), raw_size);
       file_.filter_use.note_chunk(dataset_.key.token, raw_size, old_size, bytes.size());
-      if (old_size == raw_size) forget_written_chunk(handle_, dataset_.geometry, chunk->first);
+      forget_replaced_chunk(dataset_, handle_, chunk->first, old_size);
     }
     dataset_.pending.erase(chunk);
     if (overflow_ < in_flight_limit()) return;

@@ -110,7 +110,7 @@ class RanksDrain {
       if (!is_own(task)) continue;
       const Dataset* dataset = written(task.dataset);
       const size_t raw_size = dataset->geometry.chunk_bytes();
-      const auto source = std::make_shared<ChunkSource>(dataset->geometry, &pending(task));
+      const auto source = std::make_shared<ChunkSource>(*dataset, &pending(task));
       for (const Task::Sender& sender : task.senders)
         source->add_log(messages.at(static_cast<int>(sender.rank)).get_bytes());
       if (const engine::Staged* finished = source->finished()) {
@@ -119,7 +119,7 @@ class RanksDrain {
         continue;
       }
       if (const auto opened = opened_.find(task.dataset); opened != opened_.end())
-        source->add_file(*dataset, opened->second.get(), task.origin);
+        source->add_file(opened->second.get(), task.origin);
       const auto merged = std::make_shared<engine::Staged>();
       pipeline.add(
           raw_size,
@@ -308,8 +308,8 @@ void shrink_with_ranks(const Access& access, const Coords& extent) {
   std::map<Coords, PendingChunk> kept;
   ranks.agree([&] {
     for (size_t index = ranks.rank(); index < cut.size(); index += ranks.size()) {
-      ChunkSource source(geometry, nullptr);
-      source.add_file(dataset, access.handle, cut[index]);
+      ChunkSource source(dataset, nullptr);
+      source.add_file(access.handle, cut[index]);
       if (!source.exists()) continue;
       Buffer elements = source.assemble();
       geometry.fill_outside(cut[index], extent, elements);

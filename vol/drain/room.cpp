@@ -1,6 +1,7 @@
 #include "vol/drain/room.h"
 
 #include "vol/file_format/hole_list.h"
+#include "vol/state/stored_chunk.h"
 
 namespace hcompress::vol {
 namespace {
@@ -10,7 +11,7 @@ constexpr uint64_t kAlignmentForUpdates = 16;
 
 struct Request {
   size_t size;
-  bool filtered = true;
+  FilterMask skipped = 0;
   uint64_t alignment = 1;
   std::optional<uint64_t> target{};
 };
@@ -32,15 +33,15 @@ uint64_t allocate_once(File& file, void* handle, const Coords& origin, bool exis
   };
   const ByteView never_read = Session::current().placeholder.of_size(request.size);
   const std::optional<haddr_t> address =
-      file.allocator.reserve(handle, origin, never_read, request.filtered, file.space.steers() ? &steering : nullptr);
+      file.allocator.reserve(handle, origin, never_read, request.skipped, file.space.steers() ? &steering : nullptr);
   if (!address) throw std::runtime_error("this HDF5 does not let the connector reserve room for a chunk");
   if (steering.freed_size > 0) file.space.free(*steering.old_end - steering.freed_size, steering.freed_size);
   return *address;
 }
 
 uint64_t allocate(File& file, void* handle, FileSpace::Chunk chunk, size_t old_size, const Request& request) {
-  // HDF5 leaves a chunk that keeps its size in its place, and with its filter mask.
-  if (old_size == request.size && (file.space.steers() || old_size == chunk.raw_size))
+  if (old_size == request.size &&
+      (file.space.steers() || file.allocator.would_keep_mask(handle, chunk.origin, old_size, chunk.raw_size)))
     allocate_once(file, handle, chunk.origin, true, {request.size > 1 ? 1U : 2U});
   const uint64_t address = allocate_once(file, handle, chunk.origin, old_size > 0, request);
   if (old_size > 0 && file.on_disk.has(chunk.dataset) && address + request.size > file.space.committed_size())
@@ -66,8 +67,8 @@ void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* d
   if (file.ranks) file.ranks->has_queued_chunks = true;
   const size_t old_size = hints.is_new ? 0 : stored_size(handle, origin);
   const bool was_only_staged = file.queue().withdraw({token, origin});
-  const uint64_t address = allocate(file, handle, chunk, old_size, {size, true, hints.alignment});
-  if (old_size == raw_size && !file.ranks) forget_written_chunk(handle, dataset->geometry, origin);
+  const uint64_t address = allocate(file, handle, chunk, old_size, {size, 0, hints.alignment});
+  if (!file.ranks) forget_replaced_chunk(*dataset, handle, origin, old_size);
   if (!file.space.is_fresh(address, size)) {
     if (file.atomic_driver) return write_now(file, address, bytes->read());
     file.on_disk.note_freeing();
@@ -84,7 +85,7 @@ uint64_t store_for_updates(File& file, void* handle, Dataset& dataset, const Coo
   const size_t size = elements.size();
   file.queue().withdraw({dataset.key.token, origin});
   const uint64_t address = allocate(file, handle, {dataset.key.token, origin, size, size}, stored_size(handle, origin),
-                                    {size, false, kAlignmentForUpdates});
+                                    {size, dataset.coding.format->all_filters(), kAlignmentForUpdates});
   forget_written_chunk(handle, dataset.geometry, origin);
   write_now(file, address, elements);
   return address;
@@ -101,10 +102,10 @@ bool move_chunks_into_holes(File& file) {
       const ChunkAllocator::Found found =
           file.allocator.read(dataset.get(), chunk.origin, ChunkAllocator::Reading::unless_marked);
       // HDF5 itself may have replaced it since.
-      const bool is_there =
-          found.address == from && found.chunk.bytes.size() == chunk.size && chunk.size != chunk.raw_size;
+      const bool is_there = found.address == from && found.chunk.bytes.size() == chunk.size &&
+                            chunk.size != chunk.raw_size && found.chunk.skipped == 0;
       const uint64_t address =
-          is_there ? allocate(file, dataset.get(), chunk, chunk.size, {chunk.size, true, 1, to}) : from;
+          is_there ? allocate(file, dataset.get(), chunk, chunk.size, {chunk.size, 0, 1, to}) : from;
       if (is_there) write_now(file, address, found.chunk.bytes);
       if (address != to) file.space.free(to, chunk.size);
     }

@@ -148,18 +148,17 @@ void ChunkAllocator::set_size(uint64_t size) const {
   check(driver_->cls->set_eoa(driver_, H5FD_MEM_DEFAULT, size), "resize the file");
 }
 
-std::optional<haddr_t> ChunkAllocator::reserve(void* dataset, const Coords& origin, ByteView bytes, bool filtered,
+std::optional<haddr_t> ChunkAllocator::reserve(void* dataset, const Coords& origin, ByteView bytes, FilterMask skipped,
                                                Steering* steering) const {
   std::optional<DriverHook> hook;
   if (is_one_file()) hook.emplace(driver_, bytes);
   if (steering != nullptr) hook.value().steer(*steering);
-  write_chunk(dataset, origin, bytes, filtered);
+  write_chunk(dataset, origin, bytes, skipped);
   return hook ? hook->address() : std::nullopt;
 }
 
 void ChunkAllocator::write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const {
-  // A chunk that keeps its size keeps its filter mask too, and one of this size may have been stored unfiltered.
-  if (bytes.size() == raw_size) reserve(dataset, origin, bytes.first(raw_size - 1));
+  if (would_keep_mask(dataset, origin, bytes.size(), raw_size)) reserve(dataset, origin, bytes.subspan(1));
   const std::optional<haddr_t> address = reserve(dataset, origin, bytes);
   if (!address) return;
   const ExpectedErrors reported_by_the_caller;
@@ -174,6 +173,11 @@ ChunkAllocator::Found ChunkAllocator::read(void* dataset, const Coords& origin, 
   read_chunk(dataset, origin, found.chunk);
   if (hook) found.address = hook->address();
   return found;
+}
+
+bool ChunkAllocator::would_keep_mask(void* dataset, const Coords& origin, size_t size, size_t raw_size) const {
+  return stored_size(dataset, origin) == size &&
+         (size == raw_size || read(dataset, origin, Reading::nothing).chunk.skipped != 0);
 }
 
 void ChunkAllocator::read_bytes(haddr_t address, MutableBytes out) const {

@@ -32,6 +32,8 @@ class ChunkAllocator {
   };
   // Reads all of it, and gives no address, where the driver is unknown.
   Found read(void* dataset, const Coords& origin, Reading reading) const;
+  // HDF5 leaves a chunk that keeps its size in its place, and with its filter mask. Whether that could then be wrong.
+  bool would_keep_mask(void* dataset, const Coords& origin, size_t size, size_t raw_size) const;
   // Only with is_one_file(). Never collective.
   void read_bytes(haddr_t address, MutableBytes out) const;
 
@@ -42,7 +44,7 @@ class ChunkAllocator {
     uint64_t freed_size = 0;  // what ends at `old_end` and is now ours
   };
   // Where to fill; nothing if HDF5 has stored `bytes` itself, as a page buffer does. Only their size matters otherwise.
-  std::optional<haddr_t> reserve(void* dataset, const Coords& origin, ByteView bytes, bool filtered = true,
+  std::optional<haddr_t> reserve(void* dataset, const Coords& origin, ByteView bytes, FilterMask skipped = 0,
                                  Steering* steering = nullptr) const;
   // Both steps. Unlike a failed H5Dwrite_chunk, which has already freed the old chunk, a failed fill can be repeated.
   void write(void* dataset, const Coords& origin, ByteView bytes, size_t raw_size) const;

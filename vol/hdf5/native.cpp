@@ -42,8 +42,8 @@ herr_t dataset_optional(void* dataset, int operation, void* arguments) {
 }
 
 template <typename Size>
-herr_t write_chunk_as(void* dataset, const Coords& origin, ByteView bytes, bool filtered) {
-  ChunkWriteArguments<Size> arguments{origin.data(), filtered ? 0U : 1U, static_cast<Size>(bytes.size()), bytes.data()};
+herr_t write_chunk_as(void* dataset, const Coords& origin, ByteView bytes, FilterMask skipped) {
+  ChunkWriteArguments<Size> arguments{origin.data(), skipped, static_cast<Size>(bytes.size()), bytes.data()};
   return dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_WRITE, &arguments);
 }
 
@@ -249,21 +249,21 @@ void read_chunk(void* dataset, const Coords& origin, StoredChunk& chunk) {
   if (size == 0) return;
   ChunkReadArguments arguments{origin.data(), 0, chunk.bytes.data(), &size};
   check(dataset_optional(dataset, H5VL_NATIVE_DATASET_CHUNK_READ, &arguments), "read a chunk");
-  chunk.filtered = (arguments.filter_mask & 1) == 0;
+  chunk.skipped = arguments.filter_mask;
 }
 
-bool is_filtered_in_index(void* dataset, const Coords& origin) {
+FilterMask mask_in_index(void* dataset, const Coords& origin) {
   unsigned mask = 0;
   haddr_t address = HADDR_UNDEF;
   hsize_t size = 0;
   H5VL_native_dataset_get_chunk_info_by_coord_t arguments{origin.data(), &mask, &address, &size};
   check(dataset_optional(dataset, H5VL_NATIVE_DATASET_GET_CHUNK_INFO_BY_COORD, &arguments), "look up a chunk");
-  return (mask & 1) == 0;
+  return mask;
 }
 
-void write_chunk(void* dataset, const Coords& origin, ByteView bytes, bool filtered) {
-  check(h5().is_version_2() ? write_chunk_as<size_t>(dataset, origin, bytes, filtered)
-                            : write_chunk_as<uint32_t>(dataset, origin, bytes, filtered),
+void write_chunk(void* dataset, const Coords& origin, ByteView bytes, FilterMask skipped) {
+  check(h5().is_version_2() ? write_chunk_as<size_t>(dataset, origin, bytes, skipped)
+                            : write_chunk_as<uint32_t>(dataset, origin, bytes, skipped),
         "write a chunk to the file");
 }
 

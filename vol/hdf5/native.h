@@ -4,12 +4,15 @@
 #include <functional>
 #include <string>
 
+#include "codecs/deflate/pipeline.h"
 #include "tiers/store/free_extents.h"
 #include "vol/chunks/geometry.h"
 #include "vol/chunks/identity.h"
 #include "vol/hdf5/library.h"
 
 namespace hcompress::vol {
+
+using codecs::FilterMask;
 
 static_assert(sizeof(Token) == sizeof(H5O_token_t));
 
@@ -67,7 +70,7 @@ ChunkWrite chunk_write_from(const void* arguments);
 
 struct StoredChunk {
   Buffer bytes{};
-  bool filtered = true;
+  FilterMask skipped = 0;
   std::function<Buffer()> staged{};  // gives the bytes instead, on any thread
 
   bool exists() const { return !bytes.empty() || staged; }
@@ -77,8 +80,8 @@ size_t stored_size(void* dataset, const Coords& origin);  // 0 if the file has n
 // Into `chunk.bytes`, which has that size.
 void read_chunk(void* dataset, const Coords& origin, StoredChunk& chunk);
 // From the index itself, by a search of all of it.
-bool is_filtered_in_index(void* dataset, const Coords& origin);
-void write_chunk(void* dataset, const Coords& origin, ByteView bytes, bool filtered = true);
+FilterMask mask_in_index(void* dataset, const Coords& origin);
+void write_chunk(void* dataset, const Coords& origin, ByteView bytes, FilterMask skipped = 0);
 // HDF5 remembers the chunk that was last written with the filter mask that it had before.
 void forget_written_chunk(void* dataset, const Geometry& geometry, const Coords& origin);
 // On 1.14.6, some indexes give wrong origins.

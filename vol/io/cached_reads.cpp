@@ -94,7 +94,7 @@ CachedChunk::CachedChunk(const Access& access, const ChunkPlan& plan)
   }
 
   if (!dataset_.is_plain) {
-    filtered_.emplace(dataset_.geometry, nullptr).add_file(dataset_, access.handle, plan.origin);
+    filtered_.emplace(dataset_, nullptr).add_file(access.handle, plan.origin);
     if (access.file.staged_reads->expects_markers()) visit_.target.reset();
   } else if (range_) {
     read_plain(access, parts);
@@ -134,7 +134,7 @@ Buffer CachedChunk::assemble() {
   Buffer elements = is_read ? std::move(plain_) : Buffer(dataset_.geometry.chunk_bytes());
   if (!is_read) decode(elements);
   try {
-    if (visit_.target) new_replica_ = cache_->encode(elements, dataset_.coding.layout, *visit_.target);
+    if (visit_.target) new_replica_ = cache_->encode(elements, dataset_.layout, *visit_.target);
   } catch (const std::exception& error) {
     config::log_warning("cannot make a hot replica: ", error.what());
   }

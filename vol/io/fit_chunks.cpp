@@ -53,8 +53,12 @@ void note_new_dataset(File& file, const Dataset& dataset) {
   const Token& token = dataset.key.token;
   const uint64_t bytes = bytes_of_dataset(dataset.geometry);
   file.on_disk.note_new(token);
-  file.filter_use.note_dataset(token, std::max(dataset.geometry.chunk_bytes(), bytes),
-                               dataset.requested.is_unfiltered && !dataset.coding.options.accuracy.is_lossy());
+  if (dataset.deflate) {
+    file.filter_use.note_new_deflated(token, dataset.accuracy);
+  } else {
+    file.filter_use.note_dataset(token, std::max(dataset.geometry.chunk_bytes(), bytes),
+                                 dataset.requested.is_unfiltered && !dataset.accuracy.is_lossy());
+  }
   if (!file.ranks || dataset.is_allocated_early) return;
   file.ranks->empty_datasets.all.insert(token);
   if (dataset.requested.is_contiguous && bytes / file.ranks->communicator->size() >= kLeastFittedBytes)
@@ -85,7 +89,8 @@ void fit_chunks(File& file, void* handle, hid_t file_space) {
     session.cache.erase(dataset->key);
     session.remove_handle(handle);
     replace_with_chunk(file.handles.front(), handle, chunk);
-    const Dataset& replaced = *session.handle(handle).dataset;
+    Dataset& replaced = *session.handle(handle).dataset;
+    replaced.round_to(dataset->accuracy);
     note_new_dataset(file, replaced);
     empty.unfitted.erase(replaced.key.token);
   });

@@ -34,11 +34,11 @@ class Fetch {
       is_cacheable_ = cached_chunk_->is_whole();
       return;
     }
-    source_.emplace(dataset_.geometry, dataset_.find_pending(plan.origin));
+    source_.emplace(dataset_, dataset_.find_pending(plan.origin));
     for (const auto& [rank, stamp] : others.newest_by_rank)
       source_->add_from_peer(access.file.ranks->peers->answer({rank, dataset_.key.token, plan.origin}, stamp));
     source_->add_partials(others.values);
-    source_->add_file(dataset_, access.handle, plan.origin);
+    source_->add_file(access.handle, plan.origin);
   }
 
   bool is_cached() const { return cached_ != nullptr; }

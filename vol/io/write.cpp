@@ -159,8 +159,8 @@ class Writer {
       if (PartialWriteLog evicted(pending->evicted.front().read()); !values_of(evicted).empty()) return evicted;
     }
     PartialWriteLog log(geometry_.chunk_elements(), geometry_.element_size);
-    ChunkSource source(geometry_, pending);
-    source.add_file(dataset_, access_.handle, origin);
+    ChunkSource source(dataset_, pending);
+    source.add_file(access_.handle, origin);
     source.assemble(values_of(log));
     return log;
   }
@@ -212,10 +212,10 @@ class Writer {
       file_.ranks->log.catch_up();
       if (file_.ranks->log.version_of_others(dataset_.key.token, origin) != 0) return;
     }
-    ChunkSource source(geometry_, &pending);
+    ChunkSource source(dataset_, &pending);
     if (source.elements_in_partials() < geometry_.usable_elements(origin)) {
       if (file_.ranks && !pending.whole) return;  // the rest may be for other ranks to write
-      source.add_file(dataset_, access_.handle, origin);
+      source.add_file(access_.handle, origin);
     }
     // Another rank's write that is still under way may come after any of these.
     stage_later(origin, source.assemble(), pending.oldest_stamp);

@@ -34,6 +34,7 @@ struct Reply {
 
 // What ends up among a dataset's properties, which HDF5 needs to be the same on all ranks.
 void put_compression(Buffer& text, const config::Compression& compression) {
+  put(text, compression.format);
   put(text, compression.priority);
   put(text, compression.weights.value_or(config::Weights{}));
   put_text(text, compression.codec);

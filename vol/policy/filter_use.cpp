@@ -27,12 +27,26 @@ bool FilterUse::is_worth_adding(uint64_t bytes, uint64_t file_bytes, const std::
 void FilterUse::note_dataset(const Token& token, uint64_t expected_bytes, bool is_removable) {
   is_needed_ = true;
   kept_unfiltered_.erase(token);
+  new_deflated_.erase(token);
   must_stay_ |= !is_removable || origin_ != Origin::created_and_revisable || min_size_ == 0;
   must_stay_ ? forget_datasets() : void(unwritten_bytes_[token] = expected_bytes);
 }
 
+void FilterUse::note_new_deflated(const Token& token, const engine::Accuracy& bound) {
+  kept_unfiltered_.erase(token);
+  unwritten_bytes_.erase(token);
+  new_deflated_[token] = bound;
+}
+
+engine::Accuracy FilterUse::bound_of(const Token& token) const {
+  const auto found = new_deflated_.find(token);
+  return found != new_deflated_.end() ? found->second : engine::Accuracy();
+}
+
 void FilterUse::note_chunk(const Token& token, size_t raw_size, size_t old_size, size_t size) {
-  saved_bytes_ += static_cast<int64_t>(old_size == 0 ? raw_size : old_size) - static_cast<int64_t>(size);
+  const int64_t saved = static_cast<int64_t>(old_size == 0 ? raw_size : old_size) - static_cast<int64_t>(size);
+  if (new_deflated_.contains(token)) return void(saved_by_deflate_ += saved);
+  saved_bytes_ += saved;
   stored_bytes_ += size - old_size;
   if (const auto found = unwritten_bytes_.find(token); found != unwritten_bytes_.end() && old_size == 0)
     found->second -= std::min<uint64_t>(found->second, raw_size);

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "engine/options/accuracy.h"
 #include "engine/staging/staging_report.h"
 #include "tiers/fs/storage.h"
 #include "vol/chunks/geometry.h"
@@ -35,6 +36,9 @@ class FilterUse {
   bool is_worth_adding(uint64_t bytes, uint64_t file_bytes, const std::function<bool()>& search);
   // For each new dataset with the filter. It may be taken off again unless the program or a bound asked for it.
   void note_dataset(const Token& token, uint64_t expected_bytes, bool is_removable);
+  // And for each with deflate, whose bound is known only while the file stays open.
+  void note_new_deflated(const Token& token, const engine::Accuracy& bound);
+  engine::Accuracy bound_of(const Token& token) const;
   // Before it may be deleted; or any may.
   void forget_dataset(const Token& token) { unwritten_bytes_.erase(token); }
   void forget_datasets() { unwritten_bytes_.clear(); }
@@ -44,7 +48,9 @@ class FilterUse {
   // Once HDF5 has closed the file, and it is complete.
   void remove_if_idle(tiers::File& file, const std::string& directory);
   void note_file_size(uint64_t bytes) { file_bytes_ = bytes; }
-  engine::FileOutcome outcome() const { return {file_bytes_, saved_bytes_, origin_ != Origin::existing}; }
+  engine::FileOutcome outcome() const {
+    return {file_bytes_, saved_bytes_ + saved_by_deflate_, origin_ != Origin::existing};
+  }
 
  private:
   Origin origin_ = Origin::existing;
@@ -57,7 +63,9 @@ class FilterUse {
   bool must_stay_ = false;
   uint64_t declined_bytes_ = 0;
   int64_t saved_bytes_ = 0;
+  int64_t saved_by_deflate_ = 0;
   uint64_t stored_bytes_ = 0;
+  std::map<Token, engine::Accuracy> new_deflated_;
   std::map<Token, uint64_t> unwritten_bytes_;  // of the datasets that it may be taken off
 };
 

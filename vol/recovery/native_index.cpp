@@ -2,7 +2,7 @@
 
 #include "vol/file_format/superblock.h"
 #include "vol/hdf5/selection.h"
-#include "vol/policy/creation.h"
+#include "vol/policy/known_filters.h"
 
 namespace hcompress::vol {
 namespace {
@@ -80,7 +80,7 @@ const NativeIndex::Opened* NativeIndex::dataset(const Token& token) {
   Id id(h5().H5Oopen_by_token(file_, load<H5O_token_t>(token.data())), kRead);
   const Id properties(h5().H5Dget_create_plist(id), kRead);
   const Id type(h5().H5Dget_type(id), kRead);
-  if (!find_own_filter(properties, type).parameters) return nullptr;
+  if (const KnownFilters known = find_known_filters(properties, type); !known.own && !known.deflate) return nullptr;
   const Dataset description{path->second, extent_of(Id(h5().H5Dget_space(id), kRead)).dims, chunk_of(properties)};
   void* handle = h5().H5VLobject(id);
   return &opened_.emplace(token, std::move(id), handle, description,
@@ -100,7 +100,7 @@ std::optional<NativeIndex::Extent> NativeIndex::find(const engine::ChunkKey& key
   if (key.second.size() != description.shape.size() || !geometry.has_chunk(key.second)) return std::nullopt;
   const ChunkAllocator::Found found = space_.read(opened->handle, key.second, ChunkAllocator::Reading::head);
   if (!found.address) return std::nullopt;
-  return Extent{*found.address, found.chunk.bytes.size(), found.chunk.filtered};
+  return Extent{*found.address, found.chunk.bytes.size(), found.chunk.skipped == 0};
 }
 
 void NativeIndex::replace(const engine::ChunkKey& key, ByteView stored) {

@@ -31,7 +31,7 @@ class NativeIndex final : public engine::ChunkIndex {
     size_t raw_size;
   };
 
-  // Null unless that is a dataset with our filter. Valid until the next call.
+  // Null unless that is a dataset with our filter or deflate. Valid until the next call.
   const Opened* dataset(const Token& token);
   void require_sound(const Token& token, tiers::File& file, bool reads_chunks);
   std::map<uint64_t, Coords> origins_by_address(const Opened& opened);

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "codecs/base/errors.h"
 #include "config/log.h"
-#include "engine/encode/compress.h"
 #include "filter/datatype.h"
 #include "vol/hdf5/conversion.h"
 #include "vol/hdf5/selection.h"
@@ -43,6 +41,10 @@ hid_t predefined_equal_to(hid_t type) {
   return H5I_INVALID_HID;
 }
 
+codecs::Layout layout_of(hid_t type, const Coords& chunk) {
+  return {filter::fields_of(h5().host(), type), {chunk.begin(), chunk.end()}};
+}
+
 // All but what depends on how it is stored.
 std::shared_ptr<Dataset> describe_elements(void* handle, hid_t properties, hid_t type) {
   auto dataset = std::make_shared<Dataset>();
@@ -79,6 +81,12 @@ void PendingChunk::put_all(Buffer& message) const {
   put_partials(message);
 }
 
+void Dataset::round_to(const engine::Accuracy& bound) {
+  if (!deflate || bound == accuracy) return;
+  accuracy = bound;
+  coding.format = std::make_shared<engine::DeflateFormat>(*deflate, layout, bound);
+}
+
 size_t Dataset::cache_limit(void* handle) {
   if (!asked_cache_bytes) {
     size_t asked = 0;
@@ -96,17 +104,16 @@ PendingChunk* Dataset::find_pending(const Coords& origin) {
 std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
   if (check(h5().H5Pget_nfilters(properties), kAction) == 0) return nullptr;
   const Id type = dataset_type(handle);
-  const OwnFilter filter = find_own_filter(properties, type);
-  if (!filter.parameters) {
+  const KnownFilters filters = find_known_filters(properties, type);
+  if (!filters.own && !filters.deflate) {
     if (config::log_enabled(config::LogLevel::info)) {
-      config::log_info(object_path(handle, H5I_DATASET), " passes through: ", filter.obstacle);
+      config::log_info(object_path(handle, H5I_DATASET), " passes through: ", filters.obstacle);
     }
     return nullptr;
   }
 
   std::shared_ptr<Dataset> dataset = describe_elements(handle, properties, type);
-  dataset->requested = RequestedLayout::from_flags(filter.parameters->connector_flags);
-  dataset->coding = {filter.parameters->layout, filter.parameters->options, dataset->requested.is_unfiltered};
+  dataset->requested = filters.requested;
   dataset->is_allocated_early = allocation_of(properties) == H5D_ALLOC_TIME_EARLY;
   Geometry& geometry = dataset->geometry;
   geometry.chunk = chunk_of(properties);
@@ -114,6 +121,18 @@ std::shared_ptr<Dataset> describe_dataset(void* handle, hid_t properties) {
     return nullptr;
   // A program without the connector may have copied the flags to a dataset that can grow.
   if (geometry.dims != geometry.max_dims) dataset->requested.is_contiguous = false;
+  if (filters.own) {
+    const auto& [options, layout, flags] = *filters.own;
+    dataset->layout = layout;
+    dataset->accuracy = options.accuracy;
+    dataset->coding.format = std::make_shared<engine::OwnFormat>(layout, options, filters.requested.hides_filters());
+  } else {
+    dataset->layout = layout_of(type, geometry.chunk);
+    dataset->deflate = filters.deflate;
+    dataset->coding.format = std::make_shared<engine::DeflateFormat>(*filters.deflate);
+    for (const auto filter : filters.deflate->filters)
+      dataset->record->filters.push_back(static_cast<uint64_t>(filter));
+  }
   return dataset;
 }
 
@@ -142,7 +161,7 @@ std::shared_ptr<Dataset> describe_plain_dataset(void* handle, uint64_t min_size)
       geometry.chunk_bytes() < kLeastChunkBytes || geometry.chunk_bytes() > kMostChunkBytes) {
     return nullptr;
   }
-  dataset->coding.layout = {filter::fields_of(h5().host(), type), {geometry.chunk.begin(), geometry.chunk.end()}};
+  dataset->layout = layout_of(type, geometry.chunk);
   return dataset;
 }
 
@@ -165,7 +184,8 @@ void update_record(void* handle, Dataset& dataset) {
   record.shape = geometry.dims;
 }
 
-ChunkSource::ChunkSource(const Geometry& geometry, PendingChunk* pending) : geometry_(&geometry) {
+ChunkSource::ChunkSource(const Dataset& dataset, PendingChunk* pending)
+    : dataset_(&dataset), geometry_(&dataset.geometry) {
   if (pending == nullptr) return;
   if (pending->whole) staged_ = &pending->whole->get();
   staged_stamp_ = pending->whole_stamp;
@@ -185,8 +205,8 @@ void ChunkSource::add_from_peer(Buffer message) {
   stored_.bytes.append(whole);
 }
 
-void ChunkSource::add_file(const Dataset& dataset, void* handle, const Coords& origin) {
-  if (staged_ == nullptr && !stored_.exists()) stored_ = fetch_chunk(dataset, handle, origin);
+void ChunkSource::add_file(void* handle, const Coords& origin) {
+  if (staged_ == nullptr && !stored_.exists()) stored_ = fetch_chunk(*dataset_, handle, origin);
 }
 
 const engine::Staged* ChunkSource::finished() const { return has_partials() ? nullptr : staged_; }
@@ -208,16 +228,13 @@ size_t ChunkSource::elements_in_partials() {
 
 void ChunkSource::assemble(MutableBytes elements) {
   if (staged_ != nullptr) {
-    engine::decompress(staged_->read_any(), elements);
+    dataset_->coding.format->decode(staged_->read_any(), 0, elements);
   } else if (stored_.staged) {
-    engine::decompress(stored_.staged(), elements);
+    dataset_->coding.format->decode(stored_.staged(), 0, elements);
   } else if (stored_.bytes.empty()) {
     geometry_->fill_bytes(elements);
-  } else if (stored_.filtered) {
-    engine::decompress(stored_.bytes, elements);
   } else {
-    codecs::require_intact(stored_.bytes.size() == elements.size(), "it is stored unfiltered, with a wrong size");
-    std::memcpy(elements.data(), stored_.bytes.data(), elements.size());
+    dataset_->coding.format->decode(stored_.bytes, stored_.skipped, elements);
   }
   apply_partials(elements);
 }

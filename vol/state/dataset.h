@@ -1,4 +1,4 @@
-// A dataset whose only filter is hcompress, and what has been written to it that its file does not have yet.
+// A dataset with our filter or deflate, and what has been written to it that its file does not have yet.
 #pragma once
 
 #include <map>
@@ -37,7 +37,10 @@ struct PendingChunk {
 struct Dataset {
   ObjectKey key;
   Geometry geometry;
+  codecs::Layout layout;
   Coding coding;
+  std::optional<codecs::DeflatePipeline> deflate;  // unless it has our filter
+  engine::Accuracy accuracy;
   hid_t predefined_type = H5I_INVALID_HID;  // if its type is one, which saves asking for it at every write
   RequestedLayout requested;
   std::optional<size_t> asked_cache_bytes;  // looked up when it is first needed
@@ -50,6 +53,8 @@ struct Dataset {
   bool is_plain = false;            // it has no filter after all, and is only read, for the read cache
   std::optional<uint64_t> address;  // if it is plain and contiguous
 
+  // For deflate, whose parameters cannot say so.
+  void round_to(const engine::Accuracy& bound);
   size_t cache_limit(void* handle);
   PendingChunk* find_pending(const Coords& origin);
 };
@@ -67,11 +72,11 @@ void update_record(void* handle, Dataset& dataset);
 // the pending chunk stays as it is.
 class ChunkSource {
  public:
-  ChunkSource(const Geometry& geometry, PendingChunk* pending);
+  ChunkSource(const Dataset& dataset, PendingChunk* pending);
 
   void add_from_peer(Buffer message);
   // Last. Reads the file's version too, unless a staged one replaces it.
-  void add_file(const Dataset& dataset, void* handle, const Coords& origin);
+  void add_file(void* handle, const Coords& origin);
   void add_log(ByteView log) { logs_.push_back(log); }
   void add_partials(const std::vector<PartialWrite>& partials) {
     partials_.insert(partials_.end(), partials.begin(), partials.end());
@@ -91,6 +96,7 @@ class ChunkSource {
   bool has_partials() const { return !evicted_.empty() || !logs_.empty() || !partials_.empty(); }
   void parse_logs();
 
+  const Dataset* dataset_;
   const Geometry* geometry_;
   const engine::Staged* staged_ = nullptr;
   Stamp staged_stamp_ = 0;

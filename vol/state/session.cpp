@@ -11,7 +11,11 @@ namespace {
 
 // Finding a path can mean searching the file, so that is put off where it can be. Ranks cannot: it may be collective.
 void configure(void* handle, Dataset& dataset, const File& file) {
+  // Under MPI, HDF5 itself turns an unfiltered dataset's allocation to early.
+  if (dataset.deflate && dataset.requested.is_unfiltered && file.mode.uses_mpi)
+    dataset.requested.allocation = H5D_ALLOC_TIME_EARLY;
   if (!file.mode.writable) return;
+  dataset.round_to(file.filter_use.bound_of(dataset.key.token));
   if (file.ranks || !file.config().datasets.rules.empty()) note_path(handle, dataset);
   dataset.coding.redundancy =
       engine::Redundancy::of(file.config().compression_for(dataset.record->path), file.config().tiers.size());

@@ -20,11 +20,8 @@ constexpr size_t kSmallFlushBytes = size_t{256} << 10;
 engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
   const bool skips_tiers = is_about_to_be_flushed(elements.size());
   raw_bytes_since_flush_ += elements.size();
-  if (skips_tiers) return stager_->stage_in_memory(elements, coding.layout, coding.options);
-  const bool adapts = coding.adapts && stager_->gains_by_adapting(coding.options, *coding.last_ratio);
-  const auto stage = adapts ? &engine::Stager::stage : &engine::Stager::stage_as_filter;
-  engine::Staged staged = std::invoke(stage, *stager_, elements, coding.layout, coding.options, coding.redundancy);
-  *coding.last_ratio = static_cast<double>(elements.size()) / static_cast<double>(staged.size());
+  if (skips_tiers) return coding.format->stage_in_memory(*stager_, elements);
+  engine::Staged staged = coding.format->stage(*stager_, elements, coding.redundancy);
   if (staged_file_) staged_file_->watch(staged);
   return staged;
 }
@@ -125,8 +122,7 @@ std::shared_ptr<StagedChunk> InFlight::start(const std::shared_ptr<Staging>& sta
   }
   entries_.push_back({std::make_shared<StagedChunk>(staging, std::move(raw), coding), staging, bytes});
   bytes_ += bytes;
-  if (const auto codec = coding.options.pinned_codec(); codec && codecs::reads_environment(*codec))
-    entries_.back().chunk->get();
+  if (coding.format->reads_environment()) entries_.back().chunk->get();
   return entries_.back().chunk;
 }
 

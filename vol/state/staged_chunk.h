@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/commit/staged_file.h"
+#include "engine/staging/chunk_format.h"
 
 namespace hcompress::vol {
 
@@ -14,12 +15,8 @@ class StagedChunk;
 
 // How to compress one dataset's chunks.
 struct Coding {
-  codecs::Layout layout;
-  engine::Options options;
-  // Where the program chose the filter and its options, the bytes are the filter's own, whatever the tiers are like.
-  bool adapts = false;
+  std::shared_ptr<const engine::ChunkFormat> format;
   engine::Redundancy redundancy{};
-  std::shared_ptr<std::atomic<double>> last_ratio = std::make_shared<std::atomic<double>>(0);
 };
 
 // One file's way into the tiers.

@@ -5,38 +5,54 @@
 namespace hcompress::vol {
 namespace {
 
-// HDF5 may give the filter mask that a chunk had before its last write, so the size has the first word.
-ChunkAllocator::Found read(const ChunkAllocator& space, const Dataset& dataset, void* handle, const Coords& origin,
-                           ChunkAllocator::Reading reading) {
-  ChunkAllocator::Found found = space.read(handle, origin, reading);
-  StoredChunk& chunk = found.chunk;
-  chunk.filtered =
-      chunk.bytes.size() != dataset.geometry.chunk_bytes() || (chunk.filtered && is_filtered_in_index(handle, origin));
+// HDF5 may give the filter mask that a chunk had before its last write. Where the mask is a surprise at that size, the
+// index is searched.
+ChunkAllocator::Found read(const File* file, const Dataset& dataset, void* handle, const Coords& origin,
+                           ChunkAllocator::Reading reading = {}) {
+  ChunkAllocator::Found found = (file != nullptr ? file->allocator : ChunkAllocator()).read(handle, origin, reading);
+  const engine::ChunkFormat& format = *dataset.coding.format;
+  FilterMask& skipped = found.chunk.skipped;
+  const bool may_be_stale = file == nullptr || file->mode.writable;
+  if (format.may_be_uncompressed(found.chunk.bytes.size(), dataset.geometry.chunk_bytes())) {
+    if (may_be_stale && (~skipped & format.all_filters()) != 0) skipped = mask_in_index(handle, origin);
+  } else if ((~skipped & format.all_filters()) == 0 && !dataset.deflate) {
+    skipped = 0;
+  } else if (may_be_stale && skipped != 0) {
+    skipped = mask_in_index(handle, origin);
+  }
+  skipped &= format.all_filters();
   return found;
 }
 
 }  // namespace
 
 void store_unfiltered(const Dataset& dataset, void* handle, const Coords& origin, ByteView elements) {
+  const FilterMask all = dataset.coding.format->all_filters();
   const size_t old_size = stored_size(handle, origin);
   const bool keeps_mask = old_size == elements.size();
-  const bool was_filtered = old_size > 0 && (!keeps_mask || read({}, dataset, handle, origin, {}).chunk.filtered);
+  const bool was_filtered =
+      old_size > 0 && (!keeps_mask || read(nullptr, dataset, handle, origin).chunk.skipped != all);
   if (keeps_mask && was_filtered) write_chunk(handle, origin, elements.subspan(1));
-  write_chunk(handle, origin, elements, false);
+  write_chunk(handle, origin, elements, all);
   if (was_filtered || old_size == 0) forget_written_chunk(handle, dataset.geometry, origin);
+}
+
+void forget_replaced_chunk(const Dataset& dataset, void* handle, const Coords& origin, size_t old_size) {
+  const bool may_have_had_mask = dataset.deflate ? old_size > 0 : old_size == dataset.geometry.chunk_bytes();
+  if (may_have_had_mask) forget_written_chunk(handle, dataset.geometry, origin);
 }
 
 StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& origin, bool exact) {
   File* file = Session::current().find_file(dataset.key.file);
-  if (file == nullptr) return read({}, dataset, handle, origin, {}).chunk;
+  if (file == nullptr) return read(file, dataset, handle, origin).chunk;
   engine::ChunkKey key{dataset.key.token, origin};
   if (auto own = file->staged() != nullptr ? file->queue().find(key, exact) : nullptr)
     return {.staged = std::move(own)};
 
   using Reading = ChunkAllocator::Reading;
-  ChunkAllocator::Found found = read(file->allocator, dataset, handle, origin,
+  ChunkAllocator::Found found = read(file, dataset, handle, origin,
                                      file->staged_reads->expects_markers() ? Reading::unless_marked : Reading::all);
-  if (!found.chunk.filtered) return std::move(found.chunk);
+  if (found.chunk.skipped != 0) return std::move(found.chunk);
   std::optional<engine::MarkerName> marker = engine::MarkerName::in(found.chunk.bytes);
   if (!marker && found.address) marker = file->staged_reads->split_marker(key, *found.address, found.chunk.bytes);
   if (!marker) return std::move(found.chunk);

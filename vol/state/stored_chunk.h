@@ -9,5 +9,7 @@ namespace hcompress::vol {
 StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& origin, bool exact = false);
 // Stores it at once, in a serial file, as HDF5 would without the filter. It then keeps its size and its place.
 void store_unfiltered(const Dataset& dataset, void* handle, const Coords& origin, ByteView elements);
+// After a chunk has taken the place of one of `old_size`, whose filter mask HDF5 would go on using.
+void forget_replaced_chunk(const Dataset& dataset, void* handle, const Coords& origin, size_t old_size);
 
 }  // namespace hcompress::vol

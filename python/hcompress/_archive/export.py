@@ -5,6 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from hcompress._archive.file.chunk_codec import GZIP_LEVELS
 from hcompress._archive.file.geometry import cell_count
 from hcompress._archive.runtime.atomic_write import sync, temporary_beside
 from hcompress._filter import FILTER_ID
@@ -28,7 +29,9 @@ class _Export:
         kind = h5py.h5t.decode(bytes(chunk["type"]))
         properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
         properties.set_chunk(tuple(chunk["chunk_shape"]))
-        properties.set_filter(FILTER_ID, h5py.h5z.FLAG_OPTIONAL, ())
+        for number in chunk["filters"] or [FILTER_ID]:
+            flags = h5py.h5z.FLAG_MANDATORY if number == h5py.h5z.FILTER_FLETCHER32 else h5py.h5z.FLAG_OPTIONAL
+            properties.set_filter(number, flags, (GZIP_LEVELS["balanced"],) * (number == h5py.h5z.FILTER_DEFLATE))
         if chunk["fill"] and kind.dtype.kind in "iuf" and kind.dtype.itemsize == len(chunk["fill"]):
             properties.set_fill_value(np.frombuffer(bytes(chunk["fill"]), kind.dtype))
         space = h5py.h5s.create_simple(tuple(chunk["shape"]), (h5py.h5s.UNLIMITED,) * len(chunk["shape"]))

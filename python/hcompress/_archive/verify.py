@@ -104,7 +104,7 @@ def _dataset_jobs(dataset: Dataset, staged: _Staged, findings: Findings, advance
         try:
             if threaded or hcompress.FILTER_ID in numbers:
                 skipped, stored = dataset.id.read_direct_chunk(box.start)
-                if not skipped and hcompress.FILTER_ID in numbers and is_pending_marker(stored):
+                if not skipped and is_pending_marker(stored):
                     findings.staged_chunks += 1
                     findings.problems += [
                         _problem(dataset, box, fault) for fault in staged.faults_of(dataset, box.start)

@@ -29,7 +29,7 @@ def draw(predictions: list[Prediction], site: Site, path: Path) -> None:
     figure = Figure(figsize=(12, 4), layout="constrained")
     sizes, writes, reads = figure.subplots(1, 3)
     names = [prediction.name for prediction in predictions]
-    colours = ["black", "darkgrey", "tab:orange", "tab:green", "tab:blue", "tab:purple"]
+    colours = ["black", "darkgrey", "tab:orange", "tab:brown", "tab:green", "tab:blue", "tab:purple"]
     bars = sizes.barh(names, [100 * p.bytes / predictions[0].bytes for p in predictions], color=colours)
     sizes.bar_label(bars, [size_text(prediction.bytes) for prediction in predictions], padding=3)
     sizes.set(title="Size", xlabel="% of the present size")

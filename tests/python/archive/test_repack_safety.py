@@ -73,7 +73,6 @@ def test_in_place(hc):
         ("in.h5 short.h5 out.h5", "need a folder"),
         ("in.h5 sub/in.h5 out/", "would both go to"),
         ("sub/in.h5 in.h5 . --force", "is an input too"),
-        ("in.h5 out.h5 --to gzip --abs-error 1", "no error bound"),
         ("in.h5 out.h5 --abs-error 0", "abs_error"),
         ("in.h5 out.h5 --significant-bits x=99", "significant_bits"),
         ("in.h5 out.h5 --chunk-size 3parsecs", "is not a size"),

@@ -9,18 +9,18 @@ from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5s
+from h5py import h5d, h5s, h5z
 
 from hcompress._archive.file import chunk_codec, hdf5
-from hcompress._archive.file.dataset import Dataset
+from hcompress._archive.file.dataset import Dataset, Filter
 from hcompress._archive.file.elements import Bytes
 from hcompress._archive.file.geometry import Box, Shape, cell_count
 from hcompress._archive.file.object_graph import Node, ObjectGraph
 from hcompress._archive.repack.plan import PRIORITIES, Plan, Settings, plans_for, properties_for
 from hcompress._archive.runtime.thread_pool import Show, naming
 
-PRESENT, UNCOMPRESSED, GZIP = "present", "uncompressed", "gzip"
-CONTENDERS = (PRESENT, UNCOMPRESSED, GZIP, *PRIORITIES)
+PRESENT, UNCOMPRESSED, GZIP, OUR_GZIP = "present", "uncompressed", "gzip", "format gzip"
+CONTENDERS = (PRESENT, UNCOMPRESSED, GZIP, OUR_GZIP, *PRIORITIES)
 
 _INDEX_BYTES_A_CHUNK = 48
 _MOST_REPEATS = 3
@@ -112,6 +112,23 @@ def _trial(dataset: Dataset, values: Bytes, properties: Any, oldest_format: int)
         return replace(cost, stored_bytes=sample.stored_bytes), sample.footprint - sample.stored_bytes
 
 
+def _gzip_trial(dataset: Dataset, values: Bytes, plan: Plan) -> Cost:
+    """As the connector and repack make it, which is without HDF5's filters."""
+    chunk, size = plan.chunk or (), dataset.element.size
+    filters = [Filter(h5z.FILTER_SHUFFLE, 0, (size,), b""), Filter(h5z.FILTER_DEFLATE, 0, (), b"")]
+    floats, bound = (plan.bound.dtype, plan.bound.options()) if plan.bound else (None, {})
+    with dataset.fill_value() as fill:
+        start = time.process_time()
+        stored = chunk_codec.encode_gzip(values, chunk, fill, chunk_codec.GZIP_LEVELS["balanced"], floats, **bound)
+        written = time.process_time()
+    chunk_codec.decode(filters, 0, stored, math.prod(chunk) * size)
+    return Cost(len(stored), written - start, time.process_time() - written)
+
+
+def _seconds(cost: Cost) -> float:
+    return cost.compress_seconds + cost.decompress_seconds
+
+
 def _opening_seconds() -> float:
     """To open and close a file with a dataset, which counts where files are small."""
     start = time.process_time()
@@ -131,16 +148,18 @@ def _measure(graph: ObjectGraph, sample: _Sample, settings: Settings, repeats: i
         sampled += values.size
         for name, properties in lists.items():
             trials = [_trial(dataset, values, properties, oldest_format) for _ in range(repeats)]
-            cost, index = min(trials, key=lambda trial: trial[0].compress_seconds + trial[0].decompress_seconds)
+            cost, index = min(trials, key=lambda trial: _seconds(trial[0]))
             sums[name] = sums[name].plus(cost)
             index_bytes = index if name == GZIP else index_bytes
+        ours = (_gzip_trial(dataset, values, candidate.plan) for _ in range(repeats))
+        sums[OUR_GZIP] = sums[OUR_GZIP].plus(min(ours, key=_seconds))
 
     index_bytes = max(index_bytes, _INDEX_BYTES_A_CHUNK * candidate.chunks)
     costs = {name: Cost(index_bytes).plus(cost, candidate.raw_bytes / sampled) for name, cost in sums.items()}
     costs[PRESENT] = replace(costs[PRESENT], stored_bytes=candidate.footprint)
     costs[UNCOMPRESSED] = Cost(candidate.raw_bytes)  # moving bytes is counted in the bandwidth
-    for name in (GZIP, *PRIORITIES):
-        if costs[name].stored_bytes > candidate.footprint and not (name == GZIP and dataset.needs_plugin):
+    for name in (GZIP, OUR_GZIP, *PRIORITIES):
+        if costs[name].stored_bytes > candidate.footprint and not (name not in PRIORITIES and dataset.needs_plugin):
             costs[name] = costs[PRESENT]  # as repack would leave it
     return costs, sampled
 

@@ -1,11 +1,12 @@
 """Filters, run outside HDF5 so that threads can share the work."""
 
+import contextlib
 import ctypes
 import math
 import sys
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from h5py import h5z
@@ -15,13 +16,13 @@ from hcompress._archive.file import hdf5
 from hcompress._archive.file.dataset import Dataset, Filter
 from hcompress._archive.file.elements import Bytes
 from hcompress._archive.file.geometry import Box, Shape
+from hcompress._buffers import c_array
 from hcompress._filter import plugin_info
-from hcompress._library import call, declare, free, last_error
+from hcompress._library import c_options, call, declare, free, last_error
 
-GZIP_LEVEL = 4
-# For smaller chunks, HDF5's own loop on one thread beats Python's on several.
-_LEAST_THREADED_CHUNK_BYTES = 32 << 10
-_PIPELINES = ([hcompress.FILTER_ID], [h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
+GZIP_LEVELS = {"fast": 1, "balanced": 4, "archive": 9}
+# For smaller chunks, HDF5's own loop on one thread beats Python's on several. It is slower to inflate.
+_LEAST_THREADED_CHUNK_BYTES = {hcompress.FILTER_ID: 32 << 10, h5z.FILTER_DEFLATE: 8 << 10}
 
 _pointer, _size = ctypes.c_void_p, ctypes.c_size_t
 _malloc = declare("malloc", _pointer, _size, source=ctypes.CDLL(None))
@@ -35,6 +36,12 @@ class _FilterClass(ctypes.Structure):
         ("name_and_callbacks", _pointer * 3),
         ("apply", ctypes.CFUNCTYPE(_size, ctypes.c_uint, _size, _pointer, _size, _pointer, _pointer)),
     )
+
+
+class _Pipeline(ctypes.Structure):
+    """hcompress_pipeline."""
+
+    _fields_ = (("filters", ctypes.POINTER(ctypes.c_int)), ("count", _size), ("element_size", _size))
 
 
 _apply_filter = _FilterClass.from_address(plugin_info()).apply
@@ -75,10 +82,21 @@ def encode_hcompress(values: Bytes, chunk: Shape, fill: Bytes, cd_values: Sequen
         free(buffer)
 
 
-def encode_gzip(values: Bytes, chunk: Shape, fill: Bytes) -> bytes:
-    """As HDF5's shuffle and deflate."""
-    whole = _fill_chunk(np.empty((*chunk, fill.size), np.uint8), values, fill)
-    return zlib.compress(whole.reshape(-1, fill.size).T.tobytes(), GZIP_LEVEL)
+def encode_gzip(
+    values: Bytes, chunk: Shape, fill: Bytes, level: int, floats: np.dtype[Any] | None = None, **bound: object
+) -> bytes:
+    """As HDF5's shuffle and deflate. A bound needs the type of the floats."""
+    if values.shape[:-1] != chunk or not values.flags.c_contiguous:
+        values = _fill_chunk(np.empty((*chunk, fill.size), np.uint8), values, fill)
+    whole, array = c_array(values.reshape(-1).view(floats or f"V{fill.size}"))
+    stored, size = _pointer(), _size()
+    with c_options(bound) if bound else contextlib.nullcontext() as options:
+        arguments = ctypes.byref(array), options, ctypes.c_int(level), ctypes.byref(stored), ctypes.byref(size)
+        call("hcompress_deflate", whole, whole.nbytes, *arguments)
+    try:
+        return bytes(_memory_at(stored.value or 0, size.value))
+    finally:
+        free(stored)
 
 
 def decode_hcompress(stored: bytes, size: int) -> Bytes:
@@ -87,39 +105,27 @@ def decode_hcompress(stored: bytes, size: int) -> Bytes:
     return values
 
 
-def _inflate(stored: bytes, size: int) -> Bytes:
-    inflater = zlib.decompressobj()
-    try:
-        values = inflater.decompress(stored, size + 1)
-    except zlib.error as error:
-        raise hcompress.DamagedError(f"damaged chunk: gzip says {error}") from error
-    if not inflater.eof:
-        raise hcompress.DamagedError("damaged chunk: its gzip stream does not end")
-    return np.frombuffer(values, np.uint8)
-
-
-def _unshuffle(shuffled: Bytes, width: int) -> Bytes:
-    values = np.empty((shuffled.size // width, width), np.uint8)
-    for index, column in enumerate(shuffled.reshape(width, -1)):
-        values[:, index] = column
-    return values
-
-
 def decode(filters: Sequence[Filter], skipped: int, stored: bytes, size: int) -> Bytes:
     """One chunk of a dataset that can_decode() accepts. `skipped` is its filter mask."""
-    values = np.frombuffer(stored, np.uint8)
-    if not skipped >> (len(filters) - 1) & 1:
-        values = (decode_hcompress if filters[-1].number == hcompress.FILTER_ID else _inflate)(stored, size)
-    if values.size != size:
-        raise hcompress.DamagedError(f"damaged chunk: it holds {values.size} bytes where {size} were expected")
-    return _unshuffle(values, filters[0].values[0]) if len(filters) > 1 and not skipped & 1 else values
+    if filters[0].number != hcompress.FILTER_ID:
+        numbers = (ctypes.c_int * len(filters))(*(item.number for item in filters))
+        width = next((item.values[0] for item in filters if item.number == h5z.FILTER_SHUFFLE), 1)
+        values, pipeline = np.empty(size, np.uint8), _Pipeline(numbers, len(filters), width)
+        call("hcompress_inflate", stored, len(stored), ctypes.c_uint(skipped), ctypes.byref(pipeline), values, size)
+        return values
+    if not skipped & 1:
+        return decode_hcompress(stored, size)
+    if len(stored) != size:
+        raise hcompress.DamagedError(f"damaged chunk: it holds {len(stored)} bytes where {size} were expected")
+    return np.frombuffer(stored, np.uint8)
 
 
 def can_decode(dataset: Dataset) -> bool:
+    shuffles = (item.values for item in dataset.filters if item.number == h5z.FILTER_SHUFFLE)
     return (
         dataset.element.is_plain
-        and [item.number for item in dataset.filters] in _PIPELINES
-        and (len(dataset.filters) == 1 or dataset.filters[0].values == (dataset.element.size,))
+        and dataset.compressor is not None
+        and all(values == (dataset.element.size,) for values in shuffles)
         and hdf5.numbers("H5Pget_chunk_opts", dataset.properties) == (0,)  # else its edge chunks skip the filters
     )
 
@@ -156,7 +162,8 @@ class Fetched:
 def fetch(dataset: Dataset, box: Box) -> Fetched:
     """All chunks of the box must exist."""
     chunk = dataset.chunk
-    if not chunk or dataset.chunk_bytes < _LEAST_THREADED_CHUNK_BYTES or not can_decode(dataset):
+    least = _LEAST_THREADED_CHUNK_BYTES.get(dataset.compressor or 0, math.inf)
+    if not chunk or dataset.chunk_bytes < least or not can_decode(dataset):
         return Fetched(dataset, box, dataset.read_plain(box))
     chunks = [(Box(corner, chunk), *dataset.id.read_direct_chunk(corner)) for corner in box.corners(chunk)]
     return Fetched(dataset, box, None, chunks)

@@ -132,6 +132,17 @@ class Dataset:
         """The error bound that its values were rounded to, if any."""
         return {key: value for key, value in (self.options or {}).items() if key in BOUNDS}
 
+    @cached_property
+    def compressor(self) -> int | None:
+        """Our filter or deflate, if these filters are ones whose work the connector does."""
+        numbers = [item.number for item in self.filters]
+        if numbers == [hcompress.FILTER_ID]:
+            return hcompress.FILTER_ID
+        if h5z.FILTER_FLETCHER32 in numbers:
+            numbers.remove(h5z.FILTER_FLETCHER32)
+        is_deflate = numbers in ([h5z.FILTER_DEFLATE], [h5z.FILTER_SHUFFLE, h5z.FILTER_DEFLATE])
+        return h5z.FILTER_DEFLATE if is_deflate else None
+
     @property
     def needs_plugin(self) -> bool:
         return any(item.number not in BUILT_IN_FILTERS for item in self.filters)
@@ -231,7 +242,7 @@ class Dataset:
 
     def pending_chunks(self) -> int:
         """How many are still staged in the tiers. Only the head of each chunk is read."""
-        if not self.has_values or all(item.number != hcompress.FILTER_ID for item in self.filters):
+        if not self.has_values or self.compressor is None:
             return 0
         addresses = array.array("Q")
         # A chunk that skipped the filter holds raw values, which may look like anything.

@@ -86,8 +86,10 @@ class Bound:
     @classmethod
     def of(cls, dataset: Dataset, dtype: np.dtype[Any], abs_error: float | None, bits: int | None) -> "Bound":
         item = h5py.Dataset(dataset.id)
+        with dataset.fill_value() as fill:
+            own = [value for value in fill.view(dtype).tolist() if value]  # zero is on every grid
         with np.errstate(over="ignore"):
-            fills = np.array(_numbers(item, "_FillValue") + _numbers(item, "missing_value")).astype(dtype)
+            fills = np.array(_numbers(item, "_FillValue") + _numbers(item, "missing_value") + own).astype(dtype)
         limits = _numbers(item, "valid_range")
         if len(limits) != 2:
             limits = [*_numbers(item, "valid_min"), -np.inf][:1] + [*_numbers(item, "valid_max"), np.inf][:1]

@@ -12,7 +12,7 @@ from h5py import h5d, h5z
 
 import hcompress
 from hcompress._archive.file import hdf5
-from hcompress._archive.file.chunk_codec import GZIP_LEVEL
+from hcompress._archive.file.chunk_codec import GZIP_LEVELS
 from hcompress._archive.file.dataset import Dataset
 from hcompress._archive.file.geometry import Shape, ceiling
 from hcompress._archive.file.object_graph import Node, ObjectGraph
@@ -110,14 +110,15 @@ def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings:
     if abs_error is None and bits is None:
         return Plan(chunk, required=required)
     dtype = float_type(dataset)
-    if dtype is None or is_coordinate:
-        return Plan(chunk, "it is a coordinate" if dtype else "it is not an array of IEEE floats")
+    if reason or dtype is None or is_coordinate:
+        reason = reason or ("it is a coordinate" if dtype else "it is not an array of IEEE floats")
+        return Plan(chunk, reason, required=required)
     bound = Bound.of(dataset, dtype, abs_error, bits)
     try:
         hcompress.Filter(**bound.options())
     except ValueError as error:  # too many fill values
-        return Plan(chunk, str(error))
-    return Plan(chunk, bound=bound)
+        return Plan(chunk, str(error), required=required)
+    return Plan(chunk, bound=bound, required=required)
 
 
 def paths_of(graph: ObjectGraph) -> dict[int, list[str]]:
@@ -158,5 +159,5 @@ def properties_for(dataset: Dataset, plan: Plan, settings: Settings) -> Any:
         return properties
     if plan.chunk:
         properties.set_shuffle()
-    properties.set_deflate(GZIP_LEVEL)
+    properties.set_deflate(GZIP_LEVELS[settings.priority])
     return properties

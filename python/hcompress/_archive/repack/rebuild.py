@@ -23,6 +23,7 @@ from hcompress._archive.file.object_graph import (
     creation_properties,
 )
 from hcompress._archive.file.references import Cleared, Translator
+from hcompress._archive.repack.accuracy import Bound
 from hcompress._archive.repack.plan import Plan, Settings, properties_for
 from hcompress._archive.runtime.thread_pool import Advance, Job, in_order, naming
 
@@ -63,7 +64,7 @@ class _Encoder:
         self._chunk = target.chunk or ()
         self._bound = plan.bound
         self._settings = settings
-        if plan.bound and plan.bound.valid_range:
+        if plan.bound and plan.bound.valid_range and not settings.gzip:
             with hdf5.memory_file() as scratch:  # the filter completes its parameters when a dataset is made
                 exact = properties_for(source, replace(plan, bound=None), settings)
                 made = h5d.create(scratch.id, b"exact", source.type.copy(), source.space, exact)
@@ -78,14 +79,23 @@ class _Encoder:
         return self._target, values.size, chunks
 
     def _encode_chunk(self, values: Bytes) -> bytes:
-        if self._settings.gzip:
-            return chunk_codec.encode_gzip(values, self._chunk, self._fill)
-        stored = chunk_codec.encode_hcompress(values, self._chunk, self._fill, self._target.filters[0].values)
+        stored = self._store(values, self._bound)
         if self._bound and self._bound.valid_range:
-            rounded = chunk_codec.decode_hcompress(stored, self._target.chunk_bytes).reshape(*self._chunk, -1)
-            if not self._bound.keeps_validity(values, rounded[tuple(map(slice, values.shape))]):
-                return chunk_codec.encode_hcompress(values, self._chunk, self._fill, self._exact)
+            rounded = chunk_codec.decode(self._target.filters, 0, stored, self._target.chunk_bytes)
+            if not self._bound.keeps_validity(
+                values, rounded.reshape(*self._chunk, -1)[tuple(map(slice, values.shape))]
+            ):
+                return self._store(values, None)
         return stored
+
+    def _store(self, values: Bytes, bound: Bound | None) -> bytes:
+        if not self._settings.gzip:
+            cd_values = self._target.filters[0].values if bound is self._bound else self._exact
+            return chunk_codec.encode_hcompress(values, self._chunk, self._fill, cd_values)
+        level = chunk_codec.GZIP_LEVELS[self._settings.priority]
+        if bound is None:
+            return chunk_codec.encode_gzip(values, self._chunk, self._fill, level)
+        return chunk_codec.encode_gzip(values, self._chunk, self._fill, level, bound.dtype, **bound.options())
 
 
 class _Rebuilder:

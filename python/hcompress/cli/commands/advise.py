@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hcompress._archive.advise.advice import WORTHWHILE_SAVING, Prediction, Site, choose, predict
-from hcompress._archive.advise.sampling import CONTENDERS, PRESENT, UNCOMPRESSED, Cost, Estimate, estimate
+from hcompress._archive.advise.sampling import CONTENDERS, OUR_GZIP, PRESENT, UNCOMPRESSED, Cost, Estimate, estimate
 from hcompress._archive.repack.plan import Settings
 from hcompress._archive.runtime.isolation import isolated
 from hcompress.cli import advice_plot, dataset_options
@@ -143,6 +143,8 @@ def _verdict(choice: Prediction, named: dict[str, Prediction], site: Site) -> st
         text += f", though at {speed_text(min(site.bandwidth, site.network))} uncompressed data is quicker"
     if (further := 1 - named["archive"].bytes / choice.bytes) >= WORTHWHILE_SAVING:
         text += f". For data that is written once and kept, archive is {further:.0%} smaller still"
+    if (portable := 1 - named[OUR_GZIP].bytes / named[PRESENT].bytes) >= WORTHWHILE_SAVING:
+        text += f". For files that open without the plugin, `--to gzip` saves {portable:.0%}"
     return text + "."
 
 

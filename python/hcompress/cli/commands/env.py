@@ -18,6 +18,7 @@ _OPTIONS = {
     "config": ("FILE", "the configuration (default: $HCOMPRESS_CONFIG)"),
     "priority": ("NAME", "balanced, fast or archive"),
     "codec": ("NAME", "pin a codec; none gives tiering alone"),
+    "format": ("NAME", "auto, hcompress, or gzip for files that need no plugin"),
     "drain": ("MODE", "close, background or manual"),
     "sync": ("WHEN", "flush, or close for flushes that survive a kill but no power cut"),
     "replicas": ("N", "copies of staged data"),

@@ -63,7 +63,7 @@ def _read_chunks(dataset: Dataset, filters: list[int], report: DatasetReport) ->
 def _why_left_alone(dataset: Dataset, report: DatasetReport, config: Path | None) -> str:
     """The connector's rules, as far as the file still shows what they were applied to."""
     if report.filters:
-        return f"it has a filter other than hcompress ({', '.join(report.filters)})"
+        return f"it has a filter other than hcompress or deflate ({', '.join(report.filters)})"
     if not report.shape:
         return "it is a scalar or has no elements"
     largest = dataset.element.size * math.prod(dataset.space.get_simple_extent_dims(maxdims=True))
@@ -102,6 +102,9 @@ def _report(item: h5py.Dataset, config: Path | None) -> DatasetReport:
         report.ratio = report.raw_bytes / report.stored_bytes
     if hcompress.FILTER_ID in numbers:
         _read_chunks(dataset, numbers, report)
+    elif dataset.compressor:
+        if pending := dataset.pending_chunks():
+            report.errors.append(f"{pending} of its chunks are still staged: run `hcompress drain` on the file")
     else:
         report.left_alone = _why_left_alone(dataset, report, config)
     return report

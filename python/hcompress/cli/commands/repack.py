@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = _USAGE
     add = parser.add_argument
     add("paths", nargs="+", metavar="IN", help="an HDF5 or NetCDF-4 file, or a folder of them")
-    add("--priority", choices=PRIORITIES, help="default: balanced")
+    add("--priority", choices=PRIORITIES, help="default: balanced; for gzip, the levels 1, 4 and 9")
     add("--to", choices=("hcompress", "gzip"), default="hcompress", help="gzip gives a file that needs no plugin")
     add("--always", action="store_true", help="compress anew also where that saves no space")
     add("--alone", action="store_true", help="under mpirun or srun, do not share out the files among the ranks")
@@ -212,8 +212,6 @@ def _repack_all(pairs: list[tuple[Path, Path]], settings: Settings, arguments: a
 
 def run(arguments: argparse.Namespace) -> int:
     gzip = arguments.to == "gzip"
-    if gzip and (arguments.abs_error or arguments.significant_bits or arguments.priority):
-        raise ValueError("--to gzip takes no --priority and no error bound: they are options of the hcompress filter")
     priority = arguments.priority or "balanced"
     settings = dataset_options.settings_from(arguments, gzip=gzip, priority=priority, always=arguments.always)
     for number in STOP_SIGNALS:
