@@ -81,7 +81,8 @@ struct Learning {
 };
 
 struct Config {
-  std::vector<Tier> tiers;                      // fastest first
+  std::vector<Tier> tiers;  // fastest first
+  bool has_default_tiers = true;
   std::optional<double> destination_bandwidth;  // measured where omitted
   Compression compression;
   Drain drain = Drain::close;

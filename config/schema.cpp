@@ -314,6 +314,7 @@ Config read_config(std::string_view yaml, const std::string& origin, bool with_v
   // First, since a requirement counts them.
   keys.emplace(keys.begin(), "tiers", [&](const Node& list) {
     config.tiers.clear();
+    config.has_default_tiers = false;
     read_list(list, [&](const Node& item) { add_tier(item, origin, config.tiers); });
   });
   keys.emplace_back("destination", [&](const Node& map) {

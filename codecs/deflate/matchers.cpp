@@ -17,7 +17,8 @@ constexpr size_t kMostStoredBytes = 0xFFFF;
 
 struct QuickMatcher {
   isal_zstream stream{};
-  Buffer tables{ISAL_DEF_LVL2_DEFAULT};
+  // Its size sets that of a block, and short ones follow the data better.
+  Buffer tables{ISAL_DEF_LVL2_MIN + (size_t{24} << 10)};
 };
 
 struct FreeCompressor {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "codecs/base/scratch.h"
 #include "config/paths.h"
 #include "engine/staging/chunk_format.h"
 
@@ -42,7 +43,29 @@ void DestinationFile::mark(const QueuedChunk& chunk) {
   file_->write(chunk.address, ByteView(bytes).first(std::min<size_t>(bytes.size(), chunk.size)));
 }
 
-void DestinationFile::fill(QueuedChunk& chunk) {
+size_t DestinationFile::fill(std::span<const std::shared_ptr<QueuedChunk>> chunks) {
+  const uint64_t start = chunks.front()->address;
+  size_t count = 0;
+  uint64_t end = start;
+  for (const auto& chunk : chunks) {
+    if (is_closed_ || chunk->is_marked() || chunk->address != end || chunk->size >= tiers::kLeastEarlySync) break;
+    end += chunk->size;
+    ++count;
+  }
+  codecs::Scratch bytes(count > 1 ? end - start : 0);
+  try {
+    for (const auto& chunk : chunks.first(count > 1 ? count : 0))
+      chunk->bytes.read(bytes.bytes().subspan(chunk->address - start, chunk->size));
+  } catch (const std::runtime_error&) {
+    count = 0;  // each then fails for itself
+  }
+  if (count < 2) return fill_one(*chunks.front()), 1;
+  file_->write(start, bytes.bytes());
+  if (end - start >= tiers::kLeastEarlySync) file_->start_sync(start, end - start);
+  return count;
+}
+
+void DestinationFile::fill_one(QueuedChunk& chunk) {
   Buffer bytes;
   try {
     bytes = chunk.bytes.read();

@@ -25,8 +25,9 @@ class DestinationFile {
   uint64_t free_space() const;
 
   void mark(const QueuedChunk& chunk);
-  // Leaves a marker in place. Any thread may call it.
-  void fill(QueuedChunk& chunk);
+  // Fills the first chunk, and those of the next that are small and adjoin it. Gives how many. Leaves a marker in
+  // place. Any thread may call it.
+  size_t fill(std::span<const std::shared_ptr<QueuedChunk>> chunks);
   // Syncs what was filled, and then replaces the markers.
   void complete(const ChunkList& filled);
   void replace_markers(const ChunkList& filled);
@@ -47,6 +48,7 @@ class DestinationFile {
   bool was_read_since_close() const;
 
  private:
+  void fill_one(QueuedChunk& chunk);
   Head marker_of(const QueuedChunk& chunk) const;
   Head require_unchanged(const QueuedChunk& chunk, const Head& filled) const;
 

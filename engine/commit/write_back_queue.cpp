@@ -132,17 +132,21 @@ bool WriteBackQueue::fill_batch() {
 }
 
 void WriteBackQueue::fill(const ChunkList& batch) {
-  for (const auto& chunk : batch) {
+  for (std::span rest(batch); !rest.empty();) {
+    size_t count = 1;
     std::exception_ptr failure;
     bool stops_all = false;
     try {
-      destination_->fill(*chunk);
+      count = destination_->fill(rest.first(std::min(rest.size(), kBatchChunks)));
     } catch (const std::exception& error) {
       failure = std::current_exception();
       stops_all = dynamic_cast<const std::system_error*>(&error) != nullptr;  // the destination's, and not a tier's
     }
     const Lock lock(config::fork_safe_mutex());
-    if (chunk->state() == filling) chunks_.move(chunk, failure ? failed : filled);
+    for (const auto& chunk : rest.first(count)) {
+      if (chunk->state() == filling) chunks_.move(chunk, failure ? failed : filled);
+    }
+    rest = rest.subspan(count);
     if (stops_all) chunks_.move_all(waiting, failed);
     if (!failure_) failure_ = failure;
     last_fill_ = std::chrono::steady_clock::now();

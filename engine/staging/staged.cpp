@@ -107,9 +107,16 @@ size_t Staged::overflow() const {
   size_t bytes = 0;
   const Replicas all = replicas();
   for (const Replica& replica : *all) {
-    for (const Replica::Part& part : replica.parts) bytes += part.overflow ? part.size() : 0;
+    for (const Replica::Part& part : replica.parts) bytes += part.overflow && !part.is_passing ? part.size() : 0;
   }
   return bytes;
+}
+
+bool Staged::is_in_memory() const {
+  const auto has_part = [](const Replica& replica) {
+    return std::ranges::any_of(replica.parts, [](const Replica::Part& part) { return part.overflow != nullptr; });
+  };
+  return std::ranges::any_of(*replicas(), has_part);
 }
 
 void Staged::fail_over(bool exact_first, const std::function<void(const Replica&)>& read) const {

@@ -28,11 +28,12 @@ struct Redundancy {
 
 // Never changed once it is shared.
 struct Replica {
-  // In a tier, or else in memory since none had room.
+  // In a tier, or else in memory: since none had room, or since it `is_passing` on its way to the file.
   struct Part {
     std::shared_ptr<const tiers::Block> block;
     std::shared_ptr<const Buffer> overflow;
     size_t level = 0;  // the tier's place in the configuration; beyond the last for overflow and for what was spilled
+    bool is_passing = false;
 
     size_t size() const;
   };
@@ -83,6 +84,7 @@ class Staged {
   // The bytes for which no tier had room, and which this holds in memory instead. Above zero, the tiers are full:
   // drain soon, this included, or else call Stager::spill.
   size_t overflow() const;
+  bool is_in_memory() const;  // in part, for either reason
 
   // All three take the cheapest healthy replica, and throw as Replica::read does if there is none.
   Buffer read() const;                // freezes

@@ -64,6 +64,7 @@ class ChunkJob {
     return replicas;
   }
 
+  void skip_tiers_if_possible() { skips_tiers_ = redundancy_.wanted == 1; }
   const std::vector<PieceCoding>& codings() const { return codings_; }
 
   // ISOBAR's second placement: whether decoding the chunk and coding it anew takes less time than it saves at the
@@ -100,6 +101,7 @@ class ChunkJob {
     piece.may_split = !only_level_;
     if (replicates_now()) slab.bytes.append(piece.stored);
     if (learning_ == nullptr) {
+      if (skips_tiers_ && tier_writer_.pass(piece, slab.stored)) return;
       piece.level = only_level_ ? *only_level_ : tier_writer_.place(piece.stored.size());
       return tier_writer_.store(std::move(piece), slab.stored);
     }
@@ -152,6 +154,7 @@ class ChunkJob {
   size_t raw_size_;
   Redundancy redundancy_;
   const config::Learning* learning_;
+  bool skips_tiers_ = false;
   std::optional<size_t> only_level_;
   std::vector<SlabResult> slabs_;
   std::vector<PieceCoding> codings_;
@@ -238,7 +241,9 @@ Staged Stager::stage_as_filter(ByteView chunk, const codecs::Layout& layout, con
                                Redundancy redundancy) {
   const Options weighted = with_overridden_weights(options);
   const ChunkEncoder encoder(chunk, layout, weighted);
-  std::vector<Replica> replicas = ChunkJob(tier_writer(), encoder, chunk.size(), redundancy, nullptr).run();
+  ChunkJob job(tier_writer(), encoder, chunk.size(), redundancy, nullptr);
+  if (skips_tiers_) job.skip_tiers_if_possible();
+  std::vector<Replica> replicas = job.run();
   if (replicas.empty()) return stage_as_filter(chunk, layout, without_codec(options), redundancy);
   return {std::move(replicas), redundancy};
 }
@@ -247,6 +252,9 @@ Staged Stager::stage_encoded(EncodedPiece chunk, double seconds, std::optional<R
   TierWriter& writer = tier_writer();
   writer.count_chunk(chunk.raw_size, chunk.stored.size(), {.encoding = seconds});
   chunk.may_split = !redundancy || redundancy->wanted == 1;
+  std::vector<Replica> replicas(1);
+  if (redundancy && chunk.may_split && skips_tiers_ && writer.pass(chunk, replicas[0]))
+    return {std::move(replicas), *redundancy};
   if (!redundancy) {
     chunk.level = config_.tiers.size();
   } else if (std::vector<Level> levels; !chunk.may_split) {
@@ -254,7 +262,6 @@ Staged Stager::stage_encoded(EncodedPiece chunk, double seconds, std::optional<R
   } else {
     chunk.level = writer.place(chunk.stored.size());
   }
-  std::vector<Replica> replicas(1);
   writer.store(chunk, replicas[0]);
   if (redundancy && !redundancy->is_deferred) writer.replicate(chunk.stored, redundancy->wanted, replicas);
   return {std::move(replicas), redundancy.value_or(Redundancy())};
@@ -267,7 +274,7 @@ Staged Stager::stage_bytes(ByteView bytes) {
 }
 
 void Stager::spill(const Staged& staged) {
-  while (staged.overflow() > 0) {
+  while (staged.is_in_memory()) {
     const Staged::Replicas before = staged.replicas();
     std::vector<Replica> after = *before;
     for (Replica& replica : after) {

@@ -34,6 +34,8 @@ class Stager {
   // Before the first use. The chunks then cost no descriptor of their own, but can be in no journal.
   void share_segments() { shares_segments_ = true; }
   bool shares_segments() const { return shares_segments_; }
+  // Likewise, for a file that is filled as it is written. Its chunks go to a tier only while the destination lags.
+  void skip_tiers_if_possible() { skips_tiers_ = true; }
 
   // The result reads back as a stored chunk, for engine::decompress or the native file. A tier that is full or failing
   // is passed over, so neither is an error: see Staged::overflow. A large chunk is spread over the worker pool.
@@ -64,6 +66,7 @@ class Stager {
   const int rank_;
   tiers::Storage& storage_;
   bool shares_segments_ = false;
+  bool skips_tiers_ = false;
   config::PerProcess<TierWriter> tier_writer_;
 };
 

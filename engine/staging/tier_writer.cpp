@@ -1,6 +1,7 @@
 #include "engine/staging/tier_writer.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <filesystem>
 
@@ -8,6 +9,23 @@
 #include "engine/runtime/parallel.h"
 
 namespace hcompress::engine {
+namespace {
+
+// Twice what the write-back queue fills between two syncs.
+constexpr size_t kMostPassingBytes = size_t{32} << 20;
+std::atomic<size_t> passing_bytes = 0;
+
+struct PassingBytes : Buffer {
+  explicit PassingBytes(ByteView bytes) {
+    append(bytes);
+    passing_bytes += size();
+  }
+  PassingBytes(const PassingBytes&) = delete;
+  PassingBytes& operator=(const PassingBytes&) = delete;
+  ~PassingBytes() { passing_bytes -= size(); }
+};
+
+}  // namespace
 
 TierWriter::TierWriter(const config::Config& config, const std::string& file, int rank, tiers::Storage* storage,
                        bool shares_segments)
@@ -66,6 +84,16 @@ void TierWriter::store(EncodedPiece piece, Replica& replica) {
   count_candidate(count, piece);
   const std::scoped_lock lock(mutex_);
   report_.tiers[count].stored_bytes += piece.stored.size();
+}
+
+bool TierWriter::pass(const EncodedPiece& piece, Replica& replica) {
+  if (passing_bytes + piece.stored.size() > kMostPassingBytes) return false;
+  const size_t level = monitor_.tiers().size();
+  replica.parts.push_back({nullptr, std::make_shared<PassingBytes>(piece.stored), level, true});
+  count_candidate(level, piece);
+  const std::scoped_lock lock(mutex_);
+  report_.tiers[level].stored_bytes += piece.stored.size();
+  return true;
 }
 
 EarlyWrite TierWriter::start_early(const RawStreams& streams) {

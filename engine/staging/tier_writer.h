@@ -37,6 +37,8 @@ class TierWriter {
   // A piece may be larger than predicted, or another writer quicker. What its own tier cannot take goes on down, and
   // in the end stays in memory.
   void store(EncodedPiece piece, Replica& replica);
+  // Keeps it in memory instead, unless the process has much there already. Gives whether it did.
+  bool pass(const EncodedPiece& piece, Replica& replica);
   // Starts nothing unless that tier is slow and has room to spare.
   EarlyWrite start_early(const RawStreams& streams);
   void store(const EncodedPiece& piece, EarlyWrite early, Replica& replica);

@@ -52,14 +52,14 @@ def timed_read(path: Path, values: np.ndarray) -> float:
     return seconds
 
 
-def program(folder: str, label: str, level: str, repeats: str) -> None:
+def program(folder: str, label: str, level: str) -> None:
     """The h5py program. For each array: its times to write, to read that and to read plain HDF5's, and the size."""
     results = {}
     for name, values in pickle.loads(Path(folder, "arrays").read_bytes()).items():
         own, plain = Path(folder, f"{label}-{name}.h5"), Path(folder, f"plain-{name}.h5")
         runs = [
             (timed_write(own, values, int(level)), timed_read(own, values), timed_read(plain, values))
-            for _ in range(int(repeats))
+            for _ in range(3)
         ]
         results[name] = [*np.median(runs, axis=0), own.stat().st_size]
     print(json.dumps(results))
@@ -75,14 +75,18 @@ def h5py_program(folder: Path, arrays: dict[str, np.ndarray], options: argparse.
     raw = np.array([values.nbytes for values in arrays.values()])
     print(f"{len(arrays)} arrays, each in a file of its own: geometric means, against plain HDF5")
     for level in options.levels:
-        plain = np.array(list(run_self(PLAIN, "program", folder, "plain", level, options.repeats).values()))
+        contenders = {"plain": PLAIN, "2": connector(2), "1": connector(1)}
+        rounds = [
+            [list(run_self(variables, "program", folder, label, level).values()) for label, variables in contenders.items()]
+            for _ in range(options.repeats)
+        ]
+        plain, *by_threads = np.median(rounds, axis=0)
         speeds = np.exp(np.log(raw[:, None] / plain[:, :2]).mean(axis=0)) / 1e6
         print(f"level {level}: plain HDF5 writes {speeds[0]:.0f} MB/s and reads {speeds[1]:.0f} MB/s")
-        for threads in (2, 1):
-            ours = run_self(connector(threads), "program", folder, "ours", level, options.repeats)
+        for threads, ours in zip(("2", "1"), by_threads, strict=True):
             for name, values in arrays.items():
-                timed_read(folder / f"ours-{name}.h5", values)  # with zlib
-            gains = plain / np.array(list(ours.values()))
+                timed_read(folder / f"{threads}-{name}.h5", values)  # with zlib
+            gains = plain / ours
             write, read, read_plain, size = np.exp(np.log(gains).mean(axis=0))
             print(
                 f"  {threads} thread(s): write {write:.1f}x (least {gains[:, 0].min():.1f}), read {read:.1f}x, read of "
@@ -93,10 +97,15 @@ def h5py_program(folder: Path, arrays: dict[str, np.ndarray], options: argparse.
 
 
 def repack(folder: Path, arrays: dict[str, np.ndarray], options: argparse.Namespace) -> None:
+    arrays = numeric(arrays)
+    repack_file(folder, {f"{name}_{copy}": values for name, values in arrays.items() for copy in range(4)}, options)
+    repack_file(folder, {name: np.concatenate([values] * options.copies) for name, values in arrays.items()}, options)
+
+
+def repack_file(folder: Path, variables: dict[str, np.ndarray], options: argparse.Namespace) -> None:
     import netCDF4
 
     source, output = folder / "source.nc", folder / "output.nc"
-    variables = {f"{name}_{copy}": values for name, values in numeric(arrays).items() for copy in range(options.copies)}
     with netCDF4.Dataset(source, "w") as file:
         for name, values in variables.items():
             axes = [file.createDimension(f"{name}_{axis}", length) for axis, length in enumerate(values.shape)]
@@ -110,6 +119,7 @@ def repack(folder: Path, arrays: dict[str, np.ndarray], options: argparse.Namesp
     for _ in range(options.repeats):
         for name, command in commands.items():
             output.unlink(missing_ok=True)
+            os.sync()
             start = time.perf_counter()
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | {"HCOMPRESS_THREADS": "2"})
             sync(output)
@@ -119,7 +129,7 @@ def repack(folder: Path, arrays: dict[str, np.ndarray], options: argparse.Namesp
                 for variable, values in variables.items():
                     assert file[variable].compression == "gzip"
                     require_same(file[variable][...].astype(values.dtype), values)
-    print(f"a NetCDF-4 file of {source.stat().st_size / 1e6:.0f} MB to gzip:")
+    print(f"a NetCDF-4 file of {source.stat().st_size / 1e6:.0f} MB in {len(variables)} variables, to gzip:")
     ours = np.median(times["hcompress repack"])
     for name, seconds in times.items():
         print(f"  {name:17} {np.median(seconds):6.2f} s ({np.median(seconds) / ours:.1f}x) {sizes[name] / 1e6:7.1f} MB")
@@ -172,7 +182,7 @@ def main() -> None:
     parser.add_argument("--arrays", type=Path, help="a folder of HDF5 files, in place of the corpus")
     parser.add_argument("--directory", type=Path, help="where to write")
     parser.add_argument("--levels", type=int, nargs="+", default=[4, 1, 9])
-    parser.add_argument("--copies", type=int, default=4, help="of each array in the file to repack")
+    parser.add_argument("--copies", type=int, default=12, help="of each array in the larger file to repack")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--verbose", action="store_true", help="a line for each array")
     options = parser.parse_args()

@@ -94,6 +94,9 @@ void Opening::configure(const std::string& path) {
   if (spares_descriptors) config.drain = config::Drain::close;
   file_.staging = std::make_shared<Staging>(config, path, communicator_ ? communicator_->rank() : 0);
   if (spares_descriptors) file_.staging->stager().share_segments();
+  // The first default tier is memory too, and nothing there is ever acknowledged.
+  if (config.has_default_tiers && config.drain == config::Drain::close && !file_.mode.uses_mpi)
+    file_.staging->stager().skip_tiers_if_possible();
 }
 
 void* Opening::finish(void* handle, hid_t transfer) {

@@ -25,6 +25,16 @@ void ChunkPlan::add(uint32_t offset, uint64_t memory_offset, uint32_t length) {
   copies.push_back({.run = {.offset = offset, .length = length}, .memory_offset = memory_offset});
 }
 
+void ChunkPlan::add(const Copy& copy) {
+  const Run& run = copy.run;
+  const bool has_no_gaps = run.count == 1 || run.stride == run.length;
+  if (has_no_gaps && (run.count == 1 || copy.memory_stride == run.length))
+    return add(run.offset, copy.memory_offset, run.elements());
+  in_order = in_order && run.offset == elements && has_no_gaps;
+  elements += run.elements();
+  copies.push_back(copy);
+}
+
 Buffer ChunkPlan::pack_from_memory(const uint8_t* memory, size_t element_size) const {
   Buffer packed(elements * element_size);
   for_each_span(element_size, [&](size_t, size_t from, size_t to, size_t length) {
@@ -50,6 +60,45 @@ void ChunkPlan::unpack_to_memory(const uint8_t* packed, uint8_t* memory, size_t 
 void ChunkPlan::unpack_to_chunk(const uint8_t* packed, uint8_t* chunk, size_t element_size) const {
   for_each_span(element_size,
                 [&](size_t to, size_t, size_t from, size_t length) { std::memcpy(chunk + to, packed + from, length); });
+}
+
+std::vector<ChunkPlan> cut_block(const Coords& start, const Coords& count, const Coords& chunk,
+                                 uint64_t memory_offset) {
+  const size_t rank = chunk.size();
+  const Coords ones(rank, 1);
+  Coords first_origin(rank);
+  Coords end(rank);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    first_origin[axis] = start[axis] - start[axis] % chunk[axis];
+    end[axis] = start[axis] + count[axis];
+  }
+  std::vector<ChunkPlan> plans;
+  Coords origin = first_origin;
+  Coords low(rank);
+  Coords high(rank);
+  Coords at;
+  do {
+    ChunkPlan& plan = plans.emplace_back();
+    plan.origin = origin;
+    for (size_t axis = 0; axis < rank; ++axis) {
+      low[axis] = std::max(origin[axis], start[axis]);
+      high[axis] = origin[axis] + std::min(chunk[axis], end[axis] - origin[axis]);
+    }
+    const auto side = [&](size_t axis) { return static_cast<uint32_t>(high[axis] - low[axis]); };
+    at = low;
+    do {
+      uint64_t within = 0;
+      uint64_t in_memory = 0;
+      for (size_t axis = 0; axis < rank; ++axis) {
+        within = within * chunk[axis] + at[axis] - origin[axis];
+        in_memory = in_memory * count[axis] + at[axis] - start[axis];
+      }
+      const Run rows{static_cast<uint32_t>(within), side(rank - 1), static_cast<uint32_t>(chunk.back()),
+                     side(rank - 2)};
+      plan.add({rows, memory_offset + in_memory, count.back()});
+    } while (advance(at, low, ones, high, rank - 2));
+  } while (advance(origin, first_origin, chunk, end, rank));
+  return plans;
 }
 
 ChunkCutter::ChunkCutter(std::span<const uint64_t> dims, const Coords& chunk) : rank_(dims.size()) {

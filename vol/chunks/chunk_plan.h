@@ -33,6 +33,7 @@ struct ChunkPlan {
   bool in_order = true;  // the packed values are the chunk's first elements
 
   void add(uint32_t offset, uint64_t memory_offset, uint32_t length);
+  void add(const Copy& copy);
   bool is_one_span() const { return copies.size() == 1 && copies[0].run.count == 1; }
 
   // Calls visit(offset in the chunk, offset in memory, offset among the packed values, length), in bytes.
@@ -53,6 +54,10 @@ struct ChunkPlan {
   void unpack_to_memory(const uint8_t* packed, uint8_t* memory, size_t element_size) const;
   void unpack_to_chunk(const uint8_t* packed, uint8_t* chunk, size_t element_size) const;
 };
+
+// For a block of two axes or more whose elements follow each other in memory, from `memory_offset`. It takes a step for
+// each plane of a chunk, where ChunkCutter takes one for each row. In the order of their origins.
+std::vector<ChunkPlan> cut_block(const Coords& start, const Coords& count, const Coords& chunk, uint64_t memory_offset);
 
 // Cuts spans of an array, counted in row-major order, at the borders of its chunks.
 class ChunkCutter {

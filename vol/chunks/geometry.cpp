@@ -4,9 +4,7 @@
 #include <set>
 
 namespace hcompress::vol {
-namespace {
 
-// Steps through the first `axes` axes of a box in row-major order. False once it has wrapped around.
 bool advance(Coords& at, const Coords& first, const Coords& step, const Coords& end, size_t axes) {
   while (axes-- > 0) {
     at[axes] += step[axes];
@@ -15,8 +13,6 @@ bool advance(Coords& at, const Coords& first, const Coords& step, const Coords& 
   }
   return false;
 }
-
-}  // namespace
 
 uint64_t product(const Coords& sizes) {
   if (std::ranges::count(sizes, 0) > 0) return 0;

@@ -11,6 +11,8 @@ namespace hcompress::vol {
 // In elements, slowest axis first. A chunk is named by the coordinates of its first element, its origin.
 using Coords = std::vector<uint64_t>;
 
+// Steps through the first `axes` axes of a box in row-major order. False once it has wrapped around.
+bool advance(Coords& at, const Coords& first, const Coords& step, const Coords& end, size_t axes);
 uint64_t product(const Coords& sizes);  // saturates
 inline uint64_t divide_up(uint64_t total, uint64_t part) { return total / part + (total % part != 0 ? 1 : 0); }
 

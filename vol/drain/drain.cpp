@@ -207,8 +207,44 @@ void reserve_all(File& file, Scope scope, bool is_last, const std::function<void
   if (!file.ranks) write_back();
 }
 
+void reserve_ready_chunks(File& file) {
+  const size_t before = file.whole_chunks.raw_bytes();
+  std::shared_ptr<Dataset> current;
+  std::optional<Reserver> reserver;
+  for (; file.whole_chunks.raw_bytes() > 0; file.whole_chunks.pop()) {
+    const auto& [token, origin, raw_size] = file.whole_chunks.front();
+    const PendingChunk* pending = file.dirty.find(token, origin);
+    if (pending == nullptr || !pending->whole) continue;
+    // The migrator shrinks it while the program computes.
+    if (!pending->whole->is_ready() || pending->whole->get().may_shrink()) break;
+    if (auto dataset = file.dirty.find(token); dataset != current) {
+      reserver.emplace(file, *dataset);
+      current = std::move(dataset);
+    }
+    reserver->take_ahead(origin);
+    if (current->pending.empty()) file.dirty.remove(token);
+  }
+  if (reserver) reserver->close();
+  if (file.whole_chunks.raw_bytes() == before) return;
+  file.queue().size() > kMostStagedParts ? write_back_alone(file, Need::bytes) : resume_filling(file);
+}
+
+// So that the destination is at work while the last chunks are still being compressed.
+void drain_as_encoded(File& file) {
+  constexpr size_t kStepBytes = kLeastAheadBytes / 2;
+  for (size_t before = SIZE_MAX; file.whole_chunks.raw_bytes() > kStepBytes && !file.on_disk.has_freed_room();) {
+    if (file.whole_chunks.raw_bytes() == before) return;
+    before = file.whole_chunks.raw_bytes();
+    const auto& [token, origin, raw_size] = file.whole_chunks.after(kStepBytes / 2);
+    if (const PendingChunk* pending = file.dirty.find(token, origin); pending != nullptr && pending->whole)
+      pending->whole->get();
+    reserve_ready_chunks(file);
+  }
+}
+
 void commit(File& file, Scope scope, bool is_closing, bool is_last = false) {
   const bool defers = scope == Scope::everything_in_haste;
+  if (!defers) drain_as_encoded(file);
   reserve_all(file, scope, is_last, [&] {
     if (!file.commits()) return file.on_disk.note_flush();
     // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
@@ -341,25 +377,7 @@ void drain_ahead(File& file) {
   if (file.whole_chunks.raw_bytes() < kLeastAheadBytes || !file.is_ours_to_write()) return;
   // Room that was freed may be the very room that a new chunk gets.
   if (file.on_disk.has_freed_room()) checkpoint(file);
-  const size_t before = file.whole_chunks.raw_bytes();
-  std::shared_ptr<Dataset> current;
-  std::optional<Reserver> reserver;
-  for (; file.whole_chunks.raw_bytes() > 0; file.whole_chunks.pop()) {
-    const auto& [token, origin, raw_size] = file.whole_chunks.front();
-    const PendingChunk* pending = file.dirty.find(token, origin);
-    if (pending == nullptr || !pending->whole) continue;
-    // The migrator shrinks it while the program computes.
-    if (!pending->whole->is_ready() || pending->whole->get().may_shrink()) break;
-    if (auto dataset = file.dirty.find(token); dataset != current) {
-      reserver.emplace(file, *dataset);
-      current = std::move(dataset);
-    }
-    reserver->take_ahead(origin);
-    if (current->pending.empty()) file.dirty.remove(token);
-  }
-  if (reserver) reserver->close();
-  if (file.whole_chunks.raw_bytes() == before) return;
-  file.queue().size() > kMostStagedParts ? write_back_alone(file, Need::bytes) : resume_filling(file);
+  reserve_ready_chunks(file);
 }
 
 }  // namespace hcompress::vol

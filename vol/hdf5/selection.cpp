@@ -8,6 +8,8 @@ namespace {
 
 constexpr const char* kAction = "read a selection";
 constexpr const char* kOutOfBounds = "selection + offset not within extent";
+// Fewer are cut row by row in the time that it takes to ask whether they are a block.
+constexpr uint64_t kLeastBlockElements = 4096;
 
 // Where a hyperslab starts, if it has no gaps. Making an iterator costs more than all the rest of a small write.
 std::optional<uint64_t> start_of_only_span(hid_t space, std::span<const hsize_t> dims, uint64_t elements) {
@@ -133,6 +135,11 @@ Selection select_chunks(const Geometry& geometry, bool as_contiguous, hid_t memo
 
   const bool by_position = as_contiguous || file_space == H5S_ALL;
   if (!by_position) require_within(geometry, file_space, file.dims());
+  if (geometry.dims.size() > 1 && file.elements() >= kLeastBlockElements && !file.are_points() &&
+      memory.front().second == file.elements()) {
+    if (const std::optional<Block> block = selected_block(file_space, geometry.dims))
+      return {cut_block(block->start, block->count, geometry.chunk, memory.front().first), false};
+  }
   ChunkCutter cutter(by_position ? std::span(geometry.dims) : file.dims(), geometry.chunk);
   for (uint64_t left = file.elements(); left > 0;) {
     const auto [offset, file_length] = file.front();

@@ -53,6 +53,8 @@ class WholeChunks {
 
   size_t raw_bytes() const { return raw_bytes_; }
   const Entry& front() const { return entries_.front(); }
+  // The one that follows about that many bytes, which must be fewer than there are.
+  const Entry& after(size_t bytes) const { return entries_[bytes * entries_.size() / raw_bytes_]; }
   void push(Entry entry) { raw_bytes_ += entries_.emplace_back(std::move(entry)).raw_size; }
   void pop() {
     raw_bytes_ -= front().raw_size;

@@ -22,7 +22,7 @@ engine::Staged Staging::stage(ByteView elements, const Coding& coding) {
   raw_bytes_since_flush_ += elements.size();
   if (skips_tiers) return coding.format->stage_in_memory(*stager_, elements);
   engine::Staged staged = coding.format->stage(*stager_, elements, coding.redundancy);
-  if (staged_file_) staged_file_->watch(staged);
+  if (staged_file_ && (staged.may_shrink() || !staged.is_in_memory())) staged_file_->watch(staged);
   return staged;
 }
 

@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from h5py import h5a, h5d, h5s
+from numpy.typing import NDArray
 
 from hcompress._archive.file import chunk_codec, hdf5
 from hcompress._archive.file.dataset import Dataset
@@ -38,8 +40,8 @@ def _digest(graph: ObjectGraph, element: Element, values: Bytes) -> bytes:
     return digest(element, values, functools.partial(meaning_in, graph))
 
 
-def _type_facts(graph: ObjectGraph, datatype: Any) -> object:
-    return datatype.copy(), element_of(datatype), graph.number_of(datatype) if datatype.committed() else None
+def _type_facts(graph: ObjectGraph, datatype: Any, element: Element) -> object:
+    return datatype.copy(), element, graph.number_of(datatype) if datatype.committed() else None
 
 
 def _space_facts(space: Any) -> object:
@@ -49,7 +51,7 @@ def _space_facts(space: Any) -> object:
 def _attribute_facts(graph: ObjectGraph, attribute: Any) -> object:
     with attribute_values(attribute) as (element, values):
         contents = _digest(graph, element, values)
-    datatype, space = _type_facts(graph, attribute.get_type()), _space_facts(attribute.get_space())
+    datatype, space = _type_facts(graph, attribute.get_type(), element), _space_facts(attribute.get_space())
     return datatype, space, h5a.get_info(attribute).cset, contents
 
 
@@ -73,7 +75,7 @@ def _dataset_facts(graph: ObjectGraph, dataset: Dataset, plan: Plan) -> dict[str
         facts: dict[str, object] = {
             "fill value": (properties.fill_value_defined(), _digest(graph, dataset.element, fill))
         }
-    facts["datatype"] = _type_facts(graph, dataset.type)
+    facts["datatype"] = _type_facts(graph, dataset.type, dataset.element)
     facts["external files"] = list(map(properties.get_external, range(properties.get_external_count())))
     facts["shape"] = _space_facts(dataset.space)
     if dataset.layout == h5d.VIRTUAL:
@@ -102,10 +104,15 @@ def _facts(graph: ObjectGraph, node: Node, plans: Mapping[int, Plan]) -> dict[st
     if node.kind == GROUP:
         facts["order of links"] = item.get_create_plist().get_link_creation_order()
     elif node.kind == DATATYPE:
-        facts["datatype"] = _type_facts(graph, item)
+        facts["datatype"] = _type_facts(graph, item, element_of(item))
     elif node.kind == DATASET:
         facts |= _dataset_facts(graph, Dataset(graph.file.id, node.path), plans[node.number])
     return facts
+
+
+def _as_words(values: Bytes) -> NDArray[Any]:
+    """NumPy compares fewer and wider numbers faster."""
+    return values.view(f"u{math.gcd(values.shape[-1], 8)}")
 
 
 def _compare_block(node: Node, plan: Plan, source: chunk_codec.Fetched, result: chunk_codec.Fetched) -> _Compared:
@@ -116,7 +123,7 @@ def _compare_block(node: Node, plan: Plan, source: chunk_codec.Fetched, result: 
             if plan.bound:
                 error = max(error, plan.bound.largest_error(original, copy))
             else:
-                _require(np.array_equal(original, copy), f"values in the block at {box.start}")
+                _require(np.array_equal(_as_words(original), _as_words(copy)), f"values in the block at {box.start}")
         return node.number, values.size, error
 
 
@@ -150,18 +157,22 @@ def _jobs(
                     advance(original.size)
 
 
-def compare(source: ObjectGraph, result: ObjectGraph, plans: Mapping[int, Plan], advance: Advance) -> dict[int, float]:
-    """Raises at the first difference. Returns the largest error of each dataset that was compressed."""
-    blocks = itertools.zip_longest(source.user_block(), result.user_block())
-    _require(all(original == copy for original, copy in blocks), "user block")
+def _compare_objects(source: ObjectGraph, result: ObjectGraph, plans: Mapping[int, Plan]) -> Iterator[None]:
     for node, copy in zip(source.nodes, result.nodes, strict=False):
         with naming(node.name):
             found = _facts(result, copy, plans) if copy.kind == node.kind else {}
             for what, expected in _facts(source, node, plans).items():
                 _require(found.get(what) == expected, what)
+        yield
     _require(len(source.nodes) == len(result.nodes), "number of objects")
+
+
+def compare(source: ObjectGraph, result: ObjectGraph, plans: Mapping[int, Plan], advance: Advance) -> dict[int, float]:
+    """Raises at the first difference. Returns the largest error of each dataset that was compressed."""
+    blocks = itertools.zip_longest(source.user_block(), result.user_block())
+    _require(all(original == copy for original, copy in blocks), "user block")
     errors: dict[int, float] = {}
-    for number, size, error in in_order(_jobs(source, result, plans, advance)):
+    for number, size, error in in_order(_jobs(source, result, plans, advance), _compare_objects(source, result, plans)):
         errors[number] = max(error, errors.get(number, 0.0))
         advance(size)
     return errors

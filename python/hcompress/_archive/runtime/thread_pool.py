@@ -29,18 +29,28 @@ def byte_counter(total: int, show: Show) -> Advance:
     return advance
 
 
-def in_order(jobs: Iterable[Job[Result]]) -> Iterator[Result]:
-    """Jobs are made, and results used, on the calling thread."""
+def in_order(jobs: Iterable[Job[Result]], chores: Iterable[object] = ()) -> Iterator[Result]:
+    """Jobs are made, and results used, on the calling thread. It also steps through `chores`, while it would wait."""
     threads = thread_count()
     most = _JOBS_A_THREAD * threads
     running: collections.deque[tuple[int, Future[Result]]] = collections.deque()
+    steps = iter(chores)
+
+    def oldest() -> Result:
+        future = running.popleft()[1]
+        for _ in () if future.done() else steps:
+            if future.done():
+                break
+        return future.result()
+
     with ThreadPoolExecutor(threads) as pool:
         for size, work in jobs:
             running.append((size, pool.submit(work)))
             while len(running) > most or sum(size for size, _ in running) > most * BLOCK_BYTES:
-                yield running.popleft()[1].result()
+                yield oldest()
         while running:
-            yield running.popleft()[1].result()
+            yield oldest()
+    collections.deque(steps, 0)
 
 
 @contextlib.contextmanager
