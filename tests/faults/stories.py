@@ -92,6 +92,9 @@ STORIES = {
     "sync at close": Story(WHOLE, settings={"sync": "close"}),
     "background": Story(WHOLE, settings={"drain": "background"}),
     "manual": Story(WHOLE, settings={"drain": "manual"}),
+    "deflate, background": Story(WHOLE, ("gzip",), {"drain": "background"}),
+    "format gzip": Story(WHOLE, ("contiguous",), {"format": "gzip"}),
+    "default tiers": Story(WHOLE, ("gzip",), {"tiers": None}),
     "equal sizes": Story(WHOLE, settings={"drain": "background", "codec": "none"}),
     "full tiers": Story(WHOLE, settings={"drain": "manual", "capacities": ("96KiB", "96KiB")}),
     "two replicas": Story(WHOLE, settings={"drain": "manual", "replicas": 2}),
@@ -102,6 +105,7 @@ STORIES = {
     **{f"recovery at open, {mode}": _after_manual(FIRST + SECOND, AGAIN, "latest", drain=mode) for mode in MODES},
     "MPI": _in_parallel(WHOLE),
     "MPI, contiguous": _in_parallel(WHOLE, "contiguous"),
+    "MPI, deflate": _in_parallel(WHOLE, "gzip"),
     "MPI, deletion": _in_parallel(DELETION),
     "MPI, background": _in_parallel(WHOLE, drain="background"),
 }

@@ -110,7 +110,7 @@ def add(expected, path, content, facts):
         expected[path] = facts
 
 
-def stage(work):
+def stage(work, **more):
     """A closed file whose data is still in two tiers. It comes from another host, wherever the tests run."""
     shim = (
         '#include <string.h>\nint gethostname(char* name, size_t size) { strncpy(name, "elsewhere", size); return 0; }'
@@ -120,7 +120,7 @@ def stage(work):
         {"name": name, "path": f"tiers/{name}", "capacity": "8MiB", "bandwidth": "1GB/s"} for name in ("ram", "disk")
     ]
     settings = {"tiers": tiers, "destination": {"bandwidth": "100MB/s"}, "drain": "manual", "replicas": 2}
-    (work / "config.json").write_text(json.dumps(settings | {"datasets": {"min_size": 0}}) + "\n")
+    (work / "config.json").write_text(json.dumps(settings | {"datasets": {"min_size": 0}} | more) + "\n")
     values = walk(40, 50).round().astype("f4")
     np.save(work / "values.npy", values)
     script = (
@@ -133,16 +133,16 @@ def stage(work):
     return values
 
 
-def add_staged(expected):
+def add_staged(expected, suffix="", **settings):
     with tempfile.TemporaryDirectory(prefix="frozen-") as folder:
         work = Path(folder)
-        values = stage(work)
+        values = stage(work, **settings)
         journal = next(work.glob("tiers/ram/*-journal-*"))
         version = journal.name.split("-")[1]
-        add(expected, f"journal-{version}/closed.bin", journal.read_bytes(), None)
-        if not (HERE / f"staged-{version}").exists():
-            shutil.copytree(work, HERE / f"staged-{version}", ignore=shutil.ignore_patterns("*.so", "*.npy"))
-            expected[f"staged-{version}"] = digest(values)
+        add(expected, f"journal-{version}/closed{suffix}.bin", journal.read_bytes(), None)
+        if not (HERE / f"staged-{version}{suffix}").exists():
+            shutil.copytree(work, HERE / f"staged-{version}{suffix}", ignore=shutil.ignore_patterns("*.so", "*.npy"))
+            expected[f"staged-{version}{suffix}"] = digest(values)
 
 
 def add_tier_files(expected):
@@ -221,6 +221,7 @@ def main():
     add(expected, f"model-v{model['version']}/two-candidates.json", json.dumps(model).encode(), None)
     add_grids(expected)
     add_staged(expected)
+    add_staged(expected, "-gzip", format="gzip")
     add_tier_files(expected)
     add_crashed_files(expected)
     lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))

@@ -26,6 +26,12 @@ struct Dataset {
   std::vector<Id> handles;  // those kept open in the tested file
 };
 
+bool has_our_filter(const Dataset& dataset) {
+  const char* variable = std::getenv("HCOMPRESS_FORMAT");
+  const std::string format = variable != nullptr ? variable : "auto";
+  return dataset.is_compressed && format != "gzip" && (dataset.storage != kGzip || format == "hcompress");
+}
+
 Id compound(const std::vector<std::pair<const char*, hid_t>>& members) {
   size_t size = 0;
   for (const auto& [name, type] : members) size += H5Tget_size(type);
@@ -116,7 +122,7 @@ class Run {
     for (auto& [name, dataset] : datasets_) {
       context = when + name;
       const Id stored = open(kTested, name);
-      REQUIRE(is_through_connector_ || has_filter(stored) == dataset.is_compressed);
+      REQUIRE(is_through_connector_ || has_filter(stored) == has_our_filter(dataset));
       REQUIRE(read_matches(stored, name, dataset, simple_space(dataset.dims), H5P_DEFAULT));
     }
     files_[kTested].close();
@@ -132,9 +138,9 @@ class Run {
 
   void create() {
     Dataset dataset;
-    dataset.storage = static_cast<Storage>(random_.below(comm_ == MPI_COMM_NULL && random_.one_in(3) ? 4 : 3));
+    dataset.storage = static_cast<Storage>(random_.below(4));
     dataset.type = static_cast<int>(random_.below(4));
-    dataset.is_compressed = dataset.storage == kOwnFilter || (dataset.storage != kGzip && !is_atomic_);
+    dataset.is_compressed = dataset.storage >= kOwnFilter || !is_atomic_;
     const size_t rank = random_.between(1, 3);
     const bool is_large = random_.one_in(4);
     const hsize_t longest = is_large ? Dims{600000, 900, 100}[rank - 1] : Dims{3000, 60, 16}[rank - 1];
@@ -159,11 +165,16 @@ class Run {
     const Id model = H5Dcreate2(files_[kModel], name.c_str(), type, space, H5P_DEFAULT, allocated, H5P_DEFAULT);
     const unsigned fast = 1;
     if (dataset.storage == kOwnFilter) OK(H5Pset_filter(properties, kFilter, H5Z_FLAG_OPTIONAL, 1, &fast));
-    if (dataset.storage == kGzip) OK(H5Pset_deflate(properties, 1));
+    if (dataset.storage == kGzip) {
+      if (random_.one_in(2)) OK(H5Pset_shuffle(properties));
+      OK(H5Pset_deflate(properties, random_.below(10)));
+      if (random_.one_in(3)) OK(H5Pset_fletcher32(properties));
+    }
     const Id tested = H5Dcreate2(files_[kTested], name.c_str(), type, space, H5P_DEFAULT, properties, H5P_DEFAULT);
     const Id reported = H5Dget_create_plist(tested);
     REQUIRE(H5Pget_layout(reported) == H5Pget_layout(properties) &&
-            H5Pget_nfilters(reported) == H5Pget_nfilters(properties));
+            (H5Pget_nfilters(reported) == H5Pget_nfilters(properties) ||
+             (dataset.storage == kOwnFilter && !has_our_filter(dataset))));
     datasets_.emplace(name, std::move(dataset));
   }
 

@@ -99,8 +99,8 @@ def test_a_dataset_with_the_filter_is_stored_as_the_filter_alone_would(connector
     ("options", "reason"),
     [
         ({"data": VALUES[:2]}, "min_size"),
-        ({"data": VALUES, "compression": "gzip"}, "a filter other than hcompress"),
-        ({"data": VALUES, "compression": FILTER, "fletcher32": True}, "a filter other than hcompress"),
+        ({"data": VALUES, "compression": "lzf"}, "neither hcompress alone"),
+        ({"data": VALUES, "compression": FILTER, "fletcher32": True}, "neither hcompress alone"),
         ({"data": VALUES[:30], "chunks": (1, 100)}, "too small to gain"),
         ({"data": np.array([b"text"] * 9000, h5py.string_dtype())}, "variable-length"),
         ({"data": VALUES, "external": "raw"}, "external files"),

@@ -27,6 +27,14 @@ def test_serially(small_tiers, hdf5, drain, first_seed):
     small_tiers(drain=drain).run(*command, seconds=120 * TIMES)
 
 
+@pytest.mark.parametrize("chosen", ["gzip", "hcompress"])
+@pytest.mark.parametrize("ranks", [0, 3])
+def test_in_one_format(small_tiers, hdf5_1, chosen, ranks):
+    program = hdf5_1.on_ranks(ranks, "random_operations") if ranks else [hdf5_1.program("random_operations")]
+    command = [*program, "random.h5", 4000, 2 * TIMES, STEPS, *["mpi"] * bool(ranks)]
+    small_tiers(drain="background").run(*command, env={"HCOMPRESS_FORMAT": chosen}, seconds=120 * TIMES)
+
+
 @pytest.mark.parametrize("replication", ["sync", "async"])
 def test_with_replicas(connector, hdf5_1, replication):
     connector.configure(ram="1MiB", min_size=0, drain="manual", replicas=2, replication=replication)

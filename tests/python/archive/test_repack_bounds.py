@@ -107,3 +107,26 @@ def test_the_filter_and_the_verification_agree_on_every_kind_of_float(hc, bound)
             tiny = np.arange(3000) * np.finfo(dtype).smallest_subnormal
             file[dtype] = np.concatenate([bits.view(dtype), tiny.astype(dtype)], dtype=dtype)
     assert "3 of 3 datasets rounded" in hc("repack", "in.h5", "out.h5", "--always", *bound.split()).out
+
+
+@pytest.mark.parametrize("bound", ["--significant-bits=7", "--abs-error=0.2"])
+def test_rounded_floats_in_gzip_keep_the_bound_the_fills_and_the_valid_range(hc, bound):
+    climate_file("in.nc")
+    hc("repack", "in.nc", "exact.nc", "--to=gzip")
+    hc("repack", "in.nc", "out.nc", "--to=gzip", bound)
+    assert os.path.getsize("out.nc") < os.path.getsize("exact.nc") - 20_000
+    with netCDF4.Dataset("in.nc") as old, netCDF4.Dataset("out.nc") as new:
+        assert np.array_equal(old["lon"][:], new["lon"][:])
+        for name in ("t", "wind", "humidity"):
+            before, after = old[name][:], new[name][:]
+            assert new[name].filters()["zlib"] and np.array_equal(np.ma.getmaskarray(before), np.ma.getmaskarray(after))
+            before, after = np.ma.masked_invalid(before), np.ma.masked_invalid(after)
+            assert (np.abs(after - before) <= (0.2 if "abs" in bound else np.abs(before) / 256)).all()
+
+
+def test_what_was_rounded_is_not_rounded_again_on_its_way_to_gzip(hc):
+    simple_file("in.h5")
+    hc("repack", "in.h5", "once.h5", "--abs-error=0.01")
+    hc("repack", "once.h5", "out.h5", "--to=gzip", "--abs-error=0.5")
+    with h5py.File("once.h5") as once, h5py.File("out.h5") as out:
+        assert out["x"].compression == "gzip" and np.array_equal(once["x"], out["x"])

@@ -21,6 +21,36 @@ ChunkPlan plan_of(uint32_t offset, uint32_t length) {
 
 }  // namespace
 
+TEST_CASE("a block is cut as its rows would be", "[connector]") {
+  std::mt19937 random(1);
+  const auto places = [](const ChunkPlan& plan) {
+    std::vector<std::pair<size_t, size_t>> all;
+    plan.for_each_span(1, [&](size_t in_chunk, size_t in_memory, size_t, size_t length) {
+      for (size_t element = 0; element < length; ++element) all.emplace_back(in_chunk + element, in_memory + element);
+    });
+    return std::tuple(plan.origin, plan.elements, plan.in_order, plan.is_one_span(), all);
+  };
+  for (int trial = 0; trial < 1000; ++trial) {
+    Coords dims, chunk, start, count, end;
+    for (size_t axis = random() % 3; axis < 4; ++axis) {
+      dims.push_back(1 + random() % 6);
+      chunk.push_back(random() % 3 == 0 ? dims.back() : 1 + random() % 7);
+      start.push_back(random() % 2 * (random() % dims.back()));
+      end.push_back(dims.back() - random() % 2 * (random() % (dims.back() - start.back())));
+      count.push_back(end.back() - start.back());
+    }
+    ChunkCutter cutter(dims, chunk);
+    Coords row = start;
+    for (uint64_t in_memory = 5; in_memory < 5 + product(count); in_memory += count.back()) {
+      uint64_t offset = 0;
+      for (size_t axis = 0; axis < dims.size(); ++axis) offset = offset * dims[axis] + row[axis];
+      cutter.add(offset, in_memory, count.back());
+      advance(row, start, Coords(dims.size(), 1), end, dims.size() - 1);
+    }
+    REQUIRE(std::ranges::equal(cut_block(start, count, chunk, 5), cutter.finish(), {}, places, places));
+  }
+}
+
 TEST_CASE("the cutter sends every element to its place in its chunk", "[connector]") {
   std::mt19937 random(1);
   for (int trial = 0; trial < 300; ++trial) {
