@@ -23,6 +23,7 @@ dependencies:
   - zlib
   - isa-l
   - libdeflate
+  - libhiredis
   - lz4-c
   - zstd
   - brotli
@@ -46,6 +47,7 @@ dependencies:
   # Tests and benchmarks
   - catch2
   - pytest
+  - redis-server
   - netcdf4
   - xarray
   - h5netcdf

@@ -141,7 +141,7 @@ def add_staged(expected, suffix="", **settings):
         version = journal.name.split("-")[1]
         add(expected, f"journal-{version}/closed{suffix}.bin", journal.read_bytes(), None)
         if not (HERE / f"staged-{version}{suffix}").exists():
-            shutil.copytree(work, HERE / f"staged-{version}{suffix}", ignore=shutil.ignore_patterns("*.so", "*.npy"))
+            shutil.copytree(work, HERE / f"staged-{version}{suffix}", ignore=shutil.ignore_patterns("*.so", "*.npy", ".hcompress-*"))
             expected[f"staged-{version}{suffix}"] = digest(values)
 
 

@@ -149,7 +149,9 @@ def test_the_wheel_has_the_licence_of_each_library(wheel):
     bundled = [Path(name).name.split("-")[0] for name in names if name.startswith("hcompress.libs/lib")]
     assert "libzstd" in bundled
     for library in [*bundled, "eigen", "nlohmann_json"]:
-        assert {"libbz2": "bzip2", "libhwy_contrib": "hwy"}.get(library, library.removeprefix("lib")) in licensed
+        assert {"libbz2": "bzip2", "libhwy_contrib": "hwy", "libisal": "isa-l"}.get(
+            library, library.removeprefix("lib")
+        ) in licensed
 
 
 def test_pip_builds_against_the_environment(tmp_path):

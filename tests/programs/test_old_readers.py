@@ -39,6 +39,6 @@ def test_stock_tools_read_it(writer, installation, tmp_path):
         (tmp_path / "dump").unlink(missing_ok=True)
         tools.run(f"h5dump -d {name} -b LE -o dump out.h5", tmp_path, PLAIN)
         assert (tmp_path / "dump").read_bytes() == values.tobytes()
-    text = programs.run(f"ncdump -p 9 -v /{name} out.h5", tmp_path, PLAIN)[0]
+    text = programs.run(f"ncdump -p 9 -v {'/' * ('/' in name)}{name} out.h5", tmp_path, PLAIN)[0]
     numbers = re.search(rf"data:\s+{name.split('/')[-1]} =([^;]*);", text)[1]
     assert np.array_equal(np.array(numbers.split(","), "f4"), values.ravel())

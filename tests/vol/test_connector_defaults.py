@@ -50,7 +50,7 @@ def test_alignment_pads_no_chunk_and_holds_for_the_rest(interval, threshold, ran
             file.create_dataset("x", (8000, 1000), "f4")[own] = smooth(8000, 1000)[own]
             file.flush()
             if not mpi:
-                other = file.create_dataset("other", data=noise(100000), compression="gzip", chunks=(100000,))
+                other = file.create_dataset("other", data=noise(100000), compression="lzf", chunks=(100000,))
                 assert other.id.get_chunk_info(0).byte_offset % {interval} == 0
         """
     _, size = sizes(script, ranks=ranks)
@@ -265,7 +265,7 @@ def test_a_chunk_that_is_shown_without_a_filter_is_at_its_address_or_refused(con
     with connector.open(path) as file:
         assert file["asked"].id.get_chunk_info(3) == places[3]
         for query in lambda x: x.get_chunk_info(0), lambda x: x.chunk_iter(print):
-            with pytest.raises(RuntimeError, match="holds compressed bytes"):
+            with pytest.raises(RuntimeError, match="holds other bytes"):
                 query(file["x"].id)
     assert_array_equal(stored(path), values)
 

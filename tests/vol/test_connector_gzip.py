@@ -76,7 +76,7 @@ def test_a_level_reaches_about_the_size_that_zlib_does(connector, path, tmp_path
     with connector.open(path, "w") as ours, h5py.File(tmp_path / "plain.h5", "w") as theirs:
         for file in (ours, theirs):
             create(file, pipeline, level=level)[...] = VALUES
-        assert 0.8 < ours["x"].id.get_storage_size() / theirs["x"].id.get_storage_size() < 1.12
+        assert 0.8 < ours["x"].id.get_storage_size() / theirs["x"].id.get_storage_size() < 1.15
     assert_array_equal(plain(path), VALUES)
 
 

@@ -46,7 +46,7 @@ def test_with_replicas(connector, hdf5_1, replication):
     [(2, "ompio", "manual"), (3, "^ompio", "background"), (4, "^ompio", "close"), (5, "ompio", "close")],
 )
 def test_on_ranks(small_tiers, hdf5, ranks, io, drain):
-    command = [*hdf5.on_ranks(ranks, "random_operations"), "random.h5", 10000 * ranks, 2 * TIMES, STEPS, "mpi"]
+    command = [*hdf5.on_ranks(ranks, "random_operations"), "random.h5", 10000 * ranks, 3 * TIMES, STEPS, "mpi"]
     small_tiers(drain=drain).run(*command, env={"OMPI_MCA_io": io}, seconds=120 * TIMES)
 
 

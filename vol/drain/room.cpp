@@ -68,7 +68,7 @@ void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* d
   const size_t old_size = hints.is_new ? 0 : stored_size(handle, origin);
   const bool was_only_staged = file.queue().withdraw({token, origin});
   const uint64_t address = allocate(file, handle, chunk, old_size, {size, 0, hints.alignment});
-  if (!file.ranks) forget_replaced_chunk(*dataset, handle, origin, old_size);
+  if (!file.ranks && old_size > 0) forget_replaced_chunk(*dataset, handle, origin, old_size);
   if (!file.space.is_fresh(address, size)) {
     if (file.atomic_driver) return write_now(file, address, bytes->read());
     file.on_disk.note_freeing();

@@ -54,7 +54,7 @@ void note_new_dataset(File& file, const Dataset& dataset) {
   const uint64_t bytes = bytes_of_dataset(dataset.geometry);
   file.on_disk.note_new(token);
   if (dataset.deflate) {
-    file.filter_use.note_new_deflated(token, dataset.accuracy);
+    file.filter_use.note_new_deflated(token, bytes, dataset.accuracy);
   } else {
     file.filter_use.note_dataset(token, std::max(dataset.geometry.chunk_bytes(), bytes),
                                  dataset.requested.is_unfiltered && !dataset.accuracy.is_lossy());

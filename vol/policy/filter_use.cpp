@@ -17,7 +17,8 @@ constexpr uint64_t kMostDeclinedBytes = uint64_t{16} << 20;
 
 bool FilterUse::is_worth_adding(uint64_t bytes, uint64_t file_bytes, const std::function<bool()>& search) {
   if (is_needed_ || origin_ == Origin::created_and_revisable || min_size_ == 0) return true;
-  const uint64_t least = std::max(min_size_, std::min(file_bytes / kSharesOfFile, kMostDeclinedBytes));
+  const uint64_t least =
+      std::max(min_size_, std::min(std::max(file_bytes, deflated_bytes_) / kSharesOfFile, kMostDeclinedBytes));
   if (bytes >= least - std::min(least, declined_bytes_)) return true;
   if (origin_ == Origin::existing && !std::exchange(has_searched_, true) && search()) return is_needed_ = true;
   if (bytes >= min_size_) declined_bytes_ += bytes;
@@ -32,7 +33,8 @@ void FilterUse::note_dataset(const Token& token, uint64_t expected_bytes, bool i
   must_stay_ ? forget_datasets() : void(unwritten_bytes_[token] = expected_bytes);
 }
 
-void FilterUse::note_new_deflated(const Token& token, const engine::Accuracy& bound) {
+void FilterUse::note_new_deflated(const Token& token, uint64_t bytes, const engine::Accuracy& bound) {
+  deflated_bytes_ += std::min(bytes, kSharesOfFile * kMostDeclinedBytes);
   kept_unfiltered_.erase(token);
   unwritten_bytes_.erase(token);
   new_deflated_[token] = bound;

@@ -37,7 +37,7 @@ class FilterUse {
   // For each new dataset with the filter. It may be taken off again unless the program or a bound asked for it.
   void note_dataset(const Token& token, uint64_t expected_bytes, bool is_removable);
   // And for each with deflate, whose bound is known only while the file stays open.
-  void note_new_deflated(const Token& token, const engine::Accuracy& bound);
+  void note_new_deflated(const Token& token, uint64_t bytes, const engine::Accuracy& bound);
   engine::Accuracy bound_of(const Token& token) const;
   // Before it may be deleted; or any may.
   void forget_dataset(const Token& token) { unwritten_bytes_.erase(token); }
@@ -64,6 +64,7 @@ class FilterUse {
   uint64_t declined_bytes_ = 0;
   int64_t saved_bytes_ = 0;
   int64_t saved_by_deflate_ = 0;
+  uint64_t deflated_bytes_ = 0;  // raw, and perhaps not in the file yet
   uint64_t stored_bytes_ = 0;
   std::map<Token, engine::Accuracy> new_deflated_;
   std::map<Token, uint64_t> unwritten_bytes_;  // of the datasets that it may be taken off

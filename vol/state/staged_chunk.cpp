@@ -68,7 +68,10 @@ void Staging::forget_overflow() {
 }
 
 struct StagedChunk::Job {
-  engine::Staged run() const { return staging->stage(raw, coding); }
+  // A forked child may end with `_exit`, and would leave a file in a tier.
+  engine::Staged run() const {
+    return mark.is_inherited() ? coding.format->stage_in_memory(staging->stager(), raw) : staging->stage(raw, coding);
+  }
 
   std::shared_ptr<Staging> staging;
   Buffer raw;

@@ -72,7 +72,7 @@ def test_inspect_gives_the_reasons_that_the_connector_logged(tmp_path):
             f.create_dataset("taken", data=values)
             f.create_dataset("mesh", data=values)
             f.create_dataset("small", data=values[:10])
-            f.create_dataset("gzipped", data=values, compression="gzip")
+            f.create_dataset("lzf", data=values, compression="lzf")
             f.create_dataset("crumbs", data=values, chunks=(100,))
             f.create_dataset("strings", (100_000,), h5py.string_dtype())
             f.create_dataset("outside", data=values, external={str(tmp_path / "raw")!r})"""
@@ -91,7 +91,7 @@ def test_inspect_reads_every_corpus_file(corpus):
     from hcompress.cli.commands.inspect import inspect_file
 
     for path in (corpus / "files").iterdir():
-        assert all(dataset.left_alone for dataset in inspect_file(path)), path
+        assert all(dataset.left_alone or "deflate" in dataset.filters for dataset in inspect_file(path)), path
 
 
 @pytest.mark.parametrize("name", ["inspect", "profile"])

@@ -18,6 +18,7 @@ from hcompress.cli.files import datasets_of, has_plain_values, open_file
 from hcompress.cli.output import bound_text, print_table, shares_text, size_text
 
 _LEAST_CHUNK_BYTES = 1024  # the connector's limit
+_OTHER_FILTERS = "its filters are neither hcompress alone, nor deflate with shuffle and fletcher32 at most"
 
 
 @dataclass
@@ -63,7 +64,7 @@ def _read_chunks(dataset: Dataset, filters: list[int], report: DatasetReport) ->
 def _why_left_alone(dataset: Dataset, report: DatasetReport, config: Path | None) -> str:
     """The connector's rules, as far as the file still shows what they were applied to."""
     if report.filters:
-        return f"it has a filter other than hcompress or deflate ({', '.join(report.filters)})"
+        return f"{_OTHER_FILTERS} ({', '.join(report.filters)})"
     if not report.shape:
         return "it is a scalar or has no elements"
     largest = dataset.element.size * math.prod(dataset.space.get_simple_extent_dims(maxdims=True))
