@@ -50,6 +50,7 @@ function(hcompress_check_dependencies)
   need_module(blosc "c-blosc 1" blosc libblosc-dev)
   need_module(libisal ISA-L isa-l libisal-dev)
   need_module(libdeflate libdeflate libdeflate libdeflate-dev)
+  need_module(hiredis>=1.0 "hiredis 1.0 or later" libhiredis libhiredis-dev)
   need_module(libxxhash>=0.8 "xxHash 0.8 or later" xxhash libxxhash-dev)
   need_module(libhwy>=1.3 "Highway 1.3 or later" libhwy libhwy-dev)
 

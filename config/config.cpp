@@ -11,6 +11,7 @@
 #include "config/environment.h"
 #include "config/paths.h"
 #include "config/schema.h"
+#include "config/servers.h"
 #include "config/units.h"
 #include "config/words.h"
 
@@ -40,6 +41,8 @@ std::string read_text(const std::string& path) {
 Priority parse_priority(std::string_view text) {
   return static_cast<Priority>(choose(text, {"balanced", "fast", "archive"}, "priority"));
 }
+
+bool Tier::is_server() const { return is_server_path(path); }
 
 std::string Tier::directory(int rank) const {
   std::string result = path;

@@ -18,13 +18,16 @@ enum class Replication : uint8_t { sync, async };
 
 struct Tier {
   std::string name;
-  std::string path;  // absolute, with everything but {rank} expanded
+  std::string path;  // absolute, with everything but {rank} expanded; or what stands for a server
   uint64_t capacity = 0;
   std::optional<double> bandwidth;  // bytes a second; measured where omitted
   double latency = 0;               // seconds for each write
   bool shared = false;              // every node sees the same directory
 
   std::string directory(int rank) const;
+  bool is_server() const;
+  // Whether it can fail, or survive, apart from this host's directories.
+  bool is_failure_domain() const { return shared || is_server(); }
   bool operator==(const Tier&) const = default;
 };
 
@@ -87,6 +90,8 @@ struct Config {
   Compression compression;
   Drain drain = Drain::close;
   Sync sync = Sync::flush;
+  bool interleave = true;        // where it is predicted to save time
+  bool recode_replicas = true;   // likewise
   uint32_t hot_after_reads = 0;  // data read this often gains a replica in a faster tier; 0: never
   std::vector<FileRule> files;
   Datasets datasets;

@@ -1,5 +1,6 @@
 #include "config/schema.h"
 
+#include <unistd.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 #include "config/environment.h"
 #include "config/paths.h"
 #include "config/requirements.h"
+#include "config/servers.h"
 #include "config/units.h"
 #include "config/words.h"
 
@@ -74,6 +76,7 @@ void read_map(const Node& map, const Keys& keys) {
   std::vector<std::optional<std::pair<Node, Node>>> entries(keys.size());
   for (const auto& entry : map) {
     at(entry.first, "", [&] {
+      require(entry.first.Scalar().find('@') == std::string::npos, "put the url in quotes");  // and quote no password
       const std::string& key = text(entry.first);
       require(key.find(':') == key.npos, "'" + key + "' needs a space after its colon");
       require(
@@ -196,14 +199,34 @@ Keys file_keys(Scope& scope, const std::vector<Tier>& tiers) {
 void add_tier(const Node& node, const std::string& origin, std::vector<Tier>& tiers) {
   Tier tier;
   tier.name = "tier" + std::to_string(tiers.size() + 1);
+  std::optional<Server> server;
+  const auto read_path = [&](const Node& value) {
+    require(!value.IsScalar() || value.Scalar().find("://") == std::string::npos, "for a server, write url: instead");
+    tier.path = expand_path(text(value), origin);
+  };
+  // Not through text(), whose errors quote the value.
+  const auto read_url = [&](const Node& value) {
+    require(value.IsScalar() && tier.path.empty(), "a tier has either one path or one url");
+    server = parse_server(value.Scalar());
+    server->prefix = "hcompress-" + std::to_string(geteuid());
+    tier.shared = !server->is_on_this_host();
+  };
+  const auto read_prefix = [&](const Node& value) {
+    if (!server) throw std::invalid_argument("it is for a tier with a url");
+    server->prefix = expand(text(value));
+    require(server->prefix.find(kRankPlaceholder) == std::string::npos, "the ranks share it: leave out {rank}");
+  };
   read_map(node, {{"name", [&](const Node& value) { tier.name = text(value); }},
-                  {"path", [&](const Node& value) { tier.path = expand_path(text(value), origin); }},
+                  {"path", read_path},
+                  {"url", read_url},
+                  {"prefix", read_prefix},
                   {"capacity", [&](const Node& value) { tier.capacity = parse_size(text(value)); }},
                   {"bandwidth", [&](const Node& value) { tier.bandwidth = parse_bandwidth(text(value)); }},
                   {"latency", [&](const Node& value) { tier.latency = parse_duration(text(value)); }},
                   {"shared", [&](const Node& value) { tier.shared = flag(value); }}});
   const std::string subject = "the tier '" + tier.name + "' ";
-  require(!tier.path.empty(), subject + "needs a path");
+  if (server) tier.path = register_server(*server);
+  require(!tier.path.empty(), subject + "needs a path or a url");
   require(tier.capacity > 0, subject + "needs a capacity above 0, such as 4GiB");
   require(tier.name != "destination" && tier.name != "spill", subject + "needs another name: reports use that one");
   for (const Tier& other : tiers) {
@@ -321,6 +344,8 @@ Config read_config(std::string_view yaml, const std::string& origin, bool with_v
     read_map(map,
              {{"bandwidth", [&](const Node& value) { config.destination_bandwidth = parse_bandwidth(text(value)); }}});
   });
+  keys.emplace_back("interleave", [&](const Node& value) { config.interleave = flag(value); });
+  keys.emplace_back("recode_replicas", [&](const Node& value) { config.recode_replicas = flag(value); });
   keys.emplace_back("files", collect(file_rules));
   keys.emplace_back("datasets", [&](const Node& map) { read_datasets(map, config.datasets, dataset_rules); });
   keys.emplace_back("learning", [&](const Node& map) { read_learning(map, origin, config.learning); });

@@ -45,17 +45,40 @@ std::string state_of(tiers::JournalReader& reader) {
   return reader.journal()->is_closed ? "staged" : "interrupted";
 }
 
-Json describe(tiers::JournalReader& reader) {
+// How many tiers, and how many hosts, may be lost without any of these chunks. A shared tier outlasts all hosts.
+Json losses_survived(const tiers::JournalReader& reader, const config::Config& config) {
+  const tiers::Journal& journal = *reader.journal();
+  const auto is_shared = [&](const tiers::PartRecord& part) {
+    const auto tier = std::ranges::find(config.tiers, journal.segments[part.segment].tier, &config::Tier::name);
+    return tier != config.tiers.end() && tier->shared;
+  };
+  const auto outlasts_hosts = [&](const tiers::ReplicaRecord& replica) {
+    return std::ranges::all_of(replica.parts, is_shared);
+  };
+  constexpr uint64_t kAll = UINT64_MAX;
+  uint64_t tiers = kAll;
+  uint64_t hosts = kAll;
+  for (const auto& [id, chunk] : live_chunks(journal)) {
+    if (chunk->copy_of) continue;  // its owner's journal speaks for it
+    tiers = std::min(tiers, std::max<uint64_t>(1, chunk->replicas.size() + chunk->partner_copies) - 1);
+    if (std::ranges::none_of(chunk->replicas, outlasts_hosts)) hosts = std::min(hosts, chunk->partner_copies);
+  }
+  return {{"tiers", tiers == kAll ? Json() : Json(tiers)}, {"hosts", hosts == kAll ? Json() : Json(hosts)}};
+}
+
+Json describe(tiers::JournalReader& reader, const config::Config& config) {
   Json json{{"state", state_of(reader)}, {"journals", reader.copies()}};
   const tiers::Journal* journal = reader.journal();
   if (journal == nullptr) return json["problem"] = reader.problem(), json;
   const tiers::JournalHeader& header = journal->header;
   const std::optional<std::string> found = locate(reader);
   uint64_t bytes = 0;
+  uint64_t copies = 0;
   std::map<std::string, uint64_t> by_tier;
   std::map<std::string, uint64_t> by_dataset;
   const auto chunks = live_chunks(*journal);
   for (const auto& [id, chunk] : chunks) {
+    copies += chunk->copy_of ? 1 : 0;
     bytes += chunk->size;
     by_dataset[journal->datasets[chunk->dataset].path] += chunk->size;
     for (const tiers::ReplicaRecord& replica : chunk->replicas) {
@@ -69,6 +92,8 @@ Json describe(tiers::JournalReader& reader) {
                {"rank", header.rank},
                {"time", header.time},
                {"chunks", chunks.size()},
+               {"partner_copies", copies},
+               {"survives", losses_survived(reader, config)},
                {"bytes", bytes},
                {"tiers", by_tier},
                {"datasets", by_dataset}});
@@ -82,7 +107,7 @@ Json describe(const config::Tier& tier) {
   uint64_t hot = 0;
   for (const tiers::Place& place : tiers::places_of({tier}, std::nullopt)) {
     try {
-      const std::vector<tiers::Entry> entries = tiers::posix_storage().list(place.directory, tiers::kFilePrefix);
+      const std::vector<tiers::Entry> entries = tiers::default_storage().list(place.directory, tiers::kFilePrefix);
       std::set<std::optional<tiers::Owner>> journaled;
       for (const tiers::Entry& entry : entries) journaled.insert(tiers::owner_of_journal(entry.name));
       for (const tiers::Entry& entry : entries) {
@@ -92,6 +117,7 @@ Json describe(const config::Tier& tier) {
         const std::optional<tiers::Owner> owner = tiers::owner_of_scratch(entry.name);
         if (owner && !journaled.contains(owner)) uncommitted += entry.size;
       }
+      if (tier.is_server()) tiers::default_storage().free_space(place.directory);  // which refuses one that evicts
     } catch (const std::system_error& error) {
       if (error.code() != std::errc::no_such_file_or_directory) json["problem"] = error.what();
     }
@@ -131,7 +157,7 @@ int hcompress_staged_status(const char* config, const char* file, char** json) {
     const config::Config settings = load_config(config);
     Json status{{"tiers", Json::array()}, {"staged", Json::array()}};
     for (const auto& reader : readers_of(settings, absolute(file))) {
-      Json described = describe(*reader);
+      Json described = describe(*reader, settings);
       if (!reader->copies().empty()) status["staged"].push_back(std::move(described));
     }
     for (const config::Tier& tier : settings.tiers) status["tiers"].push_back(describe(tier));
@@ -192,7 +218,7 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
       const bool has_file = reader->journal() != nullptr ? locate(*reader).has_value() : reader->may_be_sound();
       if (file == nullptr && (has_file || !reader->try_lock())) continue;
       reader->unlock();
-      Json described = describe(*reader);
+      Json described = describe(*reader, load_config(config));
       if (!lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
       if (!reader->copies().empty()) discarded.push_back(std::move(described));
       if (const tiers::Journal* journal = reader->journal())

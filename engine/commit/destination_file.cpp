@@ -33,7 +33,7 @@ uint64_t DestinationFile::free_space() const try {
 }
 
 Head DestinationFile::marker_of(const QueuedChunk& chunk) const {
-  return MarkerName{stager_->tier_writer().owner(), chunk.id}.marker();
+  return chunk.copy_of.value_or(MarkerName{stager_->tier_writer().owner(), chunk.id}).marker();
 }
 
 void DestinationFile::mark(const QueuedChunk& chunk) {

@@ -172,8 +172,11 @@ void JournalWriter::record(const std::vector<const Reservation*>& chunks) {
   attempt([&] { add_copy_in_any_tier(); });
   for (size_t i = 0; i < chunks.size(); ++i) {
     const Reservation& chunk = *chunks[i];
-    text().add(chunk.id, {text().index_of(*chunk.dataset), chunk.origin, chunk.address, chunk.bytes.size(),
-                          describe(*replicas[i])});
+    tiers::ChunkRecord record{text().index_of(*chunk.dataset), chunk.origin, chunk.address, chunk.bytes.size(),
+                              describe(*replicas[i])};
+    if (chunk.copy_of) record.copy_of = {chunk.copy_of->owner, chunk.copy_of->id};
+    text().add(chunk.id, record);
+    if (chunk.partner_copies > 0) text().note_copies(chunk.id, chunk.partner_copies);
     live_chunks_.insert(chunk.bytes.state()->journal_id = chunk.id);
   }
   has_unacknowledged_ = true;
@@ -195,6 +198,11 @@ void JournalWriter::write_to_another_tier() noexcept {
       config::log_info("the journal of ", stager_->file(), " is behind: ", error.what());
     }
   }
+}
+
+void JournalWriter::note_copies(const Reservation& chunk) {
+  const std::scoped_lock lock(mutex_);
+  if (live_chunks_.contains(chunk.id)) text().note_copies(chunk.id, chunk.partner_copies);
 }
 
 void JournalWriter::acknowledge() {

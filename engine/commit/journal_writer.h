@@ -11,17 +11,6 @@
 
 namespace hcompress::engine {
 
-// A chunk that has its room in the native file, and its bytes in the tiers.
-struct Reservation {
-  std::shared_ptr<const tiers::DatasetRecord> dataset;
-  tiers::Coordinates origin;
-  uint64_t address = 0;
-  Staged bytes;
-  bool replaces_drained = false;  // and so must be filled before the file points to it
-  bool is_urgent = false;         // for another reason
-  uint64_t id = 0;
-};
-
 struct MarkerName {
   tiers::Owner owner;
   uint64_t id;
@@ -30,7 +19,21 @@ struct MarkerName {
   // Nothing unless `head` starts with a marker.
   static std::optional<MarkerName> in(ByteView head);
   bool is_of_this_host() const { return tiers::is_of_host(owner, id, config::host_name()); }
-  bool operator==(const MarkerName&) const = default;
+  auto operator<=>(const MarkerName&) const = default;
+};
+
+// A chunk that has its room in the native file, and its bytes in the tiers.
+struct Reservation {
+  std::shared_ptr<const tiers::DatasetRecord> dataset;
+  tiers::Coordinates origin;
+  uint64_t address = 0;
+  Staged bytes;
+  bool replaces_drained = false;        // and so must be filled before the file points to it
+  bool is_urgent = false;               // for another reason
+  bool is_written = false;              // though not synced
+  std::optional<MarkerName> copy_of{};  // if it is another host's chunk, of which this one keeps a partner copy
+  uint32_t partner_copies = 0;          // on other hosts
+  uint64_t id = 0;
 };
 
 struct Change {
@@ -51,6 +54,8 @@ class JournalWriter {
   // Syncs the chunks' bytes, and then the records. None of them may have overflow.
   void record(const std::vector<const Reservation*>& chunks);
   void acknowledge();
+  // For a chunk that has gained partner copies. If it is recorded, the journal has that with its next write.
+  void note_copies(const Reservation& chunk);
   // Without syncs the journal survives a kill, but no power cut. The second catches up on them.
   void stop_syncs() { syncs_ = false; }
   void start_syncs(const std::vector<const Reservation*>& recorded);

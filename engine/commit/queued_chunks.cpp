@@ -19,6 +19,7 @@ bool may_move(ChunkState from, ChunkState to) {
     case syncing:
       return to == gone || to == held || to == failed;
     case failed:
+    case standby:
       return to == waiting || is_withdrawn;
     case held:
     case superseded:
@@ -34,8 +35,10 @@ bool may_move(ChunkState from, ChunkState to) {
 void QueuedChunks::add(std::shared_ptr<QueuedChunk> chunk) {
   by_key_.emplace(chunk->key(), chunk);
   total_bytes_ += chunk->size;
-  of(waiting).bytes += chunk->size;
-  of(waiting).by_id.emplace_hint(of(waiting).by_id.end(), chunk->id, std::move(chunk));
+  chunk->state_ = chunk->copy_of ? standby : chunk->is_written ? filled : waiting;
+  Group& group = of(chunk->state_);
+  group.bytes += chunk->size;
+  group.by_id.emplace_hint(group.by_id.end(), chunk->id, std::move(chunk));
 }
 
 void QueuedChunks::move(const std::shared_ptr<QueuedChunk>& chunk, ChunkState to) {

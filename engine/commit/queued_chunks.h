@@ -20,6 +20,7 @@ enum class ChunkState : uint8_t {
   syncing,
   failed,      // until the program's next flush or close tries again
   held,        // complete, but kept in the tiers since the file may be on its way to another file system
+  standby,     // a partner copy, which is filled only if its owner has not done so by the end
   superseded,  // by a newer version, until a commit has acknowledged that
   gone,
 };

@@ -33,8 +33,9 @@ void StagedFile::start_syncs() {
   queue_->pause();
   destination_->set_syncs(true);
   try {
-    ChunkList recorded = queue_->in(ChunkState::waiting);
-    for (auto& chunk : queue_->in(ChunkState::failed)) recorded.push_back(std::move(chunk));
+    ChunkList recorded;
+    for (const ChunkState state : {ChunkState::waiting, ChunkState::failed, ChunkState::standby})
+      std::ranges::move(queue_->in(state), std::back_inserter(recorded));
     journal_->start_syncs(reservations_of(recorded));
   } catch (const std::runtime_error& error) {
     note_journal_failure(error);
@@ -44,6 +45,28 @@ void StagedFile::start_syncs() {
 void StagedFile::note_journal_failure(const std::exception& error) {
   config::log_info("draining ", stager_->file(), " at once: ", error.what());
   has_unrecorded_ = true;
+}
+
+bool StagedFile::keep_copies(std::vector<Reservation> copies) {
+  ChunkList kept;
+  for (Reservation& copy : copies) {
+    queue_->withdraw({copy.dataset->token, copy.origin});
+    kept.push_back(queue_->add(std::move(copy)));
+    kept.back()->stage = CommitStage::marked;
+  }
+  try {
+    journal_->record(reservations_of(kept));
+    return true;
+  } catch (const std::runtime_error& error) {
+    config::log_info("cannot keep another host's chunks of ", stager_->file(), ": ", error.what());
+    queue_->release(kept);
+    return false;
+  }
+}
+
+void StagedFile::note_copy(QueuedChunk& chunk) {
+  ++chunk.partner_copies;
+  journal_->note_copies(chunk);
 }
 
 void StagedFile::record(bool may_fill) {
@@ -113,8 +136,12 @@ void StagedFile::close(bool fills) noexcept {
 void StagedFile::finish_drain() noexcept {
   try {
     const std::scoped_lock one_at_a_time(closing_);
-    if (phase_ != Phase::handed_over && queue_->size() > 0)
-      phase_ == Phase::draining ? queue_->finish() : migrator_->make_replicas_now();
+    if (phase_ == Phase::replicating && queue_->size() > 0) migrator_->make_replicas_now();
+    if (phase_ == Phase::draining && queue_->size() > 0) {
+      queue_->finish();
+      queue_->call_up_standby();
+      queue_->finish();
+    }
     if (!queue_->in(ChunkState::held).empty() && !file().status().is_linked)
       throw std::runtime_error("it was copied and removed meanwhile");
     queue_->release(ChunkState::held);

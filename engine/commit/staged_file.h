@@ -23,7 +23,11 @@ class StagedFile : public std::enable_shared_from_this<StagedFile> {
   WriteBackQueue& queue() const { return *queue_; }
   void watch(const Staged& chunk) { migrator_->watch(chunk); }
   // Fills the urgent chunks: those that are said to be, replace drained ones, or have too few replicas in the tiers.
-  void finish_urgent() { queue_->finish_urgent(stager_->config().tiers.size()); }
+  void finish_urgent() { queue_->finish_urgent(stager_->config().tiers); }
+
+  // Keeps these chunks of other hosts, synced and in the journal. Gives false, and keeps none, if a tier fails.
+  bool keep_copies(std::vector<Reservation> copies);
+  void note_copy(QueuedChunk& chunk);
 
   // The steps of a checkpoint. Without `may_fill`, urgent chunks are recorded too, and not filled at once.
   void record(bool may_fill);

@@ -156,7 +156,7 @@ std::optional<Change> TierMigrator::repaired(const Staged& chunk) {
     change.after.front().read(other);
     exact = chunk.state()->recode(other);
   }
-  stager_->tier_writer().replicate(exact, chunk.state()->redundancy.wanted, change.after);
+  stager_->tier_writer().replicate(exact, chunk.state()->redundancy, change.after);
   return change;
 }
 
@@ -197,13 +197,16 @@ std::optional<Change> TierMigrator::moved_down(const Staged& chunk, std::vector<
   if (chunk.overflow() > 0) return std::nullopt;
   Change change{chunk, chunk.replicas(), {}};
   change.after = *change.before;
-  const auto is_shared = [&](size_t level) { return stager_->config().tiers[level].shared; };
+  const std::vector<config::Tier>& tiers = stager_->config().tiers;
+  const auto is_shared = [&](size_t level) { return tiers[level].shared; };
   const auto move = [&](const Replica& replica, Replica::Part& part) {
     if (part.level >= levels.size() || !is_crowded(levels[part.level])) return false;
     for (size_t level = part.level + 1; level < levels.size(); ++level) {
       const auto is_in_the_way = [&](const Replica& other) { return &other != &replica && other.uses(level); };
       if (levels[level].free < part.size() || std::ranges::any_of(change.after, is_in_the_way)) continue;
       if (is_shared(part.level) && !is_shared(level)) continue;
+      // The other replicas were placed for this one's failure domain.
+      if (change.after.size() > 1 && tiers[part.level].is_server() && !tiers[level].is_failure_domain()) continue;
       Buffer bytes(part.size());
       part.block->read(bytes);
       std::optional<Replica::Part> lower = stager_->tier_writer().store_moved(bytes, level);

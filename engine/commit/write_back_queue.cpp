@@ -14,13 +14,18 @@ constexpr size_t kBatchBytes = size_t{1} << 20;
 constexpr size_t kBatchChunks = 256;
 constexpr size_t kSyncBytes = size_t{16} << 20;
 
-bool is_safe(const Staged& bytes, size_t tiers) {
-  const Staged::Replicas replicas = bytes.replicas();
-  const auto is_in_tiers = [tiers](const Replica& replica) { return replica.slowest_level() < tiers; };
-  return std::ranges::all_of(*replicas, is_in_tiers) && replicas->size() >= bytes.state()->redundancy.needed;
-}
-
 }  // namespace
+
+size_t missing_copies(const Reservation& chunk, TierList tiers, size_t wanted) {
+  const Staged::Replicas replicas = chunk.bytes.replicas();
+  const auto is_in_tiers = [tiers](const Replica& replica) { return replica.slowest_level() < tiers.size(); };
+  if (!std::ranges::all_of(*replicas, is_in_tiers)) return SIZE_MAX;
+  const auto is_shared = [tiers](const Replica::Part& part) { return tiers[part.level].shared; };
+  const size_t shared =
+      std::ranges::count_if(*replicas, [&](const Replica& one) { return std::ranges::all_of(one.parts, is_shared); });
+  const size_t here = std::min<size_t>(replicas->size() - shared, chunk.bytes.state()->redundancy.most_on_this_host);
+  return wanted - std::min(wanted, here + shared + chunk.partner_copies);
+}
 
 // A stretch of I/O that pause() waits for. Made with the lock held.
 class WriteBackQueue::Turn {
@@ -46,6 +51,15 @@ bool WriteBackQueue::has_failed() const {
   return failure_ != nullptr;
 }
 
+uint64_t WriteBackQueue::oldest_own_id() const {
+  const Lock lock(config::fork_safe_mutex());
+  uint64_t oldest = last_id_ + 1;
+  for (const ChunkState state : {waiting, filling, filled, syncing, failed, superseded}) {
+    if (const auto chunk = chunks_.first_in(state)) oldest = std::min(oldest, chunk->id);
+  }
+  return oldest;
+}
+
 std::function<Buffer()> WriteBackQueue::find(const ChunkKey& key, bool exact) const {
   const std::shared_ptr<QueuedChunk> chunk = locked(&QueuedChunks::find, key);
   if (!chunk) return nullptr;
@@ -59,11 +73,12 @@ std::function<Buffer()> WriteBackQueue::find(const ChunkKey& key, bool exact) co
   };
 }
 
-void WriteBackQueue::add(Reservation chunk, bool is_inherited) {
+std::shared_ptr<QueuedChunk> WriteBackQueue::add(Reservation chunk, bool is_inherited) {
   chunk.id = ++last_id_;
   auto queued = std::make_shared<QueuedChunk>(std::move(chunk), is_inherited);
   const Lock lock(config::fork_safe_mutex());
-  chunks_.add(std::move(queued));
+  chunks_.add(queued);
+  return queued;
 }
 
 // Here and below, the chunks outlive the lock: letting go of one frees its room in the tiers.
@@ -72,7 +87,7 @@ bool WriteBackQueue::withdraw(const ChunkKey& key) {
   const Lock lock(config::fork_safe_mutex());
   chunk = chunks_.find(key);
   if (chunk) chunks_.move(chunk, chunk->stage == CommitStage::none ? gone : superseded);
-  return chunk && !chunk->replaces_drained;
+  return chunk && !chunk->replaces_drained && !chunk->copy_of;
 }
 
 void WriteBackQueue::abandon() {
@@ -107,7 +122,7 @@ Executor::Next WriteBackQueue::step() {
     when_idle();
     return std::nullopt;
   }
-  if (chunks_.bytes_in(filled) == 0 || turns_ > 0) return std::nullopt;
+  if (chunks_.bytes_in(filled) == 0 || turns_ > 0 || shares_syncs_) return std::nullopt;
   // More may come, and share the sync.
   if (std::chrono::steady_clock::now() < last_fill_ + 50ms) return 50ms;
   const Turn turn(*this, lock);
@@ -202,6 +217,17 @@ void WriteBackQueue::release(const ChunkList& chunks) {
   for (const auto& chunk : chunks) chunks_.move(chunk, gone);
 }
 
+void WriteBackQueue::distrust_filled() {
+  const Lock lock(config::fork_safe_mutex());
+  for (const auto& chunk : chunks_.move_all(filled, failed)) chunks_.move(chunk, waiting);
+  last_examined_id_ = 0;
+}
+
+void WriteBackQueue::call_up_standby() {
+  const Lock lock(config::fork_safe_mutex());
+  chunks_.move_all(standby, waiting);
+}
+
 void WriteBackQueue::retry_failed() {
   const Lock lock(config::fork_safe_mutex());
   chunks_.move_all(failed, waiting);
@@ -245,12 +271,13 @@ void WriteBackQueue::sync() {
   throw_if_failed();
 }
 
-void WriteBackQueue::fill_urgent(size_t tiers) {
+void WriteBackQueue::fill_urgent(TierList tiers) {
   pause();
   retry_failed();
   ChunkList urgent = in(waiting, last_examined_id_);
   std::erase_if(urgent, [tiers](const auto& chunk) {
-    return !chunk->replaces_drained && !chunk->is_urgent && is_safe(chunk->bytes, tiers);
+    return !chunk->replaces_drained && !chunk->is_urgent &&
+           missing_copies(*chunk, tiers, chunk->bytes.state()->redundancy.needed) == 0;
   });
   Lock lock(config::fork_safe_mutex());
   for (const auto& chunk : urgent) chunks_.move(chunk, filling);
@@ -261,7 +288,7 @@ void WriteBackQueue::fill_urgent(size_t tiers) {
   last_examined_id_ = last_id_;
 }
 
-void WriteBackQueue::finish_urgent(size_t tiers) {
+void WriteBackQueue::finish_urgent(TierList tiers) {
   fill_urgent(tiers);
   sync_filled();
   throw_if_failed();

@@ -14,8 +14,6 @@ namespace hcompress::engine {
 namespace {
 
 constexpr size_t kTrialSize = 32 << 10;
-// Where compressing is quicker, a write of its own for the raw streams costs more than it hides.
-constexpr double kLeastInterleavedSeconds = 4e-3;
 
 // Under fork_safe_mutex().
 std::optional<config::Weights> overridden_weights;
@@ -152,14 +150,14 @@ class SlabJob {
           is_whole ? with_rivals(piece.estimate, goal) : std::vector<Trial>{{piece.estimate}};
       seconds_.placement += watch_.lap();
 
-      // The model does not know a pinned codec's speed.
-      const bool is_slow = !options.codec.empty() ||
-                           static_cast<double>(piece.length) > kLeastInterleavedSeconds * piece.estimate.compress_speed;
       // With rivals, it is not known whose streams will stay.
-      if (adaptation_.on_raw_streams && is_whole && trials.size() == 1 && is_slow) {
-        on_raw_streams_ = [&](ByteView raw) {
-          adaptation_.on_raw_streams(input_.index,
-                                     {raw, static_cast<size_t>(raw.data() - stored.data()), piece.length, piece.level});
+      if (adaptation_.on_raw_streams && is_whole && trials.size() == 1) {
+        // The model does not know a pinned codec's speed.
+        const double seconds =
+            options.codec.empty() ? static_cast<double>(piece.length) / piece.estimate.compress_speed : INFINITY;
+        on_raw_streams_ = [&, seconds](ByteView raw) {
+          adaptation_.on_raw_streams(
+              input_.index, {raw, static_cast<size_t>(raw.data() - stored.data()), piece.length, piece.level, seconds});
         };
       }
       const codecs::Slab part{std::exchange(offset, offset + piece.length), piece.length};

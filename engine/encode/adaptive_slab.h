@@ -46,6 +46,7 @@ struct RawStreams {
   size_t offset = 0;    // in the piece
   size_t raw_size = 0;  // of the piece
   size_t level = 0;
+  double encoding_seconds = 0;  // of the piece, as predicted
 };
 
 // While set, these replace the weights of everything that the process stages.

@@ -13,6 +13,8 @@ class ChunkEncoder {
   // The arguments must outlive this.
   ChunkEncoder(ByteView chunk, const codecs::Layout& layout, const Options& options, ByteView label = {});
 
+  // For the same chunk.
+  ChunkEncoder with(const Options& options) const { return {chunk_, layout_, options, label_}; }
   const Options& options() const { return options_; }
   size_t slab_count() const { return slabs_.size(); }
 

@@ -26,7 +26,7 @@ class ReadCache {
 
   // Removes what the tiers hold of the file's other versions.
   ReadCache(const config::Config& config, tiers::FileVersion version, int rank,
-            tiers::Storage* storage = &tiers::posix_storage());
+            tiers::Storage* storage = &tiers::default_storage());
   ReadCache(const ReadCache&) = delete;
   ReadCache& operator=(const ReadCache&) = delete;
   ~ReadCache();

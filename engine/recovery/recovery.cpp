@@ -45,6 +45,15 @@ bool is_made_of(const codecs::PendingMarker& head, const codecs::PendingMarker& 
   return true;
 }
 
+MissingRegion region_of(const ChunkKey& key, ChunkIndex::Dataset dataset, const std::string& cause) {
+  tiers::Coordinates count = dataset.chunk_shape;
+  for (size_t axis = 0; axis < count.size(); ++axis) {
+    if (key.second[axis] < dataset.shape[axis])
+      count[axis] = std::min(count[axis], dataset.shape[axis] - key.second[axis]);
+  }
+  return {std::move(dataset.path), key.second, std::move(count), cause};
+}
+
 class Recovery {
  public:
   Recovery(const std::string& path, const tiers::Catalog& catalog, ChunkIndex& index, const RecoveryOptions& options)
@@ -119,7 +128,7 @@ class Recovery {
     }
     if (report_.problems.empty() || entries_.empty()) return;
     report_.problems.back() += kExportAdvice;
-    for (const Entry& entry : entries_) still_needed_.insert(entry.name.owner);
+    for (const Entry& entry : entries_) still_needed_.insert(entry.reader->owner());
   }
 
   void open_index() {
@@ -167,9 +176,11 @@ class Recovery {
       }
       for (const auto& [id, chunk] : live_chunks(*reader->journal())) {
         entries_.push_back(
-            {reader.get(), {reader->owner(), id}, chunk, key_of(*reader->journal(), *chunk), false, false, {}});
+            {reader.get(), name_of(*reader, id, *chunk), chunk, key_of(*reader->journal(), *chunk), false, false, {}});
       }
     }
+    // Their owners may be filling the others just now.
+    std::ranges::stable_partition(entries_, [](const Entry& entry) { return !entry.chunk->copy_of; });
     for (const Entry& entry : entries_) by_marker_[{entry.name.owner, entry.name.id}] = &entry;
   }
 
@@ -240,6 +251,9 @@ class Recovery {
     const codecs::PendingMarker head = head_at(entry.chunk->address);
     if (!found.is_exact) {
       entry.needs_rewriting = true;
+    } else if (entry.is_marked && head == load<Head>(found.bytes.data())) {
+      entry.head = head;  // another copy has been quicker
+      entry.is_recovered = true;
     } else if (is_made_of(head, entry.name.marker(), found.bytes)) {
       entry.head = fill_body(*writable_, entry.chunk->address, found.bytes);
       writable_->start_sync(entry.chunk->address, found.bytes.size());
@@ -254,10 +268,18 @@ class Recovery {
 
   // For an entry that could not simply be filled in.
   void judge(Entry& entry) {
-    if (entry.is_recovered || entry.needs_rewriting || !entry.cause.empty()) return;
+    if (entry.is_recovered || (!entry.is_marked && (entry.needs_rewriting || !entry.cause.empty()))) return;
     const std::optional<ChunkIndex::Extent> extent = index_.find(entry.key);
-    if (!extent) {
-      entry.is_recovered = !entry.chunk->is_acknowledged;
+    if (entry.needs_rewriting || !entry.cause.empty()) {
+      // Another copy may have served.
+      entry.is_recovered = extent && is_in_good_order(*extent);
+      entry.needs_rewriting &= !entry.is_recovered;
+    } else if (!extent) {
+      // Where there are several copies, the file may have been completed and changed without this one.
+      const bool is_one_of_several = entry.chunk->copy_of || entry.chunk->partner_copies > 0;
+      entry.is_recovered =
+          !entry.chunk->is_acknowledged || (is_one_of_several && entry.reader->journal()->is_closed &&
+                                            MarkerName::in(head_at(entry.chunk->address)) != entry.name);
       entry.cause = "the file no longer has this chunk" + std::string(kExportAdvice);
     } else if (is_in_good_order(*extent)) {
       entry.is_recovered = is_ours(entry) || extent->address == entry.chunk->address;
@@ -306,20 +328,25 @@ class Recovery {
   }
 
   void add_missing(const ChunkKey& key, ChunkIndex::Dataset dataset, const std::string& cause) {
-    tiers::Coordinates count = dataset.chunk_shape;
-    for (size_t axis = 0; axis < count.size(); ++axis) {
-      if (key.second[axis] < dataset.shape[axis])
-        count[axis] = std::min(count[axis], dataset.shape[axis] - key.second[axis]);
-    }
-    report_.missing.push_back({std::move(dataset.path), key.second, std::move(count), cause});
+    report_.missing.push_back(region_of(key, std::move(dataset), cause));
+  }
+
+  void add_elsewhere(const ChunkIndex::Marked& marked) {
+    report_.on_other_hosts.push_back(marked);
+    if (const auto dataset = index_.describe(marked.key.first))
+      report_.elsewhere.push_back(region_of(marked.key, *dataset, marked.host));
   }
 
   void report_missing() {
+    std::set<MarkerName> reported;
     for (const Entry& entry : entries_) {
       if (entry.is_recovered || entry.cause.empty() || !(is_ours(entry) || entry.is_marked)) continue;
+      if (!reported.insert(entry.name).second) continue;
       // Its journal may be in a shared tier too.
-      if (entry.is_marked && !entry.name.is_of_this_host() && !entry.reader->is_in_sight(*entry.chunk)) {
-        report_.on_other_hosts.push_back({entry.key, entry.name, entry.reader->journal()->header.host});
+      const bool is_elsewhere = entry.chunk->copy_of || !entry.reader->is_in_sight(*entry.chunk);
+      if (entry.is_marked && !entry.name.is_of_this_host() && is_elsewhere) {
+        add_elsewhere(
+            {entry.key, entry.name, host_after_marker(*file_, entry.chunk->address, entry.chunk->size, entry.name)});
         continue;
       }
       const tiers::DatasetRecord& recorded = entry.reader->journal()->datasets[entry.chunk->dataset];
@@ -336,7 +363,7 @@ class Recovery {
       const bool has_journal = std::ranges::count(readers_, name.owner, &tiers::JournalReader::owner) > 0;
       if (has_journal) still_needed_.insert(name.owner);
       if (!has_journal && !name.is_of_this_host()) {
-        report_.on_other_hosts.push_back({key, name, host});
+        add_elsewhere({key, name, host});
       } else if (const auto dataset = index_.describe(key.first)) {
         add_missing(key, *dataset, "no journal in the configured tiers has it");
       }
@@ -346,7 +373,7 @@ class Recovery {
   void remove_recovered() {
     std::set<std::pair<std::string, uint64_t>> watched;
     for (const Entry& entry : entries_) {
-      if (!entry.is_recovered) still_needed_.insert(entry.name.owner);
+      if (!entry.is_recovered) still_needed_.insert(entry.reader->owner());
     }
     for (const auto& reader : readers_) {
       if (reader->journal() == nullptr || still_needed_.contains(reader->owner())) continue;
@@ -400,11 +427,14 @@ std::string RecoveryReport::to_json() const {
                               {"filled_bytes", filled_bytes},
                               {"chunks_on_other_hosts", on_other_hosts.size()},
                               {"other_hosts", count_by_host(on_other_hosts)},
+                              {"elsewhere", nlohmann::json::array()},
                               {"missing", nlohmann::json::array()},
                               {"problems", problems}};
   for (const auto& [dataset, start, count, cause] : missing) {
     json["missing"].push_back({{"dataset", dataset}, {"start", start}, {"count", count}, {"cause", cause}});
   }
+  for (const auto& [dataset, start, count, host] : elsewhere)
+    json["elsewhere"].push_back({{"dataset", dataset}, {"start", start}, {"count", count}, {"host", host}});
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

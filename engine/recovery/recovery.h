@@ -55,6 +55,7 @@ struct RecoveryReport {
   uint64_t filled_chunks = 0;
   uint64_t filled_bytes = 0;
   std::vector<ChunkIndex::Marked> on_other_hosts;
+  std::vector<MissingRegion> elsewhere;  // the same, each with its host for a cause
   std::vector<MissingRegion> missing;
   std::vector<std::string> problems;  // with no region of their own
 

@@ -98,6 +98,10 @@ void wait_while_drained(const std::string& path) {
   }
 }
 
+MarkerName name_of(const tiers::JournalReader& reader, uint64_t id, const tiers::ChunkRecord& chunk) {
+  return chunk.copy_of ? MarkerName{chunk.copy_of->first, chunk.copy_of->second} : MarkerName{reader.owner(), id};
+}
+
 ChunkKey key_of(const tiers::Journal& journal, const tiers::ChunkRecord& chunk) {
   return {journal.datasets[chunk.dataset].token, chunk.origin};
 }
@@ -134,25 +138,61 @@ ReplicaBytes read_replicas(const tiers::JournalReader& reader, const tiers::Chun
   throw std::runtime_error(causes.empty() ? "it has no replica" : causes);
 }
 
-std::shared_ptr<tiers::JournalReader> StagedReads::reader_with(const MarkerName& name, bool is_stale) {
+// Looking beside the file takes long in a large directory.
+tiers::Catalog StagedReads::catalog() const {
+  return tiers::Catalog(tiers::places_of(stager_->config().tiers, std::nullopt, stager_->storage()),
+                        stager_->storage());
+}
+
+StagedReads::Record StagedReads::find_original(const MarkerName& name, bool is_stale) {
   const auto has_chunk = [&](const std::shared_ptr<tiers::JournalReader>& reader) {
     return reader && reader->owner() == name.owner && reader->journal() && reader->journal()->chunks.contains(name.id);
   };
   const std::scoped_lock lock(mutex_);
-  std::shared_ptr<tiers::JournalReader>& reader = by_owner_[name.owner];
-  if (is_stale || !has_chunk(reader)) {
-    reader =
-        tiers::Catalog(tiers::places_of(stager_->config().tiers, std::nullopt, stager_->storage()), stager_->storage())
-            .reader_of(name.owner);
+  const auto [known, is_new] = by_owner_.try_emplace(name.owner);
+  std::shared_ptr<tiers::JournalReader>& reader = known->second;
+  if (is_stale || is_new || (reader && !has_chunk(reader))) {
+    reader = catalog().reader_of(name.owner);
     if (!reader) reader = catalog_around(stager_->config(), stager_->file(), stager_->storage()).reader_of(name.owner);
   }
-  if (!has_chunk(reader)) return nullptr;
-  if (std::ranges::count(recent_, reader) == 0) recent_.push_back(reader);
-  if (recent_.size() > kMostRecentReaders) {
-    recent_.front()->close_segments();
-    recent_.erase(recent_.begin());
+  if (!has_chunk(reader)) return {};
+  note_use(reader);
+  return {reader, &reader->journal()->chunks.at(name.id)};
+}
+
+StagedReads::Record StagedReads::find_copy(const MarkerName& name, bool is_stale) {
+  const std::scoped_lock lock(mutex_);
+  if (is_stale || !copies_) {
+    copies_.emplace();
+    for (const auto& reader : readers_for(catalog(), file_)) {
+      if (reader->journal() == nullptr) continue;
+      for (const auto& [id, chunk] : live_chunks(*reader->journal())) {
+        if (chunk->copy_of && reader->is_in_sight(*chunk))
+          copies_->try_emplace(name_of(*reader, id, *chunk), reader, chunk);
+      }
+    }
   }
-  return reader;
+  const auto found = copies_->find(name);
+  if (found == copies_->end()) return {};
+  note_use(found->second.first);
+  return found->second;
+}
+
+void StagedReads::note_use(const std::shared_ptr<tiers::JournalReader>& reader) {
+  if (std::ranges::count(recent_, reader) == 0) recent_.push_back(reader);
+  if (recent_.size() <= kMostRecentReaders) return;
+  recent_.front()->close_segments();
+  recent_.erase(recent_.begin());
+}
+
+std::map<tiers::Owner, bool> StagedReads::owners_at_hand() const {
+  std::map<tiers::Owner, bool> owners;
+  for (const auto& reader : readers_for(catalog(), file_)) {
+    if (reader->journal() == nullptr || reader->journal()->header.host != config::host_name()) continue;
+    for (const auto& [id, chunk] : live_chunks(*reader->journal()))
+      owners[name_of(*reader, id, *chunk).owner] |= !chunk->copy_of;
+  }
+  return owners;
 }
 
 std::optional<Buffer> StagedReads::read_if_filled(uint64_t address, size_t size) const try {
@@ -180,36 +220,46 @@ std::optional<MarkerName> StagedReads::split_marker(const ChunkKey& key, uint64_
     if (!is_for(*reader, stager_->file(), file_) || !reader->journal()->is_closed) continue;
     for (const auto& [id, chunk] : live_chunks(*reader->journal())) {
       if (chunk->address != address || chunk->size != stored.size()) continue;
-      const MarkerName name{reader->owner(), id};
+      const MarkerName name = name_of(*reader, id, *chunk);
       if (key_of(*reader->journal(), *chunk) == key && has_part_of(name.marker())) return name;
     }
   }
   return std::nullopt;
 }
 
+std::string StagedReads::remedy_for(const MarkedChunk& chunk) const try {
+  const std::unique_ptr<tiers::File> file = stager_->storage().open_destination(stager_->file(), false);
+  const std::string host = chunk.address ? host_after_marker(*file, *chunk.address, chunk.size, chunk.name) : "";
+  if (host.empty() || host == config::host_name()) return "";
+  return "; the host " + host + " has it: drain the file there, or open it with MPI in a job that includes that host";
+} catch (const std::system_error&) {
+  return "";
+}
+
 // Its owner may move the chunk to another tier meanwhile, and anyone may drain it.
-Buffer StagedReads::read(const MarkerName& name, const ChunkKey& key, std::optional<uint64_t> address, size_t size,
-                         bool exact) {
+Buffer StagedReads::read(const MarkedChunk& marked, bool exact) {
   std::string cause = "the configured tiers, as seen from here, do not have it";
+  std::optional<uint64_t> address = marked.address;
   for (int attempt = 0; attempt < 3; ++attempt) {
-    if (const std::shared_ptr<tiers::JournalReader> reader = reader_with(name, attempt > 0)) {
-      const tiers::ChunkRecord& chunk = reader->journal()->chunks.at(name.id);
+    for (const auto find : {&StagedReads::find_original, &StagedReads::find_copy}) {
+      const auto [reader, chunk] = std::invoke(find, *this, marked.name, attempt > 0);
+      if (!reader) continue;
       try {
-        if (key_of(*reader->journal(), chunk) != key || chunk.size != size) {
+        if (key_of(*reader->journal(), *chunk) != marked.key || chunk->size != marked.size) {
           throw std::runtime_error("its writer died during a flush");
         }
-        address = address.value_or(chunk.address);
-        ReplicaBytes found = read_replicas(*reader, chunk, exact);
+        address = address.value_or(chunk->address);
+        ReplicaBytes found = read_replicas(*reader, *chunk, exact);
         if (found.is_exact || !exact) return std::move(found.bytes);
         cause = "the replica with the file's bytes is lost";
       } catch (const std::runtime_error& error) {
         cause = error.what();
       }
     }
-    if (std::optional<Buffer> filled = address ? read_if_filled(*address, size) : std::nullopt)
+    if (std::optional<Buffer> filled = address ? read_if_filled(*address, marked.size) : std::nullopt)
       return std::move(*filled);
   }
-  throw std::runtime_error(codecs::PendingChunk().what() + (" (" + cause + ")"));
+  throw std::runtime_error(codecs::PendingChunk().what() + (" (" + cause + remedy_for(marked) + ")"));
 }
 
 }  // namespace hcompress::engine

@@ -17,11 +17,19 @@ Staged::Replicas cheapest_first(std::vector<Replica> replicas) {
 
 }  // namespace
 
-Redundancy Redundancy::of(const config::Compression& settings, size_t tiers) {
+Redundancy Redundancy::of(const config::Compression& settings, std::span<const config::Tier> tiers, size_t partners) {
   const bool is_deferred = settings.replication == config::Replication::async;
-  const uint32_t possible = std::clamp<size_t>(tiers, 1, settings.replicas);
+  const uint32_t possible = std::clamp<size_t>(tiers.size(), 1, settings.replicas);
   const uint32_t needed = settings.replicas_are_a_wish ? std::min(2U, possible) : settings.replicas;
-  return {possible, is_deferred ? 1 : needed, is_deferred};
+  Redundancy redundancy{possible, is_deferred ? 1 : needed, is_deferred};
+  if (partners == 0) return redundancy;
+  // A second copy on this host is made only where there are too few other failure domains.
+  const auto shared = static_cast<uint32_t>(std::ranges::count(tiers, true, &config::Tier::shared));
+  redundancy.with_partners = settings.replicas;
+  redundancy.most_on_this_host = settings.replicas - std::min<size_t>(settings.replicas - 1, partners + shared);
+  redundancy.wanted = std::min(possible, redundancy.most_on_this_host + static_cast<uint32_t>(std::ranges::count_if(
+                                                                            tiers, &config::Tier::is_failure_domain)));
+  return redundancy;
 }
 
 size_t Replica::Part::size() const { return block ? block->size() : overflow->size(); }

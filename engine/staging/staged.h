@@ -19,11 +19,14 @@ inline constexpr size_t kLeastWaitedFor = size_t{64} << 10;
 
 // How many replicas a chunk is to have.
 struct Redundancy {
-  uint32_t wanted = 1;
-  uint32_t needed = 1;  // before a flush may count on them
+  uint32_t wanted = 1;  // in the tiers that this process sees
+  uint32_t needed = 1;  // with partner copies, before a flush may count on them
   bool is_deferred = false;
+  uint32_t with_partners = 0;  // in all, where other hosts are to make up for those that are missing
+  uint32_t most_on_this_host = config::kMaxReplicas;
 
-  static Redundancy of(const config::Compression& settings, size_t tiers);
+  // `partners` is the number of other hosts that can take a copy.
+  static Redundancy of(const config::Compression& settings, std::span<const config::Tier> tiers, size_t partners = 0);
 };
 
 // Never changed once it is shared.

@@ -11,7 +11,7 @@
 namespace hcompress::engine {
 namespace {
 
-// Of the time to drain a chunk as it is. Smaller gains are within the error of the predictions.
+// Of the time to move a chunk as it is. Smaller gains are within the error of the predictions.
 constexpr double kMostShareAfterRecoding = 0.85;
 
 // A replica that is spread over the tiers would leave none for the others. This closes all but the first with room.
@@ -26,14 +26,14 @@ size_t keep_to_one_tier(std::vector<Level>& levels, size_t size) {
 // One chunk, from its values to its replicas.
 class ChunkJob {
  public:
-  // Without `learning`, it is coded as the filter would.
+  // Without `config`, it is coded as the filter would.
   ChunkJob(TierWriter& tier_writer, const ChunkEncoder& encoder, size_t raw_size, Redundancy redundancy,
-           const config::Learning* learning)
+           const config::Config* config)
       : tier_writer_(tier_writer),
         encoder_(encoder),
         raw_size_(raw_size),
         redundancy_(redundancy),
-        learning_(learning),
+        config_(config),
         slabs_(encoder.slab_count()) {}
 
   // Gives none if the result has the size of the chunk: see without_codec.
@@ -42,11 +42,14 @@ class ChunkJob {
     if (redundancy_.wanted > 1) only_level_ = keep_to_one_tier(fixed = tier_writer_.levels(), raw_size_);
     const auto sink = std::bind_front(&ChunkJob::store, this);
     EngineSeconds seconds;
-    if (learning_ != nullptr) {
-      Adaptation adaptation = Adaptation::to(*learning_, [&] { return fixed.empty() ? tier_writer_.levels() : fixed; });
-      adaptation.on_raw_streams = [&](size_t slab, const RawStreams& streams) {
-        slabs_[slab].early = tier_writer_.start_early(streams);
-      };
+    if (config_ != nullptr) {
+      Adaptation adaptation =
+          Adaptation::to(config_->learning, [&] { return fixed.empty() ? tier_writer_.levels() : fixed; });
+      if (config_->interleave) {
+        adaptation.on_raw_streams = [&](size_t slab, const RawStreams& streams) {
+          slabs_[slab].early = tier_writer_.start_early(streams);
+        };
+      }
       seconds = encoder_.encode(&adaptation, sink);
     } else {
       Stopwatch watch;
@@ -100,7 +103,7 @@ class ChunkJob {
     SlabResult& slab = slabs_[index];
     piece.may_split = !only_level_;
     if (replicates_now()) slab.bytes.append(piece.stored);
-    if (learning_ == nullptr) {
+    if (config_ == nullptr) {
       if (skips_tiers_ && tier_writer_.pass(piece, slab.stored)) return;
       piece.level = only_level_ ? *only_level_ : tier_writer_.place(piece.stored.size());
       return tier_writer_.store(std::move(piece), slab.stored);
@@ -113,15 +116,19 @@ class ChunkJob {
   void replicate(std::vector<Replica>& replicas) {
     Buffer exact = std::move(slabs_.front().bytes);
     for (const SlabResult& slab : std::span(slabs_).subspan(1)) exact.append(slab.bytes);
-    if (learning_ == nullptr) return tier_writer_.replicate(exact, redundancy_.wanted, replicas);
-    for (const size_t index : tier_writer_.levels_for_replica(replicas)) {
-      if (replicas.size() >= redundancy_.wanted) return;
+    if (config_ == nullptr) return tier_writer_.replicate(exact, redundancy_, replicas);
+    const auto add_one = [&](size_t index) {
       const Level level = level_of_replica(index);
-      const Buffer own = prefers_own_coding(level, exact.size()) ? encode_for(level) : Buffer();
+      const Buffer own =
+          config_->recode_replicas && prefers_own_coding(level, exact.size()) ? encode_for(level) : Buffer();
       std::optional<Replica::Part> part = own.empty() ? std::nullopt : tier_writer_.store_replica(own, index);
       const bool is_exact = !part;
       if (is_exact) part = tier_writer_.store_replica(exact, index);
       if (part) replicas.push_back({{std::move(*part)}, is_exact});
+      return part.has_value();
+    };
+    while (replicas.size() < redundancy_.wanted &&
+           std::ranges::any_of(tier_writer_.levels_for_replica(replicas, redundancy_), add_one)) {
     }
   }
 
@@ -140,20 +147,29 @@ class ChunkJob {
     if (copy == estimates.end() || raw_size_ == 0) return false;
     copy->compress_speed = 0;
     copy->ratio = std::max(1.0, static_cast<double>(raw_size_) / static_cast<double>(exact_size));
-    const Task task{raw_size_, kPlacementUnit, estimates, encoder_.options().goal().weights};
-    return place(task, {&level, 1}).pieces.front().estimate.candidate != copy->candidate;
+    const Goal goal{options_of_replica().goal().weights, level.bandwidth};
+    const auto cost = [&](const Estimate& estimate) { return cost_of(estimate, goal); };
+    return cost(std::ranges::min(estimates, {}, cost)) < kMostShareAfterRecoding * cost(*copy);
+  }
+
+  // Unless the user has weights, what counts is the time that the program waits: such a replica is hardly ever read.
+  Options options_of_replica() const {
+    Options options = encoder_.options();
+    if (!options.weights) options.weights = config::Weights{1, 0, 1};
+    return options;
   }
 
   Buffer encode_for(const Level& level) const {
-    const Adaptation adaptation = Adaptation::to(*learning_, [&] { return std::vector{level}; });
-    return encoder_.to_buffer(&adaptation);
+    const Adaptation adaptation = Adaptation::to(config_->learning, [&] { return std::vector{level}; });
+    const Options options = options_of_replica();
+    return encoder_.with(options).to_buffer(&adaptation);
   }
 
   TierWriter& tier_writer_;
   const ChunkEncoder& encoder_;
   size_t raw_size_;
   Redundancy redundancy_;
-  const config::Learning* learning_;
+  const config::Config* config_;
   bool skips_tiers_ = false;
   std::optional<size_t> only_level_;
   std::vector<SlabResult> slabs_;
@@ -191,7 +207,7 @@ void Stager::publish_report(const FileOutcome& outcome) noexcept {
 Staged Stager::stage(ByteView chunk, const codecs::Layout& layout, const Options& options, Redundancy redundancy) {
   const Options weighted = with_overridden_weights(options);
   const ChunkEncoder encoder(chunk, layout, weighted);
-  ChunkJob job(tier_writer(), encoder, chunk.size(), redundancy, &config_.learning);
+  ChunkJob job(tier_writer(), encoder, chunk.size(), redundancy, &config_);
   std::vector<Replica> replicas = job.run();
   if (replicas.empty()) return stage_as_filter(chunk, layout, options, redundancy);
   Staged::Recode recode;
@@ -229,7 +245,7 @@ void Stager::compress_harder(const Staged& staged, bool may_overflow) {
   const Buffer stored = (*harder)(staged.read_any());
   if (stored.size() >= before) return staged.forget_harder();
   std::vector<Replica> replicas;
-  tier_writer().replicate(stored, staged.state()->redundancy.wanted, replicas);
+  tier_writer().replicate(stored, staged.state()->redundancy, replicas);
   if (replicas.size() < staged.replicas()->size() && !may_overflow) return staged.forget_harder();
   if (replicas.empty()) replicas.push_back({{tier_writer().in_memory(stored)}});
   if (!staged.shrink_to(std::move(replicas))) return;
@@ -263,7 +279,7 @@ Staged Stager::stage_encoded(EncodedPiece chunk, double seconds, std::optional<R
     chunk.level = writer.place(chunk.stored.size());
   }
   writer.store(chunk, replicas[0]);
-  if (redundancy && !redundancy->is_deferred) writer.replicate(chunk.stored, redundancy->wanted, replicas);
+  if (redundancy && !redundancy->is_deferred) writer.replicate(chunk.stored, *redundancy, replicas);
   return {std::move(replicas), redundancy.value_or(Redundancy())};
 }
 

@@ -24,7 +24,7 @@ class Stager {
  public:
   // `file` is where the data will be drained to, and `rank` fills in {rank}. Throws as validate does.
   Stager(const config::Config& config, const std::string& file, int rank = 0,
-         tiers::Storage& storage = tiers::posix_storage());
+         tiers::Storage& storage = tiers::default_storage());
 
   const config::Config& config() const { return config_; }
   const std::string& file() const { return file_; }

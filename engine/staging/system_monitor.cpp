@@ -28,7 +28,7 @@ struct Registry {
 std::shared_ptr<tiers::Tier> open_tier(config::Tier settings, int rank, tiers::Storage& storage) {
   settings.path = settings.directory(rank);
   // Another storage may not outlive its monitor.
-  if (&storage != &tiers::posix_storage()) return config::make_process_owned<tiers::Tier>(settings, rank, storage);
+  if (&storage != &tiers::default_storage()) return config::make_process_owned<tiers::Tier>(settings, rank, storage);
   auto& by_path = config::process_wide<Registry<std::string, std::shared_ptr<tiers::Tier>>>();
   const std::scoped_lock lock(by_path.mutex);
   std::shared_ptr<tiers::Tier>& tier = by_path.values[settings.path];

@@ -18,7 +18,7 @@ class SystemMonitor {
  public:
   // `destination` is a directory. Where it is empty the data stays in the tiers, and none is skipped as too slow.
   SystemMonitor(const config::Config& config, std::string destination, int rank,
-                tiers::Storage& storage = tiers::posix_storage());
+                tiers::Storage& storage = tiers::default_storage());
 
   const tiers::Tiers& tiers() const { return tiers_; }
   // The destination's directory, without a limit.

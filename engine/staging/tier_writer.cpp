@@ -14,6 +14,8 @@ namespace {
 // Twice what the write-back queue fills between two syncs.
 constexpr size_t kMostPassingBytes = size_t{32} << 20;
 std::atomic<size_t> passing_bytes = 0;
+// To copy some bytes, and wake a thread for them.
+constexpr double kHandOverSeconds = 2e-4;
 
 struct PassingBytes : Buffer {
   explicit PassingBytes(ByteView bytes) {
@@ -100,7 +102,13 @@ EarlyWrite TierWriter::start_early(const RawStreams& streams) {
   EarlyWrite early;
   if (streams.level >= monitor_.tiers().size() || streams.bytes.size() < kLeastWaitedFor) return early;
   tiers::Tier& tier = *monitor_.tiers()[streams.level];
-  if (!tier.is_slow() || tier.status(owner_).free < 2 * streams.raw_size) return early;
+  if (!tier.is_slow()) return early;
+  // It hides the rest of the encoding, but only from a tier that would be idle meanwhile, and costs one more write.
+  const tiers::Status status = tier.status(owner_);
+  const double busy_seconds = static_cast<double>(status.queued_bytes) / status.bandwidth.value_or(kUntriedBandwidth);
+  if (status.free < 2 * streams.raw_size ||
+      streams.encoding_seconds / 2 < busy_seconds + tier.settings().latency + kHandOverSeconds)
+    return early;
   const auto bytes = std::make_shared<Buffer>();
   bytes->append(streams.bytes);
   early.offset = streams.offset;
@@ -161,21 +169,32 @@ Replica::Part TierWriter::spill(ByteView bytes) {
                            "; flush more often, or give the tiers more room");
 }
 
-std::vector<size_t> TierWriter::levels_for_replica(const std::vector<Replica>& replicas) {
-  const auto is_shared = [&](size_t level) {
-    return level < monitor_.tiers().size() && monitor_.tiers()[level]->settings().shared;
+std::vector<size_t> TierWriter::levels_for_replica(const std::vector<Replica>& replicas, const Redundancy& redundancy) {
+  const auto is_domain = [&](size_t level) {
+    return level < monitor_.tiers().size() && monitor_.tiers()[level]->settings().is_failure_domain();
   };
+  const size_t on_this_host = std::ranges::count_if(
+      replicas, [&](const Replica& one) { return !std::ranges::all_of(one.parts, is_domain, &Replica::Part::level); });
   const std::vector<Level> now = levels();
   std::vector<size_t> open;
   for (size_t level = 0; level < monitor_.tiers().size(); ++level) {
     const auto is_there = [level](const Replica& replica) { return replica.uses(level); };
-    if (now[level].free > 0 && std::ranges::none_of(replicas, is_there)) open.push_back(level);
+    const bool is_allowed = is_domain(level) || on_this_host < redundancy.most_on_this_host;
+    if (is_allowed && now[level].free > 0 && std::ranges::none_of(replicas, is_there)) open.push_back(level);
   }
-  const auto outlives_node = [&](const Replica& replica) {
-    return std::ranges::all_of(replica.parts, is_shared, &Replica::Part::level);
-  };
-  if (std::ranges::none_of(replicas, outlives_node)) std::ranges::stable_partition(open, is_shared);
+  const auto is_shared = [&](size_t level) { return monitor_.tiers()[level]->settings().shared; };
+  if (on_this_host > 0) std::ranges::stable_partition(open, is_domain);
+  if (on_this_host > 0) std::ranges::stable_partition(open, is_shared);
   return open;
+}
+
+std::optional<Replica::Part> TierWriter::store_partner_copy(ByteView bytes) {
+  const std::vector<Level> now = levels();
+  for (size_t level = 0; level < monitor_.tiers().size(); ++level) {
+    if (monitor_.tiers()[level]->settings().is_failure_domain() || now[level].free < bytes.size()) continue;
+    if (std::optional<Replica::Part> part = store_replica(bytes, level)) return part;
+  }
+  return std::nullopt;
 }
 
 std::optional<Replica::Part> TierWriter::store_replica(ByteView bytes, size_t level) {
@@ -186,13 +205,14 @@ std::optional<Replica::Part> TierWriter::store_moved(ByteView bytes, size_t leve
   return write(*monitor_.tiers()[level], level, bytes, &TierUse::moved_in_bytes);
 }
 
-void TierWriter::replicate(ByteView exact, uint32_t wanted, std::vector<Replica>& replicas) {
+void TierWriter::replicate(ByteView exact, const Redundancy& redundancy, std::vector<Replica>& replicas) {
   const auto add_one = [&](size_t level) {
     std::optional<Replica::Part> part = store_replica(exact, level);
     if (part) replicas.push_back({{std::move(*part)}});
     return part.has_value();
   };
-  while (replicas.size() < wanted && std::ranges::any_of(levels_for_replica(replicas), add_one)) {
+  while (replicas.size() < redundancy.wanted &&
+         std::ranges::any_of(levels_for_replica(replicas, redundancy), add_one)) {
   }
 }
 

@@ -39,7 +39,7 @@ class TierWriter {
   void store(EncodedPiece piece, Replica& replica);
   // Keeps it in memory instead, unless the process has much there already. Gives whether it did.
   bool pass(const EncodedPiece& piece, Replica& replica);
-  // Starts nothing unless that tier is slow and has room to spare.
+  // Starts nothing unless that tier is slow, has room to spare, and would otherwise wait.
   EarlyWrite start_early(const RawStreams& streams);
   void store(const EncodedPiece& piece, EarlyWrite early, Replica& replica);
   // The first level that placement uses for bytes that are already encoded.
@@ -48,13 +48,16 @@ class TierWriter {
   // Throws std::runtime_error with the cause.
   Replica::Part spill(ByteView bytes);
 
-  // The tiers that could take one more replica, best first: a shared one, unless there is a replica on one already.
-  std::vector<size_t> levels_for_replica(const std::vector<Replica>& replicas);
+  // The tiers that could take one more replica, first those that are a failure domain of their own. This host is one,
+  // and each shared tier or server another.
+  std::vector<size_t> levels_for_replica(const std::vector<Replica>& replicas, const Redundancy& redundancy);
+  // For another host's chunk. Nothing unless a directory of this host has room.
+  std::optional<Replica::Part> store_partner_copy(ByteView bytes);
   // Both give nothing if that tier is full or failing.
   std::optional<Replica::Part> store_replica(ByteView bytes, size_t level);
   std::optional<Replica::Part> store_moved(ByteView bytes, size_t level);
-  // Adds copies of `exact` until there are `wanted` replicas, or no tier has room.
-  void replicate(ByteView exact, uint32_t wanted, std::vector<Replica>& replicas);
+  // Adds copies of `exact` until there are as many as are wanted, or no tier has room.
+  void replicate(ByteView exact, const Redundancy& redundancy, std::vector<Replica>& replicas);
 
   void count_chunk(size_t raw_size, size_t stored_size, const EngineSeconds& seconds);
   void count_saving(size_t bytes);

@@ -17,6 +17,7 @@ from jobs import Workload, drain, memory_in_flight, print_table
 FULL_SIZE = 640
 SPEED_UPS = {"BASE": 12, "STWC": 7, "MTNC": 2}
 DEFAULT_MODE = "HC-close"  # HC with `drain: close`, which is what a user gets without a configuration
+DEFAULT_SPEED_UPS = {"BASE": 6, "STWC": 3}
 RATIO_FOR_SPEED_UPS = 1.5
 MARGIN = 1.15
 
@@ -102,7 +103,7 @@ def run_tiered(workload: Workload, mode: str, in_flight: int, **settings: object
             tiers[use["name"]] = tiers.get(use["name"], 0) + use["stored_bytes"]
         if not any(tiers.values()):
             raise SystemExit("the connector staged nothing")
-        reading, durable = 0.0, written.exited
+        reading, durable = 0.0, written.closed if mode == "close" else written.exited
         if mode == "manual":
             reading = workload.read(path, environment).visible
             durable += drain(path, hierarchy.configured())
@@ -160,7 +161,7 @@ class Benchmark:
             "MTNC": lambda: self.tiered(workload, mode, codec="none"),
             "HC": lambda: self.tiered(workload, mode),
         }
-        if workload == self.particles and mode == "background":
+        if replace(workload, compute=0) == self.particles and mode == "background":
             set_ups[DEFAULT_MODE] = lambda: replace(self.tiered(workload, "close"), note=" (`drain: close`)")
         results = {name: run() for name, run in set_ups.items() if name in self.arguments.set_ups}
         header = ["Set-up", "Ratio", *(["Write s", "Read s"] if read else []), "Visible s", "Allowed s", "Durable s"]
@@ -178,6 +179,9 @@ class Benchmark:
 
     def compare_and_judge(self, title: str, workload: Workload, mode: str = "background") -> None:
         results = self.compare(title, workload, mode)
+        if DEFAULT_MODE in results and "STWC" in results:
+            figure = results[DEFAULT_MODE].durable / results["STWC"].durable
+            judge([("Durable time, the default mode over STWC", figure, "at most", 1)])
         if (ours := results.get("HC")) is None:
             return
         targets = [
@@ -213,8 +217,13 @@ class Benchmark:
         self.compare_and_judge("Real arrays", workload)
 
     def compute(self) -> None:
-        seconds = 2 * self.arguments.size / FULL_SIZE
-        self.compare(f"{seconds:g} s between steps", replace(self.particles, compute=seconds))
+        """The phases are as long as a step's drain: 64 MiB at a ratio of 1.8 and 25 MB/s."""
+        seconds = 1.5 * self.arguments.size / FULL_SIZE
+        results = self.compare(f"{seconds:g} s between steps", replace(self.particles, compute=seconds))
+        if ours := results.get(DEFAULT_MODE):
+            least = {name: least for name, least in DEFAULT_SPEED_UPS.items() if name in results}
+            gains = {name: results[name].visible / ours.visible for name in least}
+            judge([(f"Visible time, {name} over the default", gains[name], "at least", least[name]) for name in least])
 
     def ranks(self) -> None:
         rows = []

@@ -35,7 +35,7 @@ for source in "${sources[@]}"; do
 done
 "${compile[@]}" "${objects[@]}" -o "$work/fuzzer" "--ld-path=$(type -P "$(c++ -print-prog-name=ld)")" \
   build/libhcompress_layers.a "-L$CONDA_PREFIX/lib" "-Wl,-rpath,$CONDA_PREFIX/lib" -lyaml-cpp \
-  -lz -lbz2 -llzma -lsnappy -llz4 -lzstd -lbrotlienc -lbrotlidec -lblosc -lisal -ldeflate -lxxhash -lhwy -lhwy_contrib
+  -lz -lbz2 -llzma -lsnappy -llz4 -lzstd -lbrotlienc -lbrotlidec -lblosc -lisal -ldeflate -lhiredis -lxxhash -lhwy -lhwy_contrib
 
 export HCOMPRESS_THREADS=1 ASAN_OPTIONS=allow_addr2line=1:detect_odr_violation=0:quarantine_size_mb=32
 ln -sf "$CONDA_PREFIX"/bin/*-addr2line "$work/addr2line"

@@ -109,19 +109,30 @@ bool JournalReader::is_being_written() const {
   return !journal_->is_closed && (journal_->header.host != config::host_name() || is_running_here(journal_->header));
 }
 
+// Those of its own tier first, so that it waits for no other that is down. A tier may have been renamed.
+std::vector<const Place*> JournalReader::places_for(uint64_t segment) const {
+  std::vector<const Place*> places;
+  places.reserve(places_.size());
+  for (const Place& place : places_) places.push_back(&place);
+  std::ranges::stable_partition(
+      places, [&](const Place* place) { return place->tier == journal_.value().segments[segment].tier; });
+  return places;
+}
+
 std::shared_ptr<File> JournalReader::segment(uint64_t index) const {
   const std::scoped_lock lock(mutex_);
   if (const auto found = segments_.find(index); found != segments_.end()) return found->second;
   if (segments_.size() >= kMostOpenSegments) segments_.erase(segments_.begin());
   const std::string& name = journal_.value().segments[index].name;
-  for (const Place& place : places_) {
+  std::string cause = name + " is not there";
+  for (const Place* place : places_for(index)) {
     try {
-      return segments_[index] = storage_.open(place.directory + "/" + name);
+      return segments_[index] = storage_.open(place->directory + "/" + name);
     } catch (const std::system_error& error) {
-      if (!is_absent(error)) throw;
+      if (!is_absent(error)) cause = error.what();
     }
   }
-  throw std::runtime_error(name + " is not there");
+  throw std::runtime_error(cause);
 }
 
 void JournalReader::for_each_part(const ReplicaRecord& replica,
@@ -160,8 +171,13 @@ void JournalReader::close_segments() const {
 bool JournalReader::is_in_sight(const ChunkRecord& chunk) const {
   const auto is_there = [&](const PartRecord& part) {
     const std::string& name = journal_.value().segments[part.segment].name;
-    return std::ranges::any_of(
-        places_, [&](const Place& place) { return storage_.status(place.directory + "/" + name).has_value(); });
+    return std::ranges::any_of(places_for(part.segment), [&](const Place* place) {
+      try {
+        return storage_.status(place->directory + "/" + name).has_value();
+      } catch (const std::system_error&) {
+        return false;
+      }
+    });
   };
   return std::ranges::any_of(chunk.replicas,
                              [&](const ReplicaRecord& one) { return std::ranges::all_of(one.parts, is_there); });

@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "tiers/journal/journal.h"
+#include "tiers/redis/redis_storage.h"
 
 namespace hcompress::tiers {
 
@@ -17,7 +18,7 @@ struct Place {
 
 // The tiers' directories, fastest first: one rank's, or else those of every rank that can be seen from here.
 std::vector<Place> places_of(const std::vector<config::Tier>& tiers, std::optional<int> rank,
-                             Storage& storage = posix_storage());
+                             Storage& storage = default_storage());
 
 // Reads one owner's journal, and the staged bytes that it points to. Any thread may read.
 class JournalReader {
@@ -59,6 +60,7 @@ class JournalReader {
   void remove();
 
  private:
+  std::vector<const Place*> places_for(uint64_t segment) const;
   std::shared_ptr<File> segment(uint64_t index) const;
   // Names the tier in any error.
   void for_each_part(const ReplicaRecord& replica, const std::function<void(const PartRecord&, File&)>& use) const;
@@ -77,7 +79,7 @@ class JournalReader {
 
 class Catalog {
  public:
-  explicit Catalog(std::vector<Place> places, Storage& storage = posix_storage())
+  explicit Catalog(std::vector<Place> places, Storage& storage = default_storage())
       : places_(std::move(places)), storage_(storage) {}
 
   Storage& storage() const { return storage_; }

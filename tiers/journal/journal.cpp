@@ -6,7 +6,7 @@
 namespace hcompress::tiers {
 namespace {
 
-enum class Kind : uint8_t { header = 1, dataset, segment, chunk, moved, released, acknowledged, closed };
+enum class Kind : uint8_t { header = 1, dataset, segment, chunk, moved, released, acknowledged, closed, copied };
 
 constexpr uint64_t kMostAxes = 32;
 constexpr uint64_t kMostReplicas = 5;
@@ -91,12 +91,18 @@ void apply_record(Reader in, Journal& journal, std::vector<ChunkRecord*>& unackn
       ChunkRecord chunk{
           in.index(journal.datasets.size()), in.coordinates(), in.varint(kMaxOffset), in.varint(kMaxStoredSize), {}};
       chunk.replicas = read_replicas(in, journal, chunk.size);
+      if (!in.at_end()) chunk.copy_of = std::pair{in.varint(), in.varint()};
       if (chunk.origin.size() != journal.datasets[chunk.dataset].shape.size()) throw Malformed();
       return unacknowledged.push_back(&(journal.chunks[id] = std::move(chunk)));
     }
     case Kind::moved: {
       ChunkRecord& chunk = known_chunk(journal, in.varint());
       chunk.replicas = read_replicas(in, journal, chunk.size);
+      return;
+    }
+    case Kind::copied: {
+      ChunkRecord& chunk = known_chunk(journal, in.varint());
+      chunk.partner_copies = in.varint(kMostReplicas);
       return;
     }
     case Kind::released:
@@ -190,7 +196,15 @@ uint64_t JournalText::index_of(const SegmentRecord& segment) {
 }
 
 void JournalText::add(uint64_t id, const ChunkRecord& chunk) {
-  append_record(bytes_, Kind::chunk, id, chunk.dataset, chunk.origin, chunk.address, chunk.size, chunk.replicas);
+  const auto append = [&](const auto&... more) {
+    append_record(bytes_, Kind::chunk, id, chunk.dataset, chunk.origin, chunk.address, chunk.size, chunk.replicas,
+                  more...);
+  };
+  chunk.copy_of ? append(chunk.copy_of->first, chunk.copy_of->second) : append();
+}
+
+void JournalText::note_copies(uint64_t id, uint64_t partner_copies) {
+  append_record(bytes_, Kind::copied, id, partner_copies);
 }
 
 void JournalText::move(uint64_t id, const std::vector<ReplicaRecord>& replicas) {

@@ -63,6 +63,9 @@ struct ChunkRecord {
   uint64_t address = 0;
   uint64_t size = 0;
   std::vector<ReplicaRecord> replicas;
+  // For a partner copy: the owner and the ID that the chunk's marker names.
+  std::optional<std::pair<Owner, uint64_t>> copy_of{};
+  uint64_t partner_copies = 0;  // that other hosts have
 
   bool is_acknowledged = false;  // the file's own metadata has it too
   bool is_released = false;      // the file has its bytes, or newer ones
@@ -93,6 +96,7 @@ class JournalText {
   uint64_t index_of(const SegmentRecord& segment);
   void add(uint64_t id, const ChunkRecord& chunk);
   void move(uint64_t id, const std::vector<ReplicaRecord>& replicas);
+  void note_copies(uint64_t id, uint64_t partner_copies);
   void release(uint64_t id);
   // All the chunks so far.
   void acknowledge();

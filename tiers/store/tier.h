@@ -6,6 +6,7 @@
 
 #include "config/config.h"
 #include "config/fork.h"
+#include "tiers/redis/redis_storage.h"
 #include "tiers/store/monitor.h"
 #include "tiers/store/segment.h"
 
@@ -60,7 +61,7 @@ class Tier : public std::enable_shared_from_this<Tier> {
  public:
   // Must come from make_process_owned, since destroying it removes its files. The directory is made when it is first
   // needed.
-  Tier(const config::Tier& settings, int rank, Storage& storage = posix_storage());
+  Tier(const config::Tier& settings, int rank, Storage& storage = default_storage());
 
   const config::Tier& settings() const { return settings_; }
   const std::string& path() const { return path_; }

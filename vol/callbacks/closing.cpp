@@ -69,8 +69,14 @@ void finish_staged(File& file, HeldFlush* held, std::optional<uint64_t> end_of_h
   staged.close(!waits_for_command);
 }
 
+// They may still ask this rank for chunks.
+void wait_for_other_readers(const File& file) {
+  if (file.remote_chunks) file.remote_chunks->ranks().agree([] {});
+}
+
 herr_t close_last_handle(File& file, hid_t transfer, void** request) {
   void* handle = file.handles.front();
+  wait_for_other_readers(file);
   const bool is_staged = file.staged() != nullptr && file.is_ours_to_write();
   const bool may_linger =
       !file.mode.writable && !file.mode.uses_mpi && (file.staged_reads->expects_markers() || file.read_cache);
@@ -98,6 +104,7 @@ herr_t close_last_handle(File& file, hid_t transfer, void** request) {
 }
 
 void commit_at_shutdown(File& file) {
+  wait_for_other_readers(file);
   try {
     commit_for_close(file, file.config().drain == config::Drain::manual);
   } catch (const std::exception& error) {

@@ -4,6 +4,7 @@
 #include "vol/callbacks/callbacks.h"
 #include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
+#include "vol/drain/filling.h"
 #include "vol/io/cached_reads.h"
 #include "vol/io/fit_chunks.h"
 
@@ -131,7 +132,12 @@ void* dataset_create(void* object, const H5VL_loc_params_t* location, const char
     dataset->round_to(stored.rounding);
     note_new_dataset(*file, *dataset);
     const Geometry& geometry = dataset->geometry;
-    if (file->ranks) share_probe(*file, std::max<uint64_t>(1, product(geometry.dims) * geometry.element_size));
+    if (!file->ranks) return handle;
+    share_probe(*file, std::max<uint64_t>(1, product(geometry.dims) * geometry.element_size));
+    // Ranks that write independently meet only here.
+    if (!std::exchange(file->ranks->has_written_in_step, false) &&
+        file->ranks->communicator->bitwise_or(wants_prefill(*file) ? 1 : 0) != 0)
+      prefill(*file);
   }
   return handle;
 }

@@ -5,6 +5,7 @@
 #include "vol/callbacks/callbacks.h"
 #include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
+#include "vol/drain/filling.h"
 #include "vol/io/cached_reads.h"
 #include "vol/io/fit_chunks.h"
 #include "vol/io/transfer.h"
@@ -70,6 +71,11 @@ bool takes_over(const Call<Memory>& call, size_t index) {
   const bool collective = in_step(*file, call.transfer);
   // No function gives a selection back out of a transfer property list.
   const bool is_hidden = call.file_spaces[index] == H5S_PLIST;
+  if (file->remote_chunks && is_collective(call.transfer)) {
+    if (file->remote_chunks->ranks().bitwise_or(is_hidden ? 1 : 0) == 0) return true;
+    complete_from_all_hosts(*file);
+    return false;
+  }
   if (!collective) {
     if (!is_hidden) return true;
     drain_dataset(dataset);
@@ -103,8 +109,15 @@ Access access_to(void* handle) {
 
 void read_one(const Call<void>& call, size_t index) {
   const Access access = access_to(call.handles[index]);
+  if (access.file.remote_chunks && !access.dataset->is_plain && is_collective(call.transfer)) {
+    std::optional<Prepared> read;
+    return read_in_step(access, [&] {
+      read.emplace(access, call, index);
+      return Read{read->selection, read->conversion, call.buffers[index]};
+    });
+  }
   Prepared read(access, call, index);
-  const auto transfer = [&] { read_selection(access, read.selection, read.conversion, call.buffers[index]); };
+  const auto transfer = [&] { read_chunks(access, read.selection.chunks, read.conversion, call.buffers[index]); };
   access.file.read_cache ? access.file.read_cache->read(access.file, transfer) : transfer();
 }
 
@@ -191,6 +204,15 @@ class InPlace {
   std::shared_ptr<AtomicDriver> driver_;
 };
 
+// The dataset's file, if threads fill that and HDF5 writes it through MPI-IO.
+File* filled_beside_mpi(void* handle) {
+  Session& session = Session::current();
+  const auto is_watched = [](const auto& entry) { return entry.second.write_watch != nullptr; };
+  File* file =
+      std::ranges::any_of(session.files, is_watched) ? session.find_file(file_number(handle, H5I_DATASET)) : nullptr;
+  return file != nullptr && file->write_watch ? file : nullptr;
+}
+
 template <typename Memory>
 std::vector<size_t> taken_over(const Call<Memory>& call) {
   std::vector<size_t> taken;
@@ -209,7 +231,15 @@ herr_t dataset_read(size_t count, void* handles[], hid_t memory_types[], hid_t m
   const Call<void> call{count, handles, memory_types, memory_spaces, file_spaces, transfer, buffers};
   const std::vector<size_t> taken = taken_over(call);
   if (pass_on_rest(call, taken, request) < 0) return -1;
-  for (const size_t index : taken) read_one(call, index);
+  std::exception_ptr failure;
+  for (const size_t index : taken) {
+    try {
+      read_one(call, index);
+    } catch (const std::exception&) {
+      if (!failure) failure = std::current_exception();  // the other ranks go on to the next
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
   return 0;
 }
 
@@ -222,7 +252,19 @@ herr_t dataset_write(size_t count, void* handles[], hid_t memory_types[], hid_t 
   }
   std::optional<InPlace> in_place;
   if (count == 1 && taken.empty()) in_place.emplace(handles[0]);
-  return pass_on_rest(call, taken, request);
+  File* file = taken.size() < count ? filled_beside_mpi(handles[0]) : nullptr;
+  if (file == nullptr) return pass_on_rest(call, taken, request);
+  // HDF5 makes an independent write piece by piece, and the gaps in a contiguous dataset are its own.
+  if (!is_collective(transfer) || (count == 1 && has_contiguous_storage(handles[0]))) {
+    const WriteWatch::Gapless gapless;
+    return pass_on_rest(call, taken, request);
+  }
+  stop_filling(*file);
+  const herr_t result = pass_on_rest(call, taken, request);
+  const KeptErrors of_the_write;
+  file->together([] {});
+  resume_filling(*file);
+  return result;
 }
 
 }  // namespace hcompress::vol

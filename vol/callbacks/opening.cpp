@@ -149,6 +149,9 @@ void Opening::adopt(void* handle) {
                                                              : tiers::Identity();
   file_.staged_reads = std::make_shared<engine::StagedReads>(file_.staging->shared_stager(), identity);
   file_.staged_reads->set_expects_markers(purpose_ == Purpose::read && recovery_.value().has_journals());
+  if (file_.staged_reads->expects_markers() && hosts_.count > 1 && !hosts_.are_tiers_shared &&
+      !file_.mode.passes_through)
+    file_.remote_chunks = RemoteChunks::meet(std::move(communicator_), hosts_, file_.path(), file_.staged_reads);
   session.files.emplace(file_.number, std::move(file_));
 }
 
@@ -223,6 +226,8 @@ void Opening::join_ranks() {
     });
     file_.ranks = std::make_unique<Ranks>(file_.path(), std::move(communicator_), hosts_);
     file_.queue().share_syncs();
+    file_.ranks->prefill = std::make_shared<engine::Prefill>(file_.staged()->destination().file());
+    file_.ranks->partners = find_partners(*file_.ranks->communicator, hosts_, file_.config());
     file_.ranks->probe.expected_bytes = file_.allocator.size();
     share_probe(file_, 0);
   } catch (const std::runtime_error& error) {

@@ -1,5 +1,6 @@
 #include "vol/drain/checkpoint.h"
 
+#include "vol/drain/filling.h"
 #include "vol/file_format/superblock.h"
 #include "vol/mpi/message.h"
 
@@ -16,25 +17,6 @@ void flush_metadata(const File& file) {
   const FreshContext context;
   check(h5().native().file_cls.specific(file.handles.front(), &arguments, h5().default_transfer(), nullptr),
         "flush the file's metadata");
-}
-
-// Metadata that is evicted between two flushes leaves the file on disk in pieces.
-void stop_evictions(void* file) {
-  H5AC_cache_config_t cache{};
-  cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
-  H5AC_cache_config_t* argument = &cache;
-  const auto call = [&](int operation) {
-    H5VL_optional_args_t request{.op_type = operation, .args = static_cast<void*>(&argument)};
-    check(h5().native().file_cls.optional(file, &request, h5().default_transfer(), nullptr), "size the metadata cache");
-  };
-  call(H5VL_NATIVE_FILE_GET_MDC_CONF);
-  if (!cache.evictions_enabled) return;
-  cache.set_initial_size = true;
-  cache.initial_size = cache.min_size = cache.max_size = std::max(cache.max_size, kMetadataCacheBytes);
-  cache.min_clean_fraction = 0;
-  cache.decr_mode = H5C_decr__off;
-  cache.dirty_bytes_threshold = kMetadataCacheBytes / 2;  // at which MPI ranks would write it out
-  call(H5VL_NATIVE_FILE_SET_MDC_CONFIG);
 }
 
 engine::AtomicFile::Commit commit_of(const File& file, uint64_t size, bool is_only_commit) {
@@ -109,6 +91,25 @@ uint64_t hold_writes_of_ranks(File& file, const HeldFlush& held) {
 
 }  // namespace
 
+void stop_evictions(const File& file) {
+  H5AC_cache_config_t cache{};
+  cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
+  H5AC_cache_config_t* argument = &cache;
+  const auto call = [&](int operation) {
+    H5VL_optional_args_t request{.op_type = operation, .args = static_cast<void*>(&argument)};
+    check(h5().native().file_cls.optional(file.handles.front(), &request, h5().default_transfer(), nullptr),
+          "size the metadata cache");
+  };
+  call(H5VL_NATIVE_FILE_GET_MDC_CONF);
+  if (!cache.evictions_enabled) return;
+  cache.set_initial_size = true;
+  cache.initial_size = cache.min_size = cache.max_size = std::max(cache.max_size, kMetadataCacheBytes);
+  cache.min_clean_fraction = 0;
+  cache.decr_mode = H5C_decr__off;
+  cache.dirty_bytes_threshold = kMetadataCacheBytes / 2;  // at which MPI ranks would write it out
+  call(H5VL_NATIVE_FILE_SET_MDC_CONFIG);
+}
+
 void commit_held_flush(File& file, HeldFlush& held, bool is_only_commit) {
   held.stop();
   uint64_t size = held.file_size();
@@ -127,6 +128,7 @@ void commit_held_flush(File& file, HeldFlush& held, bool is_only_commit) {
 void checkpoint(File& file, bool is_closing) {
   engine::StagedFile& staged = *file.staged();
   engine::WriteBackQueue& queue = staged.queue();
+  stop_filling(file);
   queue.pause();
   const bool is_only_commit = is_closing && !file.on_disk.matters();
   const bool stays_staged = queue.has_waiting() || queue.has_failed();
@@ -150,6 +152,7 @@ void checkpoint(File& file, bool is_closing) {
     }
   } catch (...) {
     if (!file.atomic_driver || file.atomic_driver->file().is_half_applied()) file.space.distrust();
+    if (file.ranks) file.ranks->prefill->distrust();
     throw;
   }
   file.space.note_commit(file.allocator.size(), file.space.steers()
@@ -166,26 +169,22 @@ void checkpoint(File& file, bool is_closing) {
 
 void fill_all(File& file) {
   if (!has_queued_chunks(file)) return;
+  stop_filling(file);
   if (file.on_disk.has_freed_room()) checkpoint(file);
   if (!file.ranks) return file.queue().finish();
   fill_and_sync_together(file, [&] { file.queue().fill_all(); });
+  file.queue().release(engine::ChunkState::standby);
   file.ranks->has_queued_chunks = false;
 }
 
 void fill_urgent(File& file) {
   if (!has_queued_chunks(file)) return;
+  stop_filling(file);
   if (file.on_disk.has_freed_room()) checkpoint(file);
   // An error that a thread met is the program's to hear.
   engine::WriteBackQueue& queue = file.queue();
   if (!file.ranks) return queue.has_failed() ? queue.finish() : file.staged()->finish_urgent();
-  fill_and_sync_together(
-      file, [&] { queue.has_failed() ? queue.fill_all() : queue.fill_urgent(file.config().tiers.size()); });
-}
-
-void resume_filling(File& file) {
-  // ROMIO's collective writes rewrite the gaps between their pieces, so an open MPI file is filled only in step.
-  if (!file.mode.uses_mpi && file.config().drain != config::Drain::manual && !file.on_disk.has_freed_room())
-    file.queue().resume();
+  fill_and_sync_together(file, [&] { queue.has_failed() ? queue.fill_all() : queue.fill_urgent(file.config().tiers); });
 }
 
 void expect_native_change(const Dataset& dataset) {
@@ -218,7 +217,7 @@ void protect_metadata(File& file) {
   if (!file.commits()) return;
   file.together([&] {
     if (!file.on_disk.protect()) return;
-    if (!file.atomic_driver) stop_evictions(file.handles.front());
+    if (!file.atomic_driver) stop_evictions(file);
     if (file.is_first_rank() && !file.staging->stager().shares_segments() && has_write_flag(file.staged()->file()))
       file.staged()->hold_open();
   });

@@ -13,7 +13,6 @@ void commit_held_flush(File& file, HeldFlush& held, bool is_only_commit = false)
 // Both come after reserving. They fill all that is reserved, or only what the tiers cannot be trusted with.
 void fill_all(File& file);
 void fill_urgent(File& file);
-void resume_filling(File& file);
 
 // HDF5 itself is about to write or free some of its chunks, none of which is staged.
 void expect_native_change(const Dataset& dataset);
@@ -22,6 +21,8 @@ void expect_native_change(const Dataset& dataset);
 void commit_deletions(File& file);
 // Before a new dataset: after some thousands, a checkpoint keeps HDF5 from writing parts of its metadata on its own.
 void make_room_for_metadata(File& file);
+// Metadata that HDF5 evicts between two flushes leaves the file on disk in pieces, and may undo a fill.
+void stop_evictions(const File& file);
 // The file on disk is one that a crash must not spoil.
 void protect_metadata(File& file);
 

@@ -3,6 +3,8 @@
 #include "config/log.h"
 #include "vol/chunks/pipeline.h"
 #include "vol/drain/checkpoint.h"
+#include "vol/drain/filling.h"
+#include "vol/drain/partner_copies.h"
 #include "vol/drain/room.h"
 #include "vol/state/stored_chunk.h"
 
@@ -195,6 +197,7 @@ void write_back_alone(File& file, Need need) {
 // `write_back` is called once all is reserved.
 void reserve_all(File& file, Scope scope, bool is_last, const std::function<void()>& write_back) {
   const engine::Activity activity;
+  stop_filling(file);
   if (file.ranks) {
     drain_with_ranks(file, scope == Scope::everything_in_haste, is_last, write_back);
   } else {
@@ -208,6 +211,8 @@ void reserve_all(File& file, Scope scope, bool is_last, const std::function<void
 }
 
 void reserve_ready_chunks(File& file) {
+  // Without atomic writes, a chunk may get room that must not be filled yet.
+  if (!file.atomic_driver) file.queue().pause();
   const size_t before = file.whole_chunks.raw_bytes();
   std::shared_ptr<Dataset> current;
   std::optional<Reserver> reserver;
@@ -225,7 +230,7 @@ void reserve_ready_chunks(File& file) {
     if (current->pending.empty()) file.dirty.remove(token);
   }
   if (reserver) reserver->close();
-  if (file.whole_chunks.raw_bytes() == before) return;
+  if (file.whole_chunks.raw_bytes() == before && file.atomic_driver) return;
   file.queue().size() > kMostStagedParts ? write_back_alone(file, Need::bytes) : resume_filling(file);
 }
 
@@ -244,9 +249,10 @@ void drain_as_encoded(File& file) {
 
 void commit(File& file, Scope scope, bool is_closing, bool is_last = false) {
   const bool defers = scope == Scope::everything_in_haste;
-  if (!defers) drain_as_encoded(file);
+  if (!defers && !file.ranks) drain_as_encoded(file);
   reserve_all(file, scope, is_last, [&] {
     if (!file.commits()) return file.on_disk.note_flush();
+    if (defers && file.ranks) send_partner_copies(file, is_closing);
     // Freed room may be filled only after the checkpoint, and chunks that are filled before it need no markers.
     if (!file.on_disk.has_freed_room()) defers ? fill_urgent(file) : file.together([&] { file.queue().fill_all(); });
     checkpoint(file, is_closing);
@@ -369,12 +375,12 @@ void limit_memory(const File* in_step) {
 }
 
 void note_whole_chunk(File& file, const Dataset& dataset, const Coords& origin) {
-  if (file.mode.uses_mpi || file.config().drain == config::Drain::manual || !file.can_reserve()) return;
+  if (file.config().drain == config::Drain::manual || !file.can_reserve()) return;
   file.whole_chunks.push({dataset.key.token, origin, dataset.geometry.chunk_bytes()});
 }
 
 void drain_ahead(File& file) {
-  if (file.whole_chunks.raw_bytes() < kLeastAheadBytes || !file.is_ours_to_write()) return;
+  if (file.ranks || file.whole_chunks.raw_bytes() < kLeastAheadBytes || !file.is_ours_to_write()) return;
   // Room that was freed may be the very room that a new chunk gets.
   if (file.on_disk.has_freed_room()) checkpoint(file);
   reserve_ready_chunks(file);

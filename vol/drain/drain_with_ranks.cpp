@@ -5,6 +5,7 @@
 #include "vol/chunks/pipeline.h"
 #include "vol/drain/checkpoint.h"
 #include "vol/drain/drain.h"
+#include "vol/drain/filling.h"
 #include "vol/drain/room.h"
 #include "vol/mpi/message.h"
 
@@ -23,6 +24,11 @@ Buffer announce(const File& file) {
                      {chunk.whole ? 1U : 0U, chunk.whole_stamp, chunk.newest_stamp, chunk.partial_bytes()});
   }
   return own;
+}
+
+const engine::Prefill::Room& room_of(const PendingChunk& chunk) {
+  static const engine::Prefill::Room none;
+  return chunk.room ? *chunk.room : none;
 }
 
 class RanksDrain {
@@ -46,6 +52,8 @@ class RanksDrain {
     index_together();
     write_back();
   }
+
+  uint64_t prefilled_bytes() const { return prefilled_bytes_; }
 
  private:
   using Round = std::span<const Task>;
@@ -137,7 +145,7 @@ class RanksDrain {
       if (!is_own(task)) continue;
       const engine::Staged& staged = pending(task).whole->get();
       put_sized(list, {task.dataset, task.origin, static_cast<uint32_t>(staged.freeze()), staged.overflow() > 0,
-                       is_urgent(task)});
+                       is_urgent(task), room_of(pending(task)).address});
     }
     return list;
   }
@@ -189,7 +197,9 @@ class RanksDrain {
           Dataset* dataset = is_own ? written(chunk.dataset) : nullptr;
           reserve(file_, opened_.at(chunk.dataset).get(), {token, chunk.origin, chunk.size, raw_size}, dataset,
                   is_own ? &dataset->pending.at(chunk.origin).whole->get() : nullptr,
-                  {std::exchange(alignment, 1), empty.contains(token), chunk.is_urgent});
+                  {chunk.address == 0 ? std::exchange(alignment, 1) : 1, empty.contains(token), chunk.is_urgent,
+                   chunk.address, is_own && room_of(dataset->pending.at(chunk.origin)).is_written});
+          if (is_own && chunk.address != 0) prefilled_bytes_ += chunk.size;
           if (chunk.is_in_memory) in_memory.emplace_back(chunk.dataset, chunk.origin);
         });
       }
@@ -252,8 +262,10 @@ class RanksDrain {
     for (const Task& task : tasks_) {
       if (!is_own(task)) continue;
       const engine::Staged& staged = pending(task).whole->get();
-      file_.queue().add({written(task.dataset)->record, task.origin, address, staged, false, is_urgent(task)});
-      address += staged.freeze();
+      const engine::Prefill::Room& room = room_of(pending(task));
+      file_.queue().add({written(task.dataset)->record, task.origin, room.address != 0 ? room.address : address, staged,
+                         false, is_urgent(task), room.is_written});
+      (room.address != 0 ? prefilled_bytes_ : address) += staged.freeze();
     }
   }
 
@@ -264,6 +276,7 @@ class RanksDrain {
   std::vector<Task> tasks_;
   Buffer incomplete_;  // on the first rank
   std::map<uint32_t, OpenedDataset> opened_;
+  uint64_t prefilled_bytes_ = 0;
 };
 
 }  // namespace
@@ -273,7 +286,14 @@ void drain_with_ranks(File& file, bool is_in_haste, bool is_last, const std::fun
   RanksDrain drain(file, is_in_haste);
   const PeerReads::Hold held = file.ranks->peers->hold();
   if (!is_last) share_probe(file, 0);
-  drain.run(is_last, write_back);
+  file.ranks->has_prefilled = false;
+  try {
+    drain.run(is_last, write_back);
+  } catch (...) {
+    file.ranks->prefill->give_up();  // the index may have had that room, and freed it
+    throw;
+  }
+  file.ranks->prefill->clear(drain.prefilled_bytes());
   file.dirty.clear();
   file.together([&] {
     file.ranks->log.clear();

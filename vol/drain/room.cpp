@@ -67,9 +67,12 @@ void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* d
   if (file.ranks) file.ranks->has_queued_chunks = true;
   const size_t old_size = hints.is_new ? 0 : stored_size(handle, origin);
   const bool was_only_staged = file.queue().withdraw({token, origin});
-  const uint64_t address = allocate(file, handle, chunk, old_size, {size, 0, hints.alignment});
+  const uint64_t address =
+      allocate(file, handle, chunk, old_size,
+               {size, 0, hints.alignment, hints.address != 0 ? std::optional(hints.address) : std::nullopt});
+  const bool is_as_planned = address == hints.address;
   if (!file.ranks && old_size > 0) forget_replaced_chunk(*dataset, handle, origin, old_size);
-  if (!file.space.is_fresh(address, size)) {
+  if (!is_as_planned && !file.space.is_fresh(address, size)) {
     if (file.atomic_driver) return write_now(file, address, bytes->read());
     file.on_disk.note_freeing();
   } else if (old_size > 0 && !file.space.steers()) {
@@ -78,7 +81,8 @@ void reserve(File& file, void* handle, const FileSpace::Chunk& chunk, Dataset* d
   if (bytes == nullptr) return;
   update_record(handle, *dataset);
   const bool replaces_drained = old_size > 0 && !was_only_staged && file.on_disk.has(token);
-  file.queue().add({dataset->record, origin, address, *bytes, replaces_drained, hints.is_urgent});
+  file.queue().add(
+      {dataset->record, origin, address, *bytes, replaces_drained, hints.is_urgent, is_as_planned && hints.is_written});
 }
 
 uint64_t store_for_updates(File& file, void* handle, Dataset& dataset, const Coords& origin, ByteView elements) {

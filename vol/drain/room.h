@@ -9,6 +9,8 @@ struct RoomHints {
   uint64_t alignment = 1;
   bool is_new = false;  // for certain, which saves a lookup
   bool is_urgent = false;
+  uint64_t address = 0;     // of room at the end of the file that was set aside for it
+  bool is_written = false;  // there
 };
 
 // Leaves the bytes to the write-back queue, which must be paused unless the chunk is new. Under MPI, `dataset` and

@@ -1,6 +1,7 @@
 #include "vol/chunks/pipeline.h"
 #include "vol/io/cached_reads.h"
 #include "vol/io/transfer.h"
+#include "vol/state/stored_chunk.h"
 
 namespace hcompress::vol {
 namespace {
@@ -98,21 +99,20 @@ void convert_out(Fetch& fetch, const ChunkPlan& plan, const Geometry& geometry, 
 
 }  // namespace
 
-void read_selection(const Access& access, const Selection& selection, Conversion& conversion, void* memory) {
+void read_chunks(const Access& access, std::span<const ChunkPlan> plans, Conversion& conversion, void* memory) {
   const Geometry& geometry = access.dataset->geometry;
   auto* out = static_cast<uint8_t*>(memory);
   std::vector<OthersWrites> others;
   if (access.file.ranks) {
     access.file.ranks->log.catch_up();
-    for (const ChunkPlan& plan : selection.chunks) others.push_back(ask_other_ranks(access, plan));
+    for (const ChunkPlan& plan : plans) others.push_back(ask_other_ranks(access, plan));
   }
 
   const engine::Activity activity;
   const OthersWrites none;
   Pipeline pipeline;
-  for (const ChunkPlan& plan : selection.chunks) {
-    const auto fetch =
-        std::make_shared<Fetch>(access, plan, others.empty() ? none : others[&plan - selection.chunks.data()]);
+  for (const ChunkPlan& plan : plans) {
+    const auto fetch = std::make_shared<Fetch>(access, plan, others.empty() ? none : others[&plan - plans.data()]);
     const auto work = [&, fetch] {
       if (conversion.is_identity()) {
         copy_out(*fetch, plan, geometry, out);
@@ -133,6 +133,39 @@ void read_selection(const Access& access, const Selection& selection, Conversion
     }
   }
   pipeline.finish();
+}
+
+void read_in_step(const Access& access, const std::function<Read()>& prepare) {
+  constexpr size_t kSliceBytes = size_t{64} << 20;
+  RemoteChunks& remote = *access.file.remote_chunks;
+  const Dataset& dataset = *access.dataset;
+  std::optional<Read> read;
+  std::span<const ChunkPlan> rest;
+  std::exception_ptr failure;
+  const auto attempt = [&](const auto& step) {
+    try {
+      if (!failure) step();
+    } catch (const std::exception&) {
+      failure = std::current_exception();
+    }
+  };
+  attempt([&] { rest = read.emplace(prepare()).selection.chunks; });
+  do {
+    const auto slice = rest.first(std::min(rest.size(), divide_up(kSliceBytes, dataset.geometry.chunk_bytes())));
+    rest = rest.subspan(slice.size());
+    std::vector<engine::MarkedChunk> wanted;
+    attempt([&] {
+      for (const ChunkPlan& plan : slice) {
+        if (Session::current().cache.find(dataset.key, plan.origin) != nullptr) continue;
+        std::optional<engine::MarkedChunk> marked = find_marked(access.file, dataset, access.handle, plan.origin);
+        if (marked && remote.is_remote(marked->name)) wanted.push_back(std::move(*marked));
+      }
+    });
+    remote.deliver(std::move(wanted));
+    attempt([&] { read_chunks(access, slice, read.value().conversion, read.value().memory); });
+    remote.forget_delivered();
+  } while (remote.ranks().bitwise_or(!failure && !rest.empty() ? 1 : 0) != 0);
+  if (failure) std::rethrow_exception(failure);
 }
 
 Buffer read_packed(const Access& access, const ChunkPlan& plan) {

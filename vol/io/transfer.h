@@ -8,7 +8,16 @@
 namespace hcompress::vol {
 
 // Never collective: staged and stored data are merged as they are read.
-void read_selection(const Access& access, const Selection& selection, Conversion& conversion, void* memory);
+void read_chunks(const Access& access, std::span<const ChunkPlan> plans, Conversion& conversion, void* memory);
+
+struct Read {
+  const Selection& selection;
+  Conversion& conversion;
+  void* memory;
+};
+
+// All the ranks of a file with remote chunks call it, and serve each other. Each fails for itself.
+void read_in_step(const Access& access, const std::function<Read()>& prepare);
 
 struct Write {
   const Selection& selection;

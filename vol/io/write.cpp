@@ -1,6 +1,7 @@
 #include "config/fork.h"
 #include "vol/chunks/pipeline.h"
 #include "vol/drain/drain.h"
+#include "vol/drain/filling.h"
 #include "vol/io/transfer.h"
 
 namespace hcompress::vol {
@@ -267,6 +268,7 @@ bool write_in_step(const Access& access, const std::function<std::optional<Write
   constexpr unsigned kMore = 1;
   constexpr unsigned kFull = 2;
   constexpr unsigned kUnprepared = 4;
+  constexpr unsigned kFinished = 8;
   File& file = access.file;
   Communicator& ranks = *file.ranks->communicator;
   WriteLog& log = file.ranks->log;
@@ -292,11 +294,16 @@ bool write_in_step(const Access& access, const std::function<std::optional<Write
       if (failure) std::rethrow_exception(failure);
       if (!writer) return kUnprepared;
       const bool is_full = file.dirty.wants_drain() || file.staging->is_overflowing() || log.wants_drain();
-      return (writer->is_done() ? 0 : kMore) | (is_full ? kFull : 0);
+      return (writer->is_done() ? 0 : kMore) | (is_full ? kFull : 0) | (wants_prefill(file) ? kFinished : 0);
     });
     if ((state & kUnprepared) != 0) return false;
-    if ((state & kFull) != 0) drain(file);
+    if ((state & kFull) != 0) {
+      drain(file);
+    } else if ((state & kFinished) != 0) {
+      prefill(file);
+    }
   }
+  file.ranks->has_written_in_step = true;
   return true;
 }
 

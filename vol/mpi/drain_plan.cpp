@@ -128,13 +128,6 @@ class Planner {
   uint32_t first_round_ = 0;
 };
 
-template <typename Item>
-std::vector<Item> get_list(MessageReader& reader) {
-  std::vector<Item> items;
-  for (MessageReader list(reader.get_bytes()); !list.at_end();) items.push_back(list.get<Item>());
-  return items;
-}
-
 }  // namespace
 
 void announce_dataset(Buffer& announcement, const PlannedDataset& dataset, uint64_t chunks) {
@@ -156,7 +149,7 @@ Buffer Outline::encode() const {
 
 Outline Outline::decode(ByteView message) {
   MessageReader reader(message);
-  return {get_list<PlannedDataset>(reader), get_list<Batch>(reader)};
+  return {reader.get_list<PlannedDataset>(), reader.get_list<Batch>()};
 }
 
 std::vector<Task> decode_tasks(ByteView message, const Outline& outline) {
@@ -169,7 +162,7 @@ std::vector<Task> decode_tasks(ByteView message, const Outline& outline) {
     task.owner = reader.get<int>();
     task.spans_hosts = reader.get<bool>();
     task.newest_stamp = reader.get<Stamp>();
-    task.senders = get_list<Task::Sender>(reader);
+    task.senders = reader.get_list<Task::Sender>();
   }
   std::ranges::stable_sort(tasks, {}, &Task::round);
   return tasks;
@@ -187,6 +180,7 @@ void put_sized(Buffer& list, const SizedChunk& chunk) {
   put(list, chunk.size);
   put(list, chunk.is_in_memory);
   put(list, chunk.is_urgent);
+  put(list, chunk.address);
 }
 
 void for_each_sized(ByteView list, const Outline& outline, const std::function<void(SizedChunk&)>& visit) {
@@ -197,24 +191,33 @@ void for_each_sized(ByteView list, const Outline& outline, const std::function<v
     chunk.size = reader.get<uint32_t>();
     chunk.is_in_memory = reader.get<bool>();
     chunk.is_urgent = reader.get<bool>();
+    chunk.address = reader.get<uint64_t>();
     visit(chunk);
   }
 }
 
-std::vector<uint64_t> alignments(const Communicator::Messages& lists, const Outline& outline,
-                                 const std::vector<int>& host_of_rank, uint64_t stripe) {
-  std::vector<uint64_t> by_rank(lists.size(), 1);
+std::vector<uint64_t> alignments(const std::vector<uint64_t>& bytes_of_rank, const std::vector<int>& host_of_rank,
+                                 uint64_t stripe) {
+  std::vector<uint64_t> by_rank(bytes_of_rank.size(), 1);
   if (stripe == 0) return by_rank;
   // Of the ranks with chunks that have followed each other on one host.
   std::optional<size_t> first;
   uint64_t bytes = 0;
-  for (size_t rank = 0; rank < lists.size(); ++rank) {
-    if (lists[rank].empty()) continue;
+  for (size_t rank = 0; rank < by_rank.size(); ++rank) {
+    if (bytes_of_rank[rank] == 0) continue;
     if (!first || host_of_rank[*first] != host_of_rank[rank]) first = rank, bytes = 0;
-    for_each_sized(lists[rank], outline, [&](const SizedChunk& chunk) { bytes += chunk.size; });
-    if (bytes >= kLeastStripesOfHost * stripe) by_rank[*first] = stripe;
+    if ((bytes += bytes_of_rank[rank]) >= kLeastStripesOfHost * stripe) by_rank[*first] = stripe;
   }
   return by_rank;
+}
+
+std::vector<uint64_t> alignments(const Communicator::Messages& lists, const Outline& outline,
+                                 const std::vector<int>& host_of_rank, uint64_t stripe) {
+  std::vector<uint64_t> bytes(lists.size());
+  for (size_t rank = 0; stripe > 0 && rank < lists.size(); ++rank)
+    for_each_sized(lists[rank], outline,
+                   [&](const SizedChunk& chunk) { bytes[rank] += chunk.address == 0 ? chunk.size : 0; });
+  return alignments(bytes, host_of_rank, stripe);
 }
 
 FileLayout lay_out(const Communicator::Messages& lists, const Outline& outline, const std::vector<uint64_t>& alignments,
@@ -226,8 +229,8 @@ FileLayout lay_out(const Communicator::Messages& lists, const Outline& outline, 
     layout.end = divide_up(layout.end, alignments[rank]) * alignments[rank];
     layout.starts.push_back(layout.end);
     for_each_sized(lists[rank], outline, [&](SizedChunk& chunk) {
-      layout.datasets[chunk.dataset].chunks.push_back({std::move(chunk.origin), layout.end, chunk.size});
-      layout.end += chunk.size;
+      const uint64_t address = chunk.address != 0 ? chunk.address : std::exchange(layout.end, layout.end + chunk.size);
+      layout.datasets[chunk.dataset].chunks.push_back({std::move(chunk.origin), address, chunk.size});
       layout.raw_bytes += outline.datasets[chunk.dataset].raw_size;
       layout.stored_bytes += chunk.size;
     });

@@ -79,6 +79,7 @@ struct SizedChunk {
   uint32_t size = 0;
   bool is_in_memory = false;  // no tier had room for it
   bool is_urgent = false;
+  uint64_t address = 0;  // if it has its room already
 };
 
 void put_sized(Buffer& list, const SizedChunk& chunk);
@@ -86,10 +87,13 @@ void for_each_sized(ByteView list, const Outline& outline, const std::function<v
 
 // What the start of each rank's chunks is to be a multiple of. Hosts that write to one stripe take turns at its lock,
 // so a host with much to write starts a new one. `stripe` is 0 where there are none.
+std::vector<uint64_t> alignments(const std::vector<uint64_t>& bytes_of_rank, const std::vector<int>& host_of_rank,
+                                 uint64_t stripe);
+// For the chunks that have no room yet.
 std::vector<uint64_t> alignments(const Communicator::Messages& lists, const Outline& outline,
                                  const std::vector<int>& host_of_rank, uint64_t stripe);
 
-// Each rank's chunks in a row, from the end of the file on.
+// Each rank's chunks that have no room yet in a row, from the end of the file on.
 struct FileLayout {
   std::vector<uint64_t> starts;  // by rank
   uint64_t end = 0;

@@ -32,9 +32,10 @@ struct Reply {
   bool sees_all_tiers;
 };
 
-// What ends up among a dataset's properties, which HDF5 needs to be the same on all ranks.
+// What ends up among a dataset's properties, which HDF5 needs to be the same on all ranks, or decides on messages.
 void put_compression(Buffer& text, const config::Compression& compression) {
   put(text, compression.format);
+  put(text, compression.replicas);
   put(text, compression.priority);
   put(text, compression.weights.value_or(config::Weights{}));
   put_text(text, compression.codec);

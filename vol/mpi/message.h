@@ -34,6 +34,13 @@ class MessageReader : public codecs::ByteReader {
     return {bytes.begin(), bytes.end()};
   }
 
+  template <typename Item>
+  std::vector<Item> get_list() {
+    std::vector<Item> items;
+    for (MessageReader list(get_bytes()); !list.at_end();) items.push_back(list.get<Item>());
+    return items;
+  }
+
   // Where the sender has left out their number.
   Coords get_coords(size_t axes) {
     Coords coords(axes);

@@ -3,7 +3,9 @@
 
 #include <set>
 
+#include "engine/commit/prefill.h"
 #include "vol/mpi/drain_plan.h"
+#include "vol/mpi/partners.h"
 #include "vol/mpi/peer_reads.h"
 #include "vol/mpi/write_log.h"
 
@@ -47,10 +49,15 @@ struct Ranks {
   std::shared_ptr<PeerReads> peers;  // its hold() guards the file's pending chunks
   EmptyDatasets empty_datasets;
   SharedProbe probe;
+  Partners partners;
+  std::shared_ptr<engine::Prefill> prefill;
   // From the placing of the chunks for a close until its checkpoint. Only the first rank has the datasets.
   std::optional<std::vector<PlacedDataset>> unindexed;
   bool atomic = false;
-  bool has_queued_chunks = false;  // any of them
+  bool has_queued_chunks = false;    // any of them
+  bool has_prefilled = false;        // likewise, since the last drain
+  bool has_written_in_step = false;  // since the last dataset was created
+  bool has_seen_write = false;       // this one, while threads fill the file
 };
 
 }  // namespace hcompress::vol

@@ -185,6 +185,15 @@ void reclaim_deleted_files(const File& file) try {
   config::log_info("cannot look for staged files that were deleted: ", error.what());
 }
 
+void complete_from_all_hosts(File& read_only) {
+  const RemoteChunks& remote = *read_only.remote_chunks;
+  for (int host = 0; host < remote.hosts().count; ++host) {
+    remote.ranks().agree([&] {
+      if (remote.hosts().is_leader && host == remote.hosts().own) complete_from_tiers(read_only);
+    });
+  }
+}
+
 void complete_from_tiers(File& read_only) {
   if (read_only.mode.writable || !read_only.staged_reads->expects_markers()) return;
   std::string missing;

@@ -42,5 +42,7 @@ void reclaim_deleted_files(const File& file);
 
 // For a call that HDF5 serves from the file alone. Throws unless no chunk is left in the tiers.
 void complete_from_tiers(File& read_only);
+// Likewise, and collective, for a file with remote chunks.
+void complete_from_all_hosts(File& read_only);
 
 }  // namespace hcompress::vol

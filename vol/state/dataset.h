@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "engine/commit/prefill.h"
 #include "vol/chunks/partial_writes.h"
 #include "vol/hdf5/native.h"
 #include "vol/policy/creation.h"
@@ -17,7 +18,8 @@ namespace hcompress::vol {
 struct PendingChunk {
   std::shared_ptr<StagedChunk> whole;
   Stamp whole_stamp = 0;
-  std::vector<engine::Staged> evicted;  // older logs of partial writes, moved out of memory
+  std::shared_ptr<const engine::Prefill::Room> room;  // of `whole`
+  std::vector<engine::Staged> evicted;                // older logs of partial writes, moved out of memory
   PartialWriteLog partials;
   Stamp oldest_stamp = 0;  // of all these writes
   Stamp newest_stamp = 0;

@@ -9,7 +9,9 @@
 #include "vol/chunks/file_space.h"
 #include "vol/hdf5/atomic_driver.h"
 #include "vol/hdf5/chunk_allocator.h"
+#include "vol/hdf5/write_watch.h"
 #include "vol/mpi/ranks.h"
+#include "vol/mpi/remote_chunks.h"
 #include "vol/policy/filter_use.h"
 #include "vol/state/dirty_datasets.h"
 #include "vol/state/disk_state.h"
@@ -47,9 +49,11 @@ struct File {
   std::shared_ptr<AtomicDriver> atomic_driver;
   std::unique_ptr<engine::AtomicFile> held_flushes;
   FilterUse filter_use;
-  std::unique_ptr<Ranks> ranks;  // null unless several have it open for writing
+  std::unique_ptr<Ranks> ranks;             // null unless several have it open for writing
+  std::unique_ptr<WriteWatch> write_watch;  // while threads fill an MPI file
   std::shared_ptr<engine::StagedReads> staged_reads;
-  std::shared_ptr<CachedReads> read_cache;  // null unless it is read-only, with `hot_data`
+  std::shared_ptr<RemoteChunks> remote_chunks;  // null unless ranks read it, and some host has chunks of it staged
+  std::shared_ptr<CachedReads> read_cache;      // null unless it is read-only, with `hot_data`
   std::unique_ptr<tiers::KeepsUnread> keeps_unread;
 
   const config::Config& config() const { return staging->stager().config(); }

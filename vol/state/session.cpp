@@ -18,7 +18,8 @@ void configure(void* handle, Dataset& dataset, const File& file) {
   dataset.round_to(file.filter_use.bound_of(dataset.key.token));
   if (file.ranks || !file.config().datasets.rules.empty()) note_path(handle, dataset);
   dataset.coding.redundancy =
-      engine::Redundancy::of(file.config().compression_for(dataset.record->path), file.config().tiers.size());
+      engine::Redundancy::of(file.config().compression_for(dataset.record->path), file.config().tiers,
+                             file.ranks ? file.ranks->partners.targets.size() : 0);
 }
 
 }  // namespace
@@ -118,7 +119,11 @@ void Session::remove_file(FileNumber number) noexcept {
   auto removed = files.extract(number);
   if (removed.empty()) return;
   File& file = removed.mapped();
-  if (file.ranks && file.is_ours_to_write()) file.ranks->peers->stop();
+  if (file.ranks && file.is_ours_to_write()) {
+    file.ranks->peers->stop();
+    file.ranks->prefill->pause();
+  }
+  if (file.remote_chunks) file.remote_chunks->stop();
   file.dirty.clear();
   in_flight.forget(*file.staging);
   engine::FileOutcome outcome = file.staging->with_flushes(file.filter_use.outcome());

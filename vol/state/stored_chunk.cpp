@@ -60,8 +60,19 @@ StoredChunk fetch_chunk(const Dataset& dataset, void* handle, const Coords& orig
     file->staged_reads->set_expects_markers(true);
     return fetch_chunk(dataset, handle, origin, exact);
   }
-  return {.staged = [reader = file->staged_reads, name = *marker, key = std::move(key), address = found.address,
-                     size = found.chunk.bytes.size(), exact] { return reader->read(name, key, address, size, exact); }};
+  engine::MarkedChunk marked{*marker, std::move(key), found.address, found.chunk.bytes.size()};
+  if (!file->remote_chunks)
+    return {.staged = [reader = file->staged_reads, marked, exact] { return reader->read(marked, exact); }};
+  file->remote_chunks->ask_for(marked);
+  return {.staged = [reader = file->remote_chunks, marked, exact] { return reader->read(marked, exact); }};
+}
+
+std::optional<engine::MarkedChunk> find_marked(const File& file, const Dataset& dataset, void* handle,
+                                               const Coords& origin) {
+  const ChunkAllocator::Found found = read(&file, dataset, handle, origin, ChunkAllocator::Reading::head);
+  const std::optional<engine::MarkerName> marker = engine::MarkerName::in(found.chunk.bytes);
+  if (found.chunk.skipped != 0 || !marker) return std::nullopt;
+  return engine::MarkedChunk{*marker, {dataset.key.token, origin}, found.address, found.chunk.bytes.size()};
 }
 
 }  // namespace hcompress::vol

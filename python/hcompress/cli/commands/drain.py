@@ -17,6 +17,7 @@ from hcompress.cli.output import print_error, printable, progress_bar, size_text
 
 _WAITS_FOR_OTHER_HOSTS = 3  # the exit status, where nothing else is wrong
 _SECONDS_OF_PATIENCE = 30.0
+_MOST_LISTED_REGIONS = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +37,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _region_text(region: Json) -> str:
+    sides = zip(region["start"], region["count"], strict=True)
+    return f"{region['dataset']}[{', '.join(f'{start}:{start + count}' for start, count in sides)}]"
+
+
+def _joined(regions: list[Json]) -> list[Json]:
+    """Neighbours that differ in nothing else become one, along each axis in turn."""
+    for axis in reversed(range(max((len(region["start"]) for region in regions), default=0))):
+        runs: dict[str, list[Json]] = {}
+        for region in sorted(regions, key=lambda region: (region["dataset"], region["start"])):
+            others = {key: [*region[key][:axis], *region[key][axis + 1 :]] for key in ("start", "count")}
+            run = runs.setdefault(repr(region | others), [])
+            if (
+                run
+                and axis < len(region["start"])
+                and run[-1]["start"][axis] + run[-1]["count"][axis] == region["start"][axis]
+            ):
+                run[-1]["count"][axis] += region["count"][axis]
+            else:
+                run.append(region | {"count": list(region["count"])})
+        regions = [region for run in runs.values() for region in run]
+    return regions
+
+
 def _print_missing(path: Path, regions: list[Json]) -> None:
     for region in regions:
-        where = ", ".join(
-            f"{start}:{start + count}" for start, count in zip(region["start"], region["count"], strict=True)
-        )
-        print_error("drain", path, f"{region['dataset']}[{where}] is missing: {region['cause']}")
+        print_error("drain", path, f"{_region_text(region)} is missing: {region['cause']}")
 
 
 def _wait_for_other_hosts(path: Path) -> dict[str, int]:
@@ -59,7 +81,8 @@ def _wait_for_other_hosts(path: Path) -> dict[str, int]:
 
 
 def _drain(path: Path, config: Path | None) -> Json:
-    report: Json = {"file": str(path), "filled_chunks": 0, "filled_bytes": 0, "other_hosts": {}, "missing": []}
+    report: Json = {"file": str(path), "filled_chunks": 0, "filled_bytes": 0, "other_hosts": {}}
+    report |= {"elsewhere": [], "missing": []}
     try:
         if not path.exists() and _staging.status(path, config)["staged"]:
             raise OSError("it is gone: name it where it is now, or use --export or --discard")
@@ -77,6 +100,7 @@ def _conclude(path: Path, report: Json) -> None:
             report["other_hosts"] = _wait_for_other_hosts(path)
     except OSError as error:
         report["problems"].append(str(error))
+    report["elsewhere"] = _joined([region for region in report["elsewhere"] if region["host"] in report["other_hosts"]])
     report["chunks_on_other_hosts"] = sum(report["other_hosts"].values())
     report["ok"] = not report["missing"] and not report["problems"]
     report["complete"] = report["ok"] and not report["other_hosts"]
@@ -92,6 +116,14 @@ def _print(path: Path, report: Json) -> None:
     if report["other_hosts"]:
         line += f"; other hosts have chunks to drain: {hosts_text(report['other_hosts'])}"
     print(printable(line), flush=True)
+    for region in report["elsewhere"][:_MOST_LISTED_REGIONS]:
+        print(
+            printable(
+                f"  {_region_text(region)} is lost unless {region['host'] or 'its host'}, or one with a copy, drains it"
+            )
+        )
+    if (more := len(report["elsewhere"]) - _MOST_LISTED_REGIONS) > 0:
+        print(f"  and so are {more:,} more, which --json lists")
 
 
 def _may_be_open(file: Json) -> bool:

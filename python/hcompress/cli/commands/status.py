@@ -31,9 +31,13 @@ def by_file(staged: list[Json]) -> list[Json]:
             continue
         same = {key: one[key] for key in ("file", "file_exists", "state")}
         empty = {"chunks": 0, "bytes": 0, "tiers": Counter(), "datasets": Counter(), "writers": []}
+        empty |= {"partner_copies": 0, "survives": {"tiers": None, "hosts": None}}
         total = files.setdefault((one["file"], one["file_exists"], one["state"]), same | empty)
         total["chunks"] += one["chunks"]
+        total["partner_copies"] += one["partner_copies"]
         total["bytes"] += one["bytes"]
+        for kind, count in total["survives"].items():  # None stands for any number
+            total["survives"][kind] = min((n for n in (count, one["survives"][kind]) if n is not None), default=None)
         total["tiers"].update(one["tiers"])
         total["datasets"].update(one["datasets"])
         total["writers"].append({key: one[key] for key in ("host", "process", "rank", "time")})
@@ -51,6 +55,21 @@ def _holders(path: Path, is_staged_here: bool) -> Json:
     except OSError as error:
         # One that is being written or was left in a crash need not open, and the tiers say why.
         return {"file": str(path), "chunks_by_host": {}} | ({} if is_staged_here else {"problem": str(error)})
+
+
+def _survival_text(file: Json) -> str:
+    def some(count: int, thing: str) -> str:
+        return f"any {count} {thing}s" if count > 1 else f"any one {thing}"
+
+    tiers, hosts = file["survives"]["tiers"], file["survives"]["hosts"]
+    if tiers is None:
+        return "this host has only copies of other hosts' chunks"
+    losses = ["all hosts"] if hosts is None else [some(hosts, "host")] if hosts else []
+    losses += [some(tiers, "tier")] if tiers else []
+    if not losses:
+        return "it would survive the loss of no tier and no host"
+    missing = "" if hosts != 0 and tiers else f", but not of {'its host' if tiers else 'its tier'}"
+    return f"it would survive the loss of {' or '.join(losses)}{missing}"
 
 
 def _row(file: Json) -> list[str]:
@@ -71,6 +90,9 @@ def _print(tiers: list[Json], files: list[Json], damaged: list[str], named: list
     print_table("Tiers", ["Name", "Path", ">Capacity", ">Used", ">Of that, uncommitted", ">Hot replicas"], rows)
     if files:
         print_table("Staged", ["File", "State", "Since", ">Chunks", ">Size", "Where"], map(_row, files))
+        for file in files:
+            if file["chunks"]:
+                print(printable(f"{file['file']}: {_survival_text(file)}."))
     elif not damaged and not any(file["chunks_by_host"] or "problem" in file for file in named):
         print("Nothing is staged." if named else "Nothing is staged in this host's tiers.")
     for file in named:
