@@ -221,8 +221,9 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
       Json described = describe(*reader, load_config(config));
       if (!lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
       if (!reader->copies().empty()) discarded.push_back(std::move(described));
+      // A file that is given up by name may have been waiting for a host that is lost.
       if (const tiers::Journal* journal = reader->journal())
-        tiers::stop_watching(journal->header.path, journal->header.file.inode);
+        tiers::stop_watching(journal->header.path, journal->header.file.inode, file != nullptr);
       reader->remove();
     }
     hand_out(discarded, json);

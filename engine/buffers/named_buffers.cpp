@@ -42,6 +42,7 @@ std::vector<BufferFile> files_of(const Tiers& tiers, const std::string& name) {
     for (const tiers::Entry& entry : tier->list(prefix)) {
       BufferFile file{{}, 0, tier.get(), entry.name, entry.size};
       auto& [time, writer] = file.generation;
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): we wrote the numbers
       if (std::sscanf(&entry.name[prefix.size()], "%" SCNu64 "-%" SCNu64 "-%" SCNu64, &time, &writer, &file.index) == 3)
         files.push_back(file);
     }

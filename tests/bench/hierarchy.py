@@ -8,11 +8,16 @@ with Hierarchy(raw_bytes) as hierarchy:
 import ctypes
 import json
 import os
+import re
+import sys
 import tempfile
 from pathlib import Path
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "support"))
+from redis_server import RedisServer
+
 # Bytes a second, reads and writes of all processes together.
-RATES = {"nvme": 400e6, "bb": 100e6, "destination": 25e6}
+RATES = {"nvme": 400e6, "redis": 200e6, "bb": 100e6, "destination": 25e6}
 # Of the raw data. The burst buffer holds the rest.
 SHARES = {"ram": 0.2, "nvme": 0.3}
 RAM_BANDWIDTH = 4e9  # only what the configuration says: RAM is not slowed
@@ -56,7 +61,7 @@ class Hierarchy:
     `in_flight` bytes are taken off the RAM tier. The configuration states each bandwidth for one of `ranks` processes.
     """
 
-    def __init__(self, raw_bytes: int, *, ranks: int = 1, in_flight: int = 0):
+    def __init__(self, raw_bytes: int, *, ranks: int = 1, in_flight: int = 0, with_redis: bool = False):
         self._temporary = tempfile.TemporaryDirectory(prefix="hcompress-bench-", dir="/dev/shm")
         self._ranks = ranks
         self._raw_bytes = raw_bytes
@@ -66,16 +71,20 @@ class Hierarchy:
         self.capacities = {
             "ram": max(0, int(SHARES["ram"] * raw_bytes) - in_flight),
             "nvme": int(SHARES["nvme"] * raw_bytes),
+            "redis": int(SHARES["nvme"] * raw_bytes) * with_redis,
             "bb": 4 * raw_bytes + (64 << 20),  # never the limit, also with replicas
         }
         for name in ("ram", *RATES):
             (self.root / name).mkdir()
         self._throttle = Throttle(self.root / "budgets", {self.root / name: rate for name, rate in RATES.items()})
+        self._server = RedisServer(parent=self.root / "redis").__enter__() if with_redis else None
 
     def __enter__(self) -> "Hierarchy":
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self._server:
+            self._server.__exit__()
         self._temporary.cleanup()
 
     def plain(self) -> dict[str, str]:
@@ -88,10 +97,10 @@ class Hierarchy:
         tiers = [
             {
                 "name": name,
-                "path": str(self.root / name),
+                **({"url": self._server.url} if name == "redis" else {"path": str(self.root / name)}),
                 "capacity": capacity,
                 "bandwidth": bandwidths[name],
-                "shared": name == "bb",
+                "shared": name in ("redis", "bb"),
             }
             for name, capacity in self.capacities.items()
             if capacity > 0
@@ -116,7 +125,9 @@ class Hierarchy:
         return self._throttle.traffic(self.root / name)
 
     def held(self, name: str) -> int:
-        """The bytes that a directory's files take up now."""
+        """The bytes that a directory's files take up now, or the server's values."""
+        if name == "redis":
+            return int(re.search(r"used_memory_dataset:(\d+)", self._server.ask("info", "memory"))[1])
         return sum(path.stat().st_blocks * 512 for path in (self.root / name).rglob("*") if path.is_file())
 
     def allowed_seconds(self, stored_bytes: int) -> float:

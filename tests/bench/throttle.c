@@ -1,5 +1,6 @@
-/* Slows directories for the benchmarks. Preloaded, it makes every read and write of a file in one of them last as long
-   as the directory's rate demands. The budgets are in a file that hierarchy.py makes and all processes map. */
+/* Slows directories for the benchmarks. Preloaded, it makes every read and write of a file or socket in one of them
+   last as long as the directory's rate demands. The budgets are in a file that hierarchy.py makes and all processes
+   map. */
 #undef _FORTIFY_SOURCE
 #define _GNU_SOURCE
 #include <aio.h>
@@ -15,8 +16,10 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -61,7 +64,11 @@ static struct budget* budget_of(int descriptor) {
   char link[32];
   char path[PATH_MAX];
   snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
-  const ssize_t length = readlink(link, path, sizeof path);
+  ssize_t length = readlink(link, path, sizeof path);
+  struct sockaddr_un peer = {0};
+  socklen_t size = sizeof peer;
+  if (length > 0 && path[0] != '/' && getpeername(descriptor, &peer, &size) == 0 && peer.sun_family == AF_UNIX)
+    length = snprintf(path, sizeof path, "%.*s", (int)sizeof peer.sun_path, peer.sun_path);
   for (size_t i = 0; i < budget_count; ++i) {
     const ssize_t prefix = (ssize_t)strlen(budgets[i].directory);
     if (length > prefix && memcmp(path, budgets[i].directory, prefix) == 0) return &budgets[i];
@@ -122,6 +129,8 @@ static void pay(int descriptor, enum direction direction, int64_t bytes, int64_t
   SUBMIT(aio_##verb, direction, aiocb)                                                                         \
   SUBMIT(aio_##verb##64, direction, aiocb64)
 
+TRANSFER(send, WRITING, (int file, const void* data, size_t size, int flags), (file, data, size, flags))
+TRANSFER(recv, READING, (int file, void* data, size_t size, int flags), (file, data, size, flags))
 TRANSFERS(read, READING, void*)
 TRANSFERS(write, WRITING, const void*)
 TRANSFER(__read_chk, READING, (int file, void* data, size_t size, size_t room), (file, data, size, room))

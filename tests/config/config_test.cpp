@@ -6,6 +6,7 @@
 
 #include "config/log.h"
 #include "config/paths.h"
+#include "config/servers.h"
 #include "config/units.h"
 #include "tests/support/scratch.h"
 
@@ -298,4 +299,32 @@ TEST_CASE("the log is silent unless asked", "[config]") {
   log_warning("tier ", 3);
   log_debug("detail");
   CHECK_THAT(scratch.read("log"), ContainsSubstring("warning: tier 3\n") && !ContainsSubstring("detail"));
+}
+
+TEST_CASE("a server's URL is read", "[config]") {
+  const ScopedVariable secret("SECRET", "a/b@c%41");
+  const Server server = parse_server("redis://ada:p%40ss@[::1]:7000/3");
+  CHECK(std::tie(server.user, server.password, server.host) == std::tuple("ada", "p@ss", "::1"));
+  CHECK((server.port == 7000 && server.database == 3 && server.is_on_this_host()));
+  CHECK(parse_server("valkey://:$SECRET@kv.example").password == "a/b@c%41");
+  CHECK(parse_server("unix:///run/kv.sock?db=2").socket == "/run/kv.sock");
+
+  const Config config = parse("tiers: [{url: 'redis://:word@kv.example', prefix: job7, capacity: 1g}]", "test.yaml");
+  CHECK(config.tiers.at(0).path == "redis://kv.example:6379/0#job7");
+  CHECK(config.tiers.at(0).shared);
+}
+
+TEST_CASE("a bad URL is refused without its password", "[config]") {
+  const auto [tier, cause] = GENERATE(table<std::string, std::string>({
+      {"url: 'rediss://:hush@kv'", "TLS"},
+      {"url: 'http://:hush@kv'", "expected redis://"},
+      {"url: 'redis://:hush@kv:0'", "port"},
+      {"url: 'redis://:hush@kv/x'", "database"},
+      {"url: 'redis://:hush@'", "no host"},
+      {"url: 'unix://kv.sock?password=hush'", "whole path"},
+      {"url: 'redis://:hush@kv', path: /tmp", "url"},
+      {"path: 'redis://:hush@kv'", "url"},
+  }));
+  CHECK_THROWS_WITH(parse("tiers: [{capacity: 1g, " + tier + "}]", "test.yaml"),
+                    ContainsSubstring(cause) && !ContainsSubstring("hush"));
 }

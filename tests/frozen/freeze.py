@@ -141,8 +141,36 @@ def add_staged(expected, suffix="", **settings):
         version = journal.name.split("-")[1]
         add(expected, f"journal-{version}/closed{suffix}.bin", journal.read_bytes(), None)
         if not (HERE / f"staged-{version}{suffix}").exists():
-            shutil.copytree(work, HERE / f"staged-{version}{suffix}", ignore=shutil.ignore_patterns("*.so", "*.npy", ".hcompress-*"))
+            shutil.copytree(
+                work, HERE / f"staged-{version}{suffix}", ignore=shutil.ignore_patterns("*.so", "*.npy", ".hcompress-*")
+            )
             expected[f"staged-{version}{suffix}"] = digest(values)
+
+
+def add_partner_copies(expected):
+    """What is left of a job on two nodes when the first is lost."""
+    sys.path.append(str(ROOT / "tests" / "vol"))
+    from cluster_nodes import TWO_NODES, Cluster, python
+
+    if "partner-v1" in expected:
+        return
+    script = """
+        with h5py.File(path, "w", driver="mpio", comm=world) as file:
+            file.create_dataset("x", (2, 500), "i4", chunks=(1, 250))[world.rank] = np.arange(500) + 500 * world.rank
+        """
+    with tempfile.TemporaryDirectory(prefix="frozen-") as folder:
+        cluster = Cluster(Path(folder))
+        tiers = [{"name": "disk", "path": "local/tier", "capacity": "8MiB", "bandwidth": "1GB/s"}]
+        cluster.configure(tiers=tiers, drain="manual", replicas=2, datasets={"min_size": 0})
+        try:
+            cluster.start()
+            cluster.job(TWO_NODES, *python(script, "file.h5"))
+        finally:
+            cluster.stop()
+        shutil.copytree(Path(folder, "disks/node2/tier"), HERE / "partner-v1/local/tier")
+        for name in ("file.h5", "cluster.yaml"):
+            shutil.copy(Path(folder, name), HERE / "partner-v1")
+    expected["partner-v1"] = digest(np.arange(1000, dtype="i4"))
 
 
 def add_tier_files(expected):
@@ -222,6 +250,7 @@ def main():
     add_grids(expected)
     add_staged(expected)
     add_staged(expected, "-gzip", format="gzip")
+    add_partner_copies(expected)
     add_tier_files(expected)
     add_crashed_files(expected)
     lines = (f"{json.dumps(path)}: {json.dumps(facts)}" for path, facts in sorted(expected.items()))

@@ -7,20 +7,14 @@ from pathlib import Path
 
 
 class RedisServer:
-    def __init__(self, *options, password=None, wrapper=()):
+    def __init__(self, *options, password=None, parent=None):
         # A socket's path has at most 107 bytes.
-        self._folder = tempfile.TemporaryDirectory(prefix="redis-")
+        self._folder = tempfile.TemporaryDirectory(prefix="redis-", dir=parent)
         self.socket = Path(self._folder.name, "socket")
         self.url = f"unix://{self.socket}"
         self._login = ["-a", password, "--no-auth-warning"] if password else []
         settings = ["--port", "0", "--unixsocket", self.socket, "--save", "", "--dir", self._folder.name]
-        self._command = [
-            *wrapper,
-            "redis-server",
-            *settings,
-            *(["--requirepass", password] if password else []),
-            *options,
-        ]
+        self._command = ["redis-server", *settings, *(["--requirepass", password] if password else []), *options]
         self.process = None
 
     def __enter__(self):

@@ -10,18 +10,27 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 from connector_support import run
 
 HOSTS = ("login", "node1", "node2", "node3")
+TWO_NODES = "node1:1,node2:1"
+THREE_NODES = "node1:1,node2:1,node3:1"
 _NAMESPACES = ("--net", "--uts", "--mount", "--ipc")
 _PATH = f"{os.environ['PATH']}:/usr/sbin:/sbin"
 
 
 def find(program):
     return shutil.which(program, path=_PATH)
+
+
+def python(script, *arguments):
+    start = "import sys, h5py, numpy as np; from mpi4py import MPI; world = MPI.COMM_WORLD; path = sys.argv[1]\n"
+    return [sys.executable, "-m", "mpi4py", "-c", start + textwrap.dedent(script), *arguments]
 
 
 class Cluster:
@@ -32,10 +41,11 @@ class Cluster:
         self._keepers = {}
         self.configure()
 
-    def configure(self, **settings):
+    def configure(self, *more_tiers, **settings):
         tiers = [
             {"name": "ram", "path": "/dev/shm/tier", "capacity": "256MiB"},
             {"name": "disk", "path": str(self.local / "tier"), "capacity": "1GiB"},
+            *more_tiers,
         ]
         self.config.write_text(json.dumps({"tiers": tiers, "destination": {"bandwidth": "15MB/s"}} | settings))
 
@@ -93,6 +103,14 @@ class Cluster:
                 if os.readlink(f"/proc/{process}/ns/uts") == own:
                     found.append(int(process))
         return found
+
+    def lose(self, host):
+        """It comes back with nothing running, and with its memory and its disk empty."""
+        while processes := set(self._processes(host)) - {self._keepers[host].pid}:
+            for process in processes:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(process, signal.SIGKILL)
+        self.on(host, "find", "/dev/shm", self.local, "-mindepth", 1, "-delete")
 
     def stop(self):
         """Ends what was started on the nodes."""

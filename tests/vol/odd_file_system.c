@@ -7,6 +7,8 @@
      nfs        likewise
      lustre     it says that it is, with stripes of 64 KiB
      slow       writes take a microsecond a byte, times the rank
+     fatal      before the write, sync or message number $ODD_AT of rank $ODD_RANK, process $ODD_VICTIM is killed,
+                or else that rank; one that lives to its exit prints how many there were
    With the habit standard-abi, MPI says that it has MPI 5's binary interface. */
 #undef _FORTIFY_SOURCE
 #define _GNU_SOURCE
@@ -15,12 +17,14 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/vfs.h>
@@ -45,6 +49,29 @@ static bool has(const char* habit, int descriptor) {
 static int refuse(int error) {
   errno = error;
   return -1;
+}
+
+static long number_in(const char* variable) {
+  const char* text = getenv(variable);
+  return text == NULL ? -1 : strtol(text, NULL, 10);
+}
+
+static atomic_long steps;
+
+static void step(void) {
+  if (strcmp(getenv("ODD_HABIT"), "fatal") != 0 || number_in("OMPI_COMM_WORLD_RANK") != number_in("ODD_RANK")) return;
+  if (++steps == number_in("ODD_AT"))
+    kill(number_in("ODD_VICTIM") > 0 ? (pid_t)number_in("ODD_VICTIM") : getpid(), SIGKILL);
+}
+
+__attribute__((destructor)) static void print_steps(void) {
+  if (steps > 0) fprintf(stderr, "steps: %ld\n", (long)steps);
+}
+
+/* MPI's own messages are not Redis commands. */
+ssize_t send(int descriptor, const void* data, size_t size, int flags) {
+  if (size > 0 && *(const char*)data == '*') step();
+  return REAL(send)(descriptor, data, size, flags);
 }
 
 int flock(int descriptor, int operation) {
@@ -103,6 +130,7 @@ ssize_t pread(int descriptor, void* data, size_t size, off_t at) {
 
 ssize_t pwrite(int descriptor, const void* data, size_t size, off_t at) {
   const char* rank = getenv("OMPI_COMM_WORLD_RANK");
+  step();
   if (rank != NULL && has("slow", descriptor)) usleep(size * strtol(rank, NULL, 10));
   if (is_locked_by_another_open(descriptor)) return refuse(EACCES);
   return holds_back(descriptor, data, size, at) ? (ssize_t)size : REAL(pwrite)(descriptor, data, size, at);
@@ -112,6 +140,7 @@ __typeof__(pread) pread64 __attribute__((alias("pread")));
 __typeof__(pwrite) pwrite64 __attribute__((alias("pwrite")));
 
 int fdatasync(int descriptor) {
+  step();
   write_back(descriptor);
   return REAL(fdatasync)(descriptor);
 }

@@ -2,23 +2,15 @@
 
 import json
 import os
-import sys
-import textwrap
 
 import h5py
 import numpy as np
 import pytest
+from cluster_nodes import THREE_NODES, TWO_NODES, python
 from connector_support import FILTER, filters_of, odd_file_system, run, stored
 from numpy.testing import assert_array_equal
 
 pytestmark = pytest.mark.skipif(not h5py.get_config().mpi, reason="h5py is not parallel")
-TWO_NODES = "node1:1,node2:1"
-THREE_NODES = "node1:1,node2:1,node3:1"
-
-
-def python(script, *arguments):
-    start = "import sys, h5py, numpy as np; from mpi4py import MPI; world = MPI.COMM_WORLD; path = sys.argv[1]\n"
-    return [sys.executable, "-m", "mpi4py", "-c", start + textwrap.dedent(script), *arguments]
 
 
 def require_particles(hdf5, path):

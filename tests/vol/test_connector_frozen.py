@@ -7,7 +7,7 @@ import sys
 
 import h5py
 import pytest
-from connector_support import HERE, Connector
+from connector_support import HERE, Connector, run
 
 FROZEN = HERE.parent / "frozen"
 EXPECTED = json.loads((FROZEN / "expected.json").read_text())
@@ -30,3 +30,11 @@ def test_either_frozen_replica_reads_and_drains(tmp_path, name, lost):
     assert connector.run(sys.executable, "-c", READ, env=settings).stdout.strip() == EXPECTED[name]
     connector.run("hcompress", "drain", "file.h5", env=settings | {"HDF5_VOL_CONNECTOR": "native"})
     assert hashlib.sha256(read(tmp_path / "file.h5")).hexdigest()[:32] == EXPECTED[name]
+
+
+def test_a_frozen_partner_completes_the_file(tmp_path):
+    shutil.copytree(FROZEN / "partner-v1", tmp_path, dirs_exist_ok=True)
+    with pytest.raises(OSError, match="hcompress drain"):
+        read(tmp_path / "file.h5")
+    run(["hcompress", "drain", "file.h5", "--config", "cluster.yaml"], cwd=tmp_path)
+    assert hashlib.sha256(read(tmp_path / "file.h5")).hexdigest()[:32] == EXPECTED["partner-v1"]

@@ -184,16 +184,15 @@ std::vector<RedisReply> RedisClient::run(const std::vector<RedisCommand>& comman
   }
 }
 
-const std::string& RedisClient::presence() {
+void RedisClient::announce_presence() {
   const std::scoped_lock lock(subscribing_);
   // Nothing is ever published, so the socket has an event only once it is closed.
   pollfd closed{subscriber_ ? subscriber_->fd : -1, POLLIN, 0};
-  if (subscriber_ && poll(&closed, 1, 0) <= 0) return channel_;
+  if (subscriber_ && poll(&closed, 1, 0) <= 0) return;
   run({{{"PING"}}});
   Connection connection = connect();
   exchange(*connection, {{{"SUBSCRIBE", channel_}}});
   subscriber_ = std::move(connection);
-  return channel_;
 }
 
 }  // namespace hcompress::tiers

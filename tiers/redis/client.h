@@ -49,8 +49,9 @@ class RedisClient {
   // Sends them all before it reads a reply. They must bear repeating, since a connection may have been closed while
   // it was idle.
   std::vector<RedisReply> run(const std::vector<RedisCommand>& commands);
-  // A channel that has a subscriber for as long as this process lives, and can reach the server.
-  const std::string& presence();
+  // From then on, the channel has a subscriber for as long as this process lives and can reach the server.
+  void announce_presence();
+  const std::string& channel() const { return channel_; }
 
  private:
   struct Disconnect {

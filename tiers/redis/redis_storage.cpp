@@ -113,6 +113,12 @@ class RedisFile final : public File {
   FileStatus status() override { return status_from(call(scripts::kStatus, {"", id_})); }
 
   Locking try_lock(Lock lock) override {
+    try {
+      client().announce_presence();
+    } catch (const std::system_error& error) {
+      // A full server takes no subscriber. Others then cannot see this lock, but a drain also locks its destination.
+      if (error.code() != std::errc::no_space_on_device) throw;
+    }
     const RedisReply reply = call(scripts::kLock, {id_, holder(), lock == Lock::exclusive ? "x" : "s"});
     return reply.is_nil() || reply.number() == 1 ? Locking::taken : Locking::busy;
   }
@@ -127,8 +133,7 @@ class RedisFile final : public File {
   // The name under which it locks.
   const std::string& holder() {
     static std::atomic<uint64_t> count = 0;
-    const std::string& presence = client().presence();
-    if (!locker_ || locker_->is_inherited()) holder_ = presence + "/" + std::to_string(++count);
+    if (!locker_ || locker_->is_inherited()) holder_ = client().channel() + "/" + std::to_string(++count);
     locker_.emplace();
     return holder_;
   }
@@ -212,6 +217,7 @@ class RedisStorage final : public Storage {
     const Place place(path);
     std::random_device source;
     const std::string id = std::to_string((uint64_t{source()} << 32 | source()) >> 1);
+    RedisClient::at(place.tier).announce_presence();
     auto file = std::make_unique<RedisFile>(path, id);
     if (evaluate(place.tier, scripts::kCreate, {place.name, id, file->holder()}).number() == 0)
       throw std::system_error(EEXIST, std::generic_category(), "cannot create " + path);

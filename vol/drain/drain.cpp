@@ -151,7 +151,7 @@ class Reserver {
     const size_t raw_size = dataset_.geometry.chunk_bytes();
     if (file_.can_reserve()) {
       // Should storing it fail halfway, the file's version is gone.
-      const engine::Staged whole = bytes;
+      const engine::Staged whole = bytes;  // NOLINT(performance-unnecessary-copy-initialization): `bytes` may go
       if (chunk->second.partial_bytes() > 0 || !chunk->second.whole)
         chunk->second.replace(std::make_shared<StagedChunk>(whole), 0);
       reserve(file_, handle_, {dataset_.key.token, chunk->first, whole.freeze(), raw_size}, &dataset_, &whole);

@@ -221,7 +221,8 @@ class RanksDrain {
         for (const Task& task : tasks_of(round)) {
           if (!is_own(task)) continue;
           const engine::Staged& staged = pending(task).whole->get();
-          if ((overflow += staged.overflow()) > kRoundBytes) file_.staging->stager().spill(staged);
+          overflow += staged.overflow();
+          if (overflow > kRoundBytes) file_.staging->stager().spill(staged);
         }
       });
     }

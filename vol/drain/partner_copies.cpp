@@ -73,14 +73,14 @@ class Exchange {
  private:
   // Gives a message from each sender.
   Messages send(std::span<const int> receivers, std::span<const Buffer> messages, std::span<const int> senders) {
-    std::vector<uint64_t> sizes;
+    std::vector<uint64_t> sizes(receivers.size());
     std::vector<uint64_t> expected(senders.size());
-    std::vector<Communicator::Outgoing> outgoing;
-    std::vector<Communicator::Incoming> incoming;
-    for (const Buffer& message : messages) sizes.push_back(message.size());
-    for (size_t i = 0; i < receivers.size(); ++i) outgoing.push_back({receivers[i], tiers::bytes_of_value(sizes[i])});
+    std::vector<Communicator::Outgoing> outgoing(receivers.size());
+    std::vector<Communicator::Incoming> incoming(senders.size());
+    for (size_t i = 0; i < receivers.size(); ++i)
+      outgoing[i] = {receivers[i], tiers::bytes_of_value(sizes[i] = messages[i].size())};
     for (size_t i = 0; i < senders.size(); ++i)
-      incoming.push_back({senders[i], {reinterpret_cast<uint8_t*>(&expected[i]), sizeof expected[i]}});
+      incoming[i] = {senders[i], {reinterpret_cast<uint8_t*>(&expected[i]), sizeof expected[i]}};
     ranks_.transfer(outgoing, incoming);
     Messages received(senders.size());
     ranks_.agree([&] {

@@ -206,7 +206,8 @@ std::vector<uint64_t> alignments(const std::vector<uint64_t>& bytes_of_rank, con
   for (size_t rank = 0; rank < by_rank.size(); ++rank) {
     if (bytes_of_rank[rank] == 0) continue;
     if (!first || host_of_rank[*first] != host_of_rank[rank]) first = rank, bytes = 0;
-    if ((bytes += bytes_of_rank[rank]) >= kLeastStripesOfHost * stripe) by_rank[*first] = stripe;
+    bytes += bytes_of_rank[rank];
+    if (bytes >= kLeastStripesOfHost * stripe) by_rank[*first] = stripe;
   }
   return by_rank;
 }

@@ -1,0 +1,1 @@
+{"tiers": [{"name": "disk", "path": "local/tier", "capacity": "8MiB", "bandwidth": "1GB/s"}], "destination": {"bandwidth": "15MB/s"}, "drain": "manual", "replicas": 2, "datasets": {"min_size": 0}}
