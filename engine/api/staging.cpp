@@ -221,11 +221,13 @@ int hcompress_staged_discard(const char* config, const char* file, char** json) 
       Json described = describe(*reader, load_config(config));
       if (!lock_when_free(*reader)) throw std::runtime_error("the program that writes it still has it open");
       if (!reader->copies().empty()) discarded.push_back(std::move(described));
-      // A file that is given up by name may have been waiting for a host that is lost.
       if (const tiers::Journal* journal = reader->journal())
-        tiers::stop_watching(journal->header.path, journal->header.file.inode, file != nullptr);
+        tiers::stop_watching(journal->header.path, journal->header.file.inode);
       reader->remove();
     }
+    // It may have been waiting for a host that is lost.
+    if (const auto named = file == nullptr ? std::nullopt : tiers::posix_storage().status(file))
+      tiers::stop_watching(absolute(file), named->identity.inode, true);
     hand_out(discarded, json);
   });
 }

@@ -152,10 +152,10 @@ class ChunkJob {
     return cost(std::ranges::min(estimates, {}, cost)) < kMostShareAfterRecoding * cost(*copy);
   }
 
-  // Unless the user has weights, what counts is the time that the program waits: such a replica is hardly ever read.
+  // Whatever the user's weights, such a replica is hardly ever read: what counts is the time that the program waits.
   Options options_of_replica() const {
     Options options = encoder_.options();
-    if (!options.weights) options.weights = config::Weights{1, 0, 1};
+    options.weights = config::Weights{1, 0, 1};
     return options;
   }
 

@@ -103,7 +103,7 @@ def read(mebibytes: float) -> None:
 def with_second_coding(workload: Workload, recodes: bool) -> tuple[float, float]:
     with Hierarchy(6 * workload.raw_bytes + (64 << 20), ranks=workload.ranks) as hierarchy:
         path = hierarchy.destination / "particles.h5"
-        settings = {"drain": "manual", "priority": "fast", "replicas": 2, "recode_replicas": recodes}
+        settings = {"drain": "manual", "requirements": ["min_read_latency"], "replicas": 2, "recode_replicas": recodes}
         visible = workload.write(path, hierarchy.connector(**settings)).visible
         held = hierarchy.held("bb") / MIB
         workload.read(path, hierarchy.connector(**settings))
@@ -124,7 +124,7 @@ def recode(mebibytes: float) -> None:
         rows.append(
             row("real arrays", Workload(sum(array.nbytes for array in arrays.values()), steps=2, payload=payload))
         )
-    title = "VPIC-IO, `priority: fast`, `drain: manual`, one replica in RAM and one in the burst buffer:"
+    title = "VPIC-IO, `min_read_latency`, `drain: manual`, one replica in RAM and one in the burst buffer:"
     print_table(title, ["Data", "Copied s", "In its own coding s", "Copied MiB", "In its own coding MiB"], rows)
 
 
