@@ -8,6 +8,9 @@ namespace {
 
 // A pause waits for about this much.
 constexpr size_t kBatchBytes = size_t{256} << 10;
+// The program's own small writes queue behind ours, so a slow destination gets short ones.
+constexpr size_t kShortWriteBytes = size_t{32} << 10;
+constexpr double kSlowBytesASecond = 100e6;
 // Of the room that was used.
 constexpr uint64_t kMostWastedShare = 16;
 
@@ -89,7 +92,12 @@ Executor::Next Prefill::step() {
     const uint64_t start = batch.front()->address;
     codecs::Scratch bytes(size);
     for (const auto& room : batch) room->bytes.read(bytes.bytes().subspan(room->address - start, room->bytes.size()));
-    file_->write(start, bytes.bytes());
+    const auto began = std::chrono::steady_clock::now();
+    const size_t most = is_slow_ ? kShortWriteBytes : size;
+    for (size_t at = 0; at < size; at += most)
+      file_->write(start + at, bytes.bytes().subspan(at, std::min(most, size - at)));
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - began;
+    is_slow_ = static_cast<double>(size) < kSlowBytesASecond * taken.count();
     file_->start_sync(start, size);
     is_written = true;
   } catch (const std::exception& error) {

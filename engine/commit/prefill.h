@@ -50,6 +50,7 @@ class Prefill : public std::enable_shared_from_this<Prefill> {
   size_t examine_at_ = 0;
   bool is_paused_ = true;
   bool is_writing_ = false;
+  bool is_slow_ = false;  // of the thread that writes
   bool has_stopped_ = false;
 };
 
