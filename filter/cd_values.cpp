@@ -16,11 +16,14 @@ constexpr unsigned kHasBandwidth = 4;
 constexpr unsigned kHasAbsError = 8;
 constexpr unsigned kHasSignificantBits = 16;
 constexpr unsigned kHasFills = 32;
+constexpr unsigned kHasRange = 64;
 constexpr unsigned kHasLayout = 128;
-constexpr unsigned kUnknownFlags = 64;
 
 // Only the fastest axes predict.
 constexpr size_t kMostAxes = 4;
+
+// A short layout, and the bare priority.
+constexpr size_t kLeastValuesAfterOptions = 3;
 
 unsigned word_of(double value) { return std::bit_cast<unsigned>(static_cast<float>(value)); }
 double value_of(unsigned word) { return std::bit_cast<float>(word); }
@@ -114,7 +117,7 @@ Parameters unpack_sections(std::span<const unsigned> values) {
   };
   const unsigned head = take();
   const unsigned flags = head >> 8 & 0xFF;
-  if ((head >> 16 & 0xFF) != kVersion || (flags & kUnknownFlags) != 0) {
+  if ((head >> 16 & 0xFF) != kVersion) {
     throw std::invalid_argument("the filter's first parameter, " + std::to_string(head) +
                                 ", is not 0 (balanced), 1 (fast) or 2 (archive), or is from a newer hcompress");
   }
@@ -137,6 +140,7 @@ Parameters unpack_sections(std::span<const unsigned> values) {
     for (unsigned i = 0; i < (counts & 0xFF); ++i) accuracy.protect(take_double(), &engine::Accuracy::fill_values);
     for (unsigned i = 0; i < counts >> 8; ++i) accuracy.protect(take_double(), &engine::Accuracy::dataset_fills);
   }
+  if ((flags & kHasRange) != 0) accuracy.valid_range = {take_double(), take_double()};
   options.validate();
   if ((flags & kHasLayout) != 0) {
     parameters.layout = unpack_layout(values);
@@ -179,6 +183,13 @@ std::vector<unsigned> pack_options(const engine::Options& options, uint8_t conne
     for (const double fill : accuracy.fill_values) append_double(values, fill);
     for (const double fill : accuracy.dataset_fills) append_double(values, fill);
   }
+  if (accuracy.valid_range) {
+    add(kHasRange, {});
+    for (const double limit : *accuracy.valid_range) append_double(values, limit);
+  }
+  if (values.size() > kMaxCdValues - kLeastValuesAfterOptions)
+    throw std::invalid_argument(
+        "these options do not all fit the filter's parameters: leave out weights or fill values");
   return values;
 }
 

@@ -37,7 +37,8 @@ hcompress_options* hcompress_options_new(void);
 void hcompress_options_free(hcompress_options* options);
 /* The keys are priority, weights, bandwidth, codec and transform, with values as in the configuration file:
  * "fast", "{compress: 1, ratio: 2}", "100MB/s", "zstd", "isobar". The keys abs_error, significant_bits and
- * fill_value allow floats an error: "0.005", "12", "-999" or "[-999, 1e20]". After an error the options are as before.
+ * fill_value allow floats an error: "0.005", "12", "-999" or "[-999, 1e20]". No value is rounded into or out of a
+ * valid_range: "[0, 1]". After an error the options are as before.
  */
 int hcompress_options_set(hcompress_options* options, const char* key, const char* value);
 

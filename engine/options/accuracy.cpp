@@ -25,6 +25,16 @@ Number parse(std::string_view key, std::string_view text) {
   return number;
 }
 
+std::vector<double> parse_list(std::string_view key, std::string_view text) {
+  std::vector<double> numbers;
+  for (std::string_view rest = config::trimmed(text, " \t[]"); !rest.empty();) {
+    const std::string_view item = rest.substr(0, rest.find(','));
+    numbers.push_back(parse<double>(key, item));
+    rest.remove_prefix(std::min(rest.size(), item.size() + 1));
+  }
+  return numbers;
+}
+
 }  // namespace
 
 bool Accuracy::set(std::string_view key, std::string_view value) {
@@ -34,11 +44,11 @@ bool Accuracy::set(std::string_view key, std::string_view value) {
     significant_bits = parse<int>(key, value);
   } else if (key == "fill_value") {
     fill_values.clear();
-    for (std::string_view rest = config::trimmed(value, " \t[]"); !rest.empty();) {
-      const std::string_view item = rest.substr(0, rest.find(','));
-      protect(parse<double>(key, item), &Accuracy::fill_values);
-      rest.remove_prefix(std::min(rest.size(), item.size() + 1));
-    }
+    for (const double fill : parse_list(key, value)) protect(fill, &Accuracy::fill_values);
+  } else if (key == "valid_range") {
+    const std::vector<double> limits = parse_list(key, value);
+    if (limits.size() != 2) throw std::invalid_argument("valid_range must be two numbers, such as [0, 1]");
+    valid_range = {limits[0], limits[1]};
   } else {
     return false;
   }
@@ -58,6 +68,8 @@ void Accuracy::validate() const {
   if (significant_bits && (*significant_bits < 1 || *significant_bits > 52)) {
     throw std::invalid_argument("significant_bits must be from 1 to 52; leave it out to lose nothing");
   }
+  if (valid_range && !std::islessequal((*valid_range)[0], (*valid_range)[1]))
+    throw std::invalid_argument("valid_range must be the lower limit and then the upper");
   if (fill_values.size() + dataset_fills.size() > codecs::simd::kMostFills) {
     throw std::invalid_argument(
         "at most 3 different numbers can be fill values: those of fill_value and the dataset's");

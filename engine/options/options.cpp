@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
+#include <cfloat>
 #include "config/config.h"
 #include "config/units.h"
 
@@ -59,7 +60,7 @@ void Options::set(std::string_view key, std::string_view value) {
   } else if (!changed.accuracy.set(key, value)) {
     throw std::invalid_argument("unknown option '" + std::string(key) +
                                 "'; the options are priority, weights, bandwidth, codec, transform, abs_error, "
-                                "significant_bits and fill_value");
+                                "significant_bits, fill_value and valid_range");
   }
   changed.validate();
   *this = std::move(changed);
@@ -98,6 +99,9 @@ std::string Options::to_json() const {
   if (accuracy.significant_bits) json["significant_bits"] = *accuracy.significant_bits;
   if (accuracy.fill_values.size() == 1) json["fill_value"] = accuracy.fill_values.front();
   if (accuracy.fill_values.size() > 1) json["fill_value"] = accuracy.fill_values;
+  // JSON has no infinity.
+  for (const double limit : accuracy.valid_range ? *accuracy.valid_range : std::span<const double>())
+    json["valid_range"].push_back(std::clamp(limit, -DBL_MAX, DBL_MAX));
   return json.dump();
 }
 

@@ -70,6 +70,36 @@ void round_halves(const codecs::Plane& plane, const Rounding& rounding, uint8_t*
   }
 }
 
+// A value outside the range stays as it is. One that was rounded out of it goes to the limit, which is nearer.
+template <typename Float>
+void keep_to_range(const codecs::Plane& plane, std::array<double, 2> range, const Rounding& rounding, uint8_t* out) {
+  constexpr double kLargest = std::numeric_limits<Float>::max();
+  auto low = static_cast<Float>(std::clamp(range[0], -kLargest, kLargest));
+  auto high = static_cast<Float>(std::clamp(range[1], -kLargest, kLargest));
+  if (low < range[0]) low = std::nextafter(low, INFINITY);
+  if (high > range[1]) high = std::nextafter(high, -INFINITY);
+  const std::span fills(rounding.fills.data(), rounding.fill_count);
+  for (size_t at = 0; at < plane.count * sizeof(Float); at += sizeof(Float)) {
+    const auto exact = load<Float>(plane.data + at);
+    const auto result = load<Float>(out + at);
+    if (exact < low || exact > high) {
+      store(out + at, exact);
+    } else if (result < low || result > high) {
+      const Float limit = result < low ? low : high;
+      store(out + at, std::ranges::any_of(fills, [&](double fill) { return Float(fill) == limit; }) ? exact : limit);
+    }
+  }
+}
+
+void keep_halves_to_range(const codecs::Plane& plane, std::array<double, 2> range, uint8_t* out) {
+  const auto is_outside = [&](const uint8_t* half) {
+    return float_at(half, 2) < range[0] || float_at(half, 2) > range[1];
+  };
+  for (size_t at = 0; at < plane.count * 2; at += 2) {
+    if (is_outside(plane.data + at) || is_outside(out + at)) std::memcpy(out + at, plane.data + at, 2);
+  }
+}
+
 }  // namespace
 
 double float_at(const uint8_t* bytes, size_t width) {
@@ -89,15 +119,23 @@ ByteView rounded(ByteView elements, const codecs::Layout& layout, const Accuracy
   const size_t overwritten = parts.size() == 1 ? elements.size() - elements.size() % element_size : 0;
   std::ranges::copy(elements.subspan(overwritten), memory.data() + overwritten);
   codecs::Scratch gathered;
+  codecs::Scratch results;
   for (const codecs::Part& part : parts) {
     if (!is_rounded(part.type)) continue;
     const codecs::Plane plane = codecs::gather(part, elements, element_size, gathered.buffer());
-    const codecs::MutablePlane result{plane, parts.size() == 1 ? memory.data() : gathered.data(), plane.count};
+    const bool is_direct = parts.size() == 1;
+    if (!is_direct) results.buffer().resize(plane.count * plane.width);
+    const codecs::MutablePlane result{plane, is_direct ? memory.data() : results.data(), plane.count};
     const Rounding rounding = rounding_for(plane.width, layout, accuracy);
     if (plane.width == 2) {
       round_halves(plane, rounding, result.data);
     } else {
       codecs::simd::round_floats(plane.width, plane.data, plane.count, rounding, result.data);
+    }
+    if (const auto& range = accuracy.valid_range) {
+      if (plane.width == 2) keep_halves_to_range(plane, *range, result.data);
+      if (plane.width == 4) keep_to_range<float>(plane, *range, rounding, result.data);
+      if (plane.width == 8) keep_to_range<double>(plane, *range, rounding, result.data);
     }
     codecs::scatter(part, result, element_size, memory.data());
   }

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hcompress._conventions import fill_values, range_of, valid_range
+from hcompress._filter import lossless
 from hcompress._library import c_options, call, call_for_json, free
 
 _size = ctypes.c_size_t
@@ -68,9 +70,27 @@ def empty_like_described(description: dict[str, Any]) -> NDArray[Any]:
     return np.empty(description["shape"], dtype)
 
 
-def compress(array: ArrayLike, priority: str = "balanced", **options: Any) -> bytes:
-    """The array, with its type and shape, as bytes. The options are those of Filter."""
+def _with_share_of_range(values: NDArray[Any], rel_error: float, options: dict[str, Any]) -> dict[str, Any]:
+    if not 0 < rel_error < 1:
+        raise ValueError("rel_error must be between 0 and 1")
+    if values.dtype.kind != "f":
+        raise ValueError(f"rel_error needs an array of floats, not of {values.dtype}")
+    with c_options(options):  # which checks them
+        fills = fill_values({"_FillValue": options.get("fill_value")}, values.dtype)
+    low, high = range_of(values, fills, valid_range(options)) or (0, 0)
+    if not (error := rel_error * high - rel_error * low):
+        return lossless(options)
+    return options | {"abs_error": min(error, float(options.get("abs_error") or math.inf)), "valid_range": (low, high)}
+
+
+def compress(array: ArrayLike, priority: str = "balanced", *, rel_error: float | None = None, **options: Any) -> bytes:
+    """The array, with its type and shape, as bytes. The options are those of Filter.
+
+    rel_error is an abs_error as a share of the range of the valid values, which then stay within that range.
+    """
     values, description = c_array(np.frombuffer(array, np.uint8) if isinstance(array, bytes) else array)
+    if rel_error is not None:
+        options = _with_share_of_range(values, rel_error, options)
     stored, size = ctypes.c_void_p(), _size()
     with c_options({"priority": priority, **options}) as handle:
         call("hcompress_compress", values, values.nbytes, byref(description), handle, byref(stored), byref(size))

@@ -27,6 +27,7 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
     abs_error: lets each float be off by this much.
     significant_bits: lets each float keep only this many bits after its leading one.
     fill_value: up to three numbers that stay exact under those two, as NaN and the dataset's own fill value do.
+    valid_range: two limits, which no value is rounded across.
 
     A bad option raises ValueError.
     """
@@ -45,6 +46,7 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
         abs_error: float | None = None,
         significant_bits: int | None = None,
         fill_value: float | Sequence[float] | None = None,
+        valid_range: Sequence[float] | None = None,
     ) -> None:
         options = {
             "priority": priority,
@@ -55,6 +57,7 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
             "abs_error": abs_error,
             "significant_bits": significant_bits,
             "fill_value": fill_value,
+            "valid_range": valid_range,
         }
         values = (ctypes.c_uint * _MOST_CD_VALUES)()
         count = ctypes.c_size_t()
@@ -64,7 +67,7 @@ class Filter(h5py.filters.FilterRefBase):  # type: ignore[misc]
 
 
 def lossless(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if key not in (*BOUNDS, "fill_value")}
+    return {key: value for key, value in options.items() if key not in (*BOUNDS, "fill_value", "valid_range")}
 
 
 def options_of(source: h5py.Dataset | Sequence[int]) -> dict[str, Any] | None:

@@ -146,7 +146,8 @@ def test_rewriting_a_chunk_row_by_row_adds_no_error_and_keeps_the_datasets_fill(
         dataset = file.create_dataset("x", FIELD.shape, dtype, chunks=FIELD.shape, fillvalue=fill, **options)
         for index, row in enumerate(array):
             dataset[index] = row
-        assert np.array_equal(dataset[:40], through(array, abs_error=1.3)) and not np.array_equal(dataset[:40], array)
+        at_once = through(array, abs_error=1.3)
+        assert np.array_equal(dataset[:40], at_once) and not np.array_equal(dataset[:40], array)
         assert np.all(dataset[40:] == fill)
 
 
@@ -180,3 +181,26 @@ def test_a_bound_in_reused_properties_spares_variable_length_strings(tmp_path):
         file.create_dataset("text", data=words, dtype=h5py.string_dtype(), dcpl=numbers.id.get_create_plist())
     with h5py.File(tmp_path / "a.h5") as file:
         assert hcompress.options_of(file["text"])["abs_error"] == 1 and list(file["text"].asstr()) == words
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
+@pytest.mark.parametrize("bound", [{"abs_error": 0.008}, {"significant_bits": 3}])
+def test_nothing_is_rounded_across_a_valid_range_however_often_it_is_written(tmp_path, dtype, bound):
+    values = np.linspace(-0.2, 1.2, 5000).astype(dtype)
+    with h5py.File(tmp_path / "x.h5", "w", rdcc_nbytes=0) as file:
+        dataset = file.create_dataset("x", data=values, **hcompress.Filter(valid_range=(0.1, 0.99), **bound))
+        dataset[...] = once = dataset[...]
+        assert np.array_equal(dataset, once) and hcompress.options_of(dataset)["valid_range"] == [0.1, 0.99]
+    inside = (values.astype("f8") >= 0.1) & (values.astype("f8") <= 0.99)
+    assert np.array_equal(once[~inside], values[~inside]) and len(np.unique(once[inside])) < 150
+    assert 0.1 <= float(once[inside].min()) < float(once[inside].max()) <= 0.99
+
+
+def test_a_relative_bound_is_a_share_of_the_valid_range():
+    values = np.random.default_rng(0).uniform(3, 5, 10_000)
+    values[:2] = -999, np.nan
+    found = hcompress.decompress(hcompress.compress(values, rel_error=0.01, fill_value=-999))
+    assert 0.015 < np.nanmax(np.abs(found - values)) <= 0.02
+    assert values[2:].min() <= found[2:].min() < found[2:].max() <= values[2:].max()
+    with pytest.raises(ValueError, match="floats"):
+        hcompress.compress(np.arange(9), rel_error=0.1)
