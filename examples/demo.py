@@ -14,8 +14,9 @@ import h5py
 
 import hcompress
 from hcompress._archive.file.geometry import consecutive
+from hcompress._archive.file.opening import open_file
 from hcompress.cli.commands.inspect import inspect_file
-from hcompress.cli.files import LEAST_ARRAY_BYTES, arrays_of, open_file, path_of
+from hcompress.cli.files import LEAST_ARRAY_BYTES, arrays_of, path_of
 from hcompress.cli.output import print_table, shares_text, size_text
 from hcompress.cli.summary import add_up
 

@@ -13,3 +13,11 @@ def corpus():
     if not (path / "arrays").is_dir():
         pytest.skip(f"no corpus at {path}: set HCOMPRESS_CORPUS")
     return path
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """`hcompress repack` keeps records there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

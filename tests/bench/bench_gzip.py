@@ -58,8 +58,7 @@ def program(folder: str, label: str, level: str) -> None:
     for name, values in pickle.loads(Path(folder, "arrays").read_bytes()).items():
         own, plain = Path(folder, f"{label}-{name}.h5"), Path(folder, f"plain-{name}.h5")
         runs = [
-            (timed_write(own, values, int(level)), timed_read(own, values), timed_read(plain, values))
-            for _ in range(3)
+            (timed_write(own, values, int(level)), timed_read(own, values), timed_read(plain, values)) for _ in range(3)
         ]
         results[name] = [*np.median(runs, axis=0), own.stat().st_size]
     print(json.dumps(results))
@@ -77,7 +76,7 @@ def h5py_program(folder: Path, arrays: dict[str, np.ndarray], options: argparse.
     for level in options.levels:
         contenders = {"plain": PLAIN, "2": connector(2), "1": connector(1)}
         rounds = [
-            [list(run_self(variables, "program", folder, label, level).values()) for label, variables in contenders.items()]
+            [list(run_self(env, "program", folder, label, level).values()) for label, env in contenders.items()]
             for _ in range(options.repeats)
         ]
         plain, *by_threads = np.median(rounds, axis=0)
@@ -90,7 +89,8 @@ def h5py_program(folder: Path, arrays: dict[str, np.ndarray], options: argparse.
             write, read, read_plain, size = np.exp(np.log(gains).mean(axis=0))
             print(
                 f"  {threads} thread(s): write {write:.1f}x (least {gains[:, 0].min():.1f}), read {read:.1f}x, read of "
-                f"plain HDF5's files {read_plain:.1f}x, size {1 / size - 1:+.1%} (most {1 / gains[:, 3].min() - 1:+.0%})"
+                f"plain HDF5's files {read_plain:.1f}x, "
+                f"size {1 / size - 1:+.1%} (most {1 / gains[:, 3].min() - 1:+.0%})"
             )
             for name, row in zip(arrays if options.verbose else (), gains, strict=False):
                 print(f"    {name:34} {row[0]:5.1f}x {row[1]:5.1f}x {row[2]:5.1f}x {1 / row[3] - 1:+6.1%}")

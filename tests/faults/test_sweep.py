@@ -24,7 +24,7 @@ def test_nothing_acknowledged_is_lost(name):
     story = STORIES[name]
     # Where data stays staged, there are several times as many states.
     stride = 1 if IS_LONG else 100 if story.drain != "close" and story.commands and story.calls_fail else 35
-    tally = tally_of(story, Sample(stride=stride if name != "no flush" else min(stride, 5)))
+    tally = tally_of(story, Sample(stride=stride if name not in ("no flush", "MPI, deflate") else min(stride, 5)))
     assert tally.failures == []
     assert tally.states > 0
 

@@ -12,7 +12,8 @@ from program_runner import PLAIN, run_hcompress
 FIELD = "280 + numpy.sin(numpy.arange(388800) / 99).astype('f4').reshape(12, 90, 360)"
 H5PY = f"import h5py, numpy; h5py.File('out.h5', 'w').create_dataset('tas', data={FIELD}, %s)"
 NETCDF4 = (
-    "import netCDF4, numpy; f = netCDF4.Dataset('out.h5', 'w'); axes = list(map(f.createDimension, 'tyx', (12, 90, 360)));"
+    "import netCDF4, numpy; f = netCDF4.Dataset('out.h5', 'w');"
+    "axes = list(map(f.createDimension, 'tyx', (12, 90, 360)));"
     f"f.createVariable('tas', 'f4', axes, zlib=True, fletcher32=True)[:] = {FIELD}; f.close()"
 )
 WRITERS = {

@@ -177,6 +177,7 @@ def test_xarray_gets_chunks_of_whole_frames():
 def test_xarray_bounds_leave_coordinates_exact(dataset, path, engine):
     hcompress.filter_xarray(dataset, abs_error=0.5).to_netcdf(path, engine=engine)
     read = xr.load_dataset(path)
+    assert read.attrs.pop("history").endswith("hcompress rounded t to abs_error 0.5")
     xr.testing.assert_identical(read.drop_vars("t"), dataset.drop_vars("t"))
     xr.testing.assert_equal(read["t"].isnull(), dataset["t"].isnull())
     assert 0.1 < abs(read["t"] - dataset["t"]).max() <= 0.5
@@ -219,3 +220,24 @@ def test_nccopy_and_netcdf4_write_with_the_plugin_path_alone(path, tmp_path):
         for step in range(8):
             skipped, chunk = file["t"].id.read_direct_chunk((step, 0, 0))
             assert skipped == 0 and hcompress.describe(chunk)["subtasks"]
+
+
+@pytest.mark.parametrize("helper", ["filter_variable", "filter_xarray"])
+def test_the_helpers_record_their_bound_and_keep_the_valid_range(tmp_path, helper):
+    values, attributes = np.linspace(0, 0.99, 9000, dtype="f4"), {"valid_max": np.float32(0.99)}
+    if helper == "filter_xarray":
+        dataset = xr.Dataset({"v": ("x", values, attributes)})
+        hcompress.filter_xarray(dataset, significant_bits=4).to_netcdf(tmp_path / "x.nc")
+        assert dataset.v.attrs == attributes and list(dataset) == ["v"] and not dataset.attrs
+    else:
+        with netCDF4.Dataset(tmp_path / "x.nc", "w") as file:
+            variable = file.createVariable("v", "f4", (file.createDimension("x", values.size),))
+            variable.setncatts(attributes)
+            hcompress.filter_variable(variable, significant_bits=4)
+            variable[:] = values
+    with netCDF4.Dataset(tmp_path / "x.nc") as file:
+        assert file["v"].quantization_nsb == 4 and file[file["v"].getncattr("quantization")].algorithm == "bitround"
+        assert "hcompress rounded v" in file.history and not np.ma.is_masked(file["v"][:])
+        assert 0 < np.abs(file["v"][:] - values).max() < 0.02
+    with xr.open_dataset(tmp_path / "x.nc") as dataset, pytest.raises(ValueError, match="rounded before"):
+        hcompress.filter_xarray(dataset, significant_bits=9)

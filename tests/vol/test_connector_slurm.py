@@ -1,4 +1,4 @@
-"""The batch script of docs/cluster.md, under a real Slurm on the nodes of cluster_nodes.py."""
+"""The batch scripts of the manual, under a real Slurm on the nodes of cluster_nodes.py."""
 
 import re
 import time
@@ -67,3 +67,17 @@ def test_the_example_with_a_particle_count_that_does_not_divide_evenly(cluster, 
     assert "read and checked" in run([*hdf5_1.on_ranks(2, "bdcats_io"), tmp_path / "particles.h5"]).stdout
     with h5py.File(tmp_path / "particles.h5") as file:
         assert filters_of(file["Timestep_1/px"]) == [FILTER]
+
+
+def test_the_array_that_repacks_a_tree(slurm, tmp_path):
+    script = re.search(r"```sh\n(#!/bin/sh[^`]*#SBATCH[^`]*)```", PAGE.with_name("archive.md").read_text())[1]
+    (tmp_path / "job.sh").write_text(script)
+    for year in range(9):
+        (tmp_path / f"data/{year}").mkdir(parents=True)
+        with h5py.File(tmp_path / f"data/{year}/x.h5", "w") as file:
+            file["x"] = range(year, 10_000)
+    slurm("sbatch", "--wait", "--array=0-2", "--cpus-per-task=2", "job.sh")
+    assert [len(path.read_text().splitlines()) for path in tmp_path.glob("manifest.*.jsonl")] == [3, 3, 3]
+    assert "9 equal" in run(["hcompress", "compare", tmp_path / "data", tmp_path / "mirror"]).stdout
+    with h5py.File(tmp_path / "mirror/8/x.h5") as file:
+        assert filters_of(file["x"]) == [FILTER]

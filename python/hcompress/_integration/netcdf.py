@@ -7,14 +7,22 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from hcompress import _conventions
 from hcompress._archive.repack.chunking import new_chunk
-from hcompress._filter import BOUNDS, FILTER_ID, Filter, lossless
+from hcompress._filter import BOUNDS, FILTER_ID, Filter, lossless, options_of
 from hcompress._library import declare
+from hcompress._provenance import (
+    CONTAINER,
+    CONTAINER_ATTRIBUTES,
+    RECORD_NAMES,
+    Record,
+    rounding_text,
+    with_history_line,
+)
 
 Xarray = TypeVar("Xarray")
 
 _ALREADY_CREATED = (-39, -123)  # NC_EINDEFINE or NC_ELATEDEF, by version
-_FILL_KEYS = ("_FillValue", "missing_value")
 NETCDF_COMPRESSORS = ("zlib", "szip", "zstd", "bzip2", "blosc")
 _OTHER_FILTER_KEYS = (*NETCDF_COMPRESSORS, "complevel", "shuffle", "blosc_shuffle", "fletcher32", "contiguous")
 # A chunk of a few values takes more space in HDF5's index than it can save.
@@ -25,12 +33,39 @@ def _is_bounded(options: Mapping[str, Any]) -> bool:
     return any(options.get(key) is not None for key in BOUNDS)
 
 
-def _with_fill_values(options: Mapping[str, Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """NetCDF keeps its fill values in attributes, which the filter cannot see."""
-    given = [options.get("fill_value"), *(attributes.get(key) for key in _FILL_KEYS)]
-    arrays = [np.ravel(values) for values in given if values is not None]
-    numbers = {float(value) for array in arrays if array.dtype.kind in "iuf" for value in array if np.isfinite(value)}
-    return {**options, "fill_value": sorted(numbers)} if numbers and _is_bounded(options) else dict(options)
+def _bounded(
+    name: str, options: Mapping[str, Any], attributes: Mapping[str, Any], dtype: Any, values: Any = None
+) -> tuple[dict[str, Any], Record]:
+    """The options with what the filter cannot see in the attributes, and what to record if they round."""
+    if not _is_bounded(options) or np.dtype(dtype).kind in "biuS":
+        return lossless(options), Record()
+    given = _conventions.numbers(options, "fill_value")
+    fills = _conventions.fill_values(attributes, dtype if np.dtype(dtype).kind == "f" else np.dtype("f8"), given)
+    limits = _conventions.valid_range(options if options.get("valid_range") is not None else attributes)
+    if isinstance(values, np.ndarray):
+        limits = _conventions.range_of(values.astype(dtype, copy=False), fills, limits) or limits
+    checked = options_of(Filter(**options).filter_options) or {}
+    total = Record(checked.get("abs_error"), checked.get("significant_bits"))
+    try:
+        now = Record.of(attributes).further(total, max(map(abs, limits)))
+    except ValueError as error:
+        raise ValueError(f"cannot round '{name}': {error}") from None
+    if not now:
+        return lossless(options), now
+    bounds = {"abs_error": now.abs_error, "significant_bits": now.significant_bits, "fill_value": fills or None}
+    return {**options, **bounds, "valid_range": None if limits == _conventions.EVERYTHING else limits}, total
+
+
+def _record_in_netcdf(variable: Any, record: Record) -> None:
+    for name in set(RECORD_NAMES).intersection(variable.ncattrs()):
+        variable.delncattr(name)
+    variable.setncatts(record.attributes(has_container=True))
+    root = variable.group()
+    while root.parent is not None:
+        root = root.parent
+    if record.significant_bits and CONTAINER not in root.variables:
+        root.createVariable(CONTAINER, "S1").setncatts(CONTAINER_ATTRIBUTES)
+    root.history = with_history_line(str(getattr(root, "history", "")), rounding_text({variable.name: record}))
 
 
 def reason_to_refuse(variable: Any) -> str | None:
@@ -66,33 +101,44 @@ def filter_variable(variable: Any, priority: str = "balanced", **options: Any) -
     """Puts the filter on a netCDF4 variable. The options are those of Filter.
 
     Call it before anything is written to the file after createVariable. With an error bound, the variable's _FillValue
-    and missing_value stay exact: set them first. Raises ValueError where the variable cannot take the filter.
+    and missing_value stay exact and its valid_range holds: set them first. Its attributes record the bound. Raises
+    ValueError where the variable cannot take the filter.
     """
     if not hasattr(variable, "_varid"):
         raise TypeError(f"expected a netCDF4.Variable, not {type(variable).__name__}")
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
-    values = Filter(priority, **_with_fill_values(options, attributes)).filter_options
+    Filter(priority, **options)
     cause = reason_to_refuse(variable)
     if cause is None and _is_bounded(options) and ("scale_factor" in attributes or variable.filters()["fletcher32"]):
         cause = "an error bound cannot be kept with scale_factor or fletcher32"
-    if cause := cause or define_filter(variable, values):
+    record = Record()
+    if cause is None:
+        options, record = _bounded(variable.name, options, attributes, variable.dtype)
+        cause = define_filter(variable, Filter(priority, **options).filter_options)
+    if cause:
         raise ValueError(f"cannot put the filter on '{variable.name}': {cause}")
+    if record:
+        _record_in_netcdf(variable, record)
 
 
-def _coordinate_names(dataset: Any) -> set[str]:
-    """With the variables that hold the corners of the cells."""
+def _exact_names(dataset: Any) -> set[str]:
+    """Coordinates, the corners and measures of the cells, and flags."""
     names = set(getattr(dataset, "coords", dataset))
-    for variable in dataset.variables.values():
-        for key in ("bounds", "climatology", "coordinates"):
-            names.update(str(variable.attrs.get(key) or variable.encoding.get(key) or "").split())
+    for name, variable in dataset.variables.items():
+        for key in ("bounds", "climatology", "coordinates", "cell_measures"):
+            text = str(variable.attrs.get(key) or variable.encoding.get(key) or "")
+            names.update(word for word in text.split() if not word.endswith(":"))
+        if any(key in variable.attrs for key in _conventions.FLAG_ATTRIBUTES):
+            names.add(name)
     return names
 
 
-def _encoding(variable: Any, priority: str, options: Mapping[str, Any]) -> dict[str, Any]:
+def _prepare(name: str, variable: Any, priority: str, options: Mapping[str, Any], *, has_container: bool) -> Record:
+    """Sets its encoding, and its attributes if it is to be rounded."""
     dropped = (*_OTHER_FILTER_KEYS, "compression", "compression_opts")
-    encoding = {key: value for key, value in variable.encoding.items() if key not in dropped}
+    encoding = variable.encoding = {key: value for key, value in variable.encoding.items() if key not in dropped}
     if variable.dtype.kind not in "biufcmMS" or variable.nbytes < _LEAST_BYTES or not variable.shape:
-        return encoding
+        return Record()
     facts = variable.attrs | encoding
     stored = np.dtype(encoding.get("dtype", variable.dtype))
     # A bound is in the units that the user sees, which must then be those that are stored.
@@ -104,27 +150,40 @@ def _encoding(variable: Any, priority: str, options: Mapping[str, Any]) -> dict[
     if not chunks or original_shape != variable.shape or any(np.greater(chunks, variable.shape)):
         # Text gains an axis as it is stored, so h5netcdf chooses. Its chunks are far smaller than ours.
         encoding["chunksizes"] = None if variable.dtype.kind == "S" else new_chunk(variable.shape, stored.itemsize)
-    values = Filter(priority, **_with_fill_values(options, facts)).filter_options
-    return encoding | {"compression": FILTER_ID, "compression_opts": values}
+    options, record = _bounded(name, options, facts, stored, variable.data if _is_bounded(options) else None)
+    encoding |= {"compression": FILTER_ID, "compression_opts": Filter(priority, **options).filter_options}
+    variable.encoding = {key: value for key, value in encoding.items() if not (record and key in RECORD_NAMES)}
+    if record:
+        others = {key: value for key, value in variable.attrs.items() if key not in RECORD_NAMES}
+        variable.attrs = others | record.attributes(has_container=has_container)
+    return record
 
 
 def filter_xarray(data: Xarray, priority: str = "balanced", **options: Any) -> Xarray:
     """A shallow copy of a Dataset, DataArray or DataTree that to_netcdf writes with the filter.
 
     The options are those of Filter. Earlier compression settings are replaced; the rest of each encoding stays. An
-    error bound applies to the data variables that are stored as plain floats, and never to coordinates or fill values.
+    error bound applies to the data variables that are stored as plain floats, and never to coordinates, flags, cell
+    measures or fill values. The attributes record it.
     """
     Filter(priority, **options)  # refuses a bad option even where no variable is large enough
     if not hasattr(data, "to_netcdf"):
         raise TypeError(f"expected an xarray Dataset, DataArray or DataTree, not {type(data).__name__}")
     result: Any = data.copy(deep=False)  # type: ignore[attr-defined]
-    if hasattr(type(result), "variable"):  # a DataArray
-        result.encoding = _encoding(result.variable, priority, options)
-        groups = [result.coords]
-    else:
-        groups = list(result.subtree) if hasattr(type(result), "subtree") else [result]
-    for group in groups:
-        coordinates = _coordinate_names(group)
+    is_array = hasattr(type(result), "variable")
+    records = {}
+    if is_array:
+        _prepare(str(result.name), result.variable, priority, options, has_container=False)
+    for group in [result.coords] if is_array else result.subtree if hasattr(type(result), "subtree") else [result]:
+        exact = _exact_names(group)
         for name, variable in group.variables.items():
-            variable.encoding = _encoding(variable, priority, lossless(options) if name in coordinates else options)
+            if record := _prepare(
+                name, variable, priority, lossless(options) if name in exact else options, has_container=True
+            ):
+                records[name] = record
+    if records:
+        history = with_history_line(str(result.attrs.get("history", "")), rounding_text(records))
+        result.attrs = result.attrs | {"history": history}
+    if any(record.significant_bits for record in records.values()):
+        result[CONTAINER] = ((), np.int8(0), CONTAINER_ATTRIBUTES)
     return cast(Xarray, result)

@@ -1,28 +1,24 @@
 """The `hcompress` command."""
 
 import argparse
+import importlib
 import os
 import sys
+from types import ModuleType
 
-from hcompress.cli.commands import advise, drain, env, inspect, profile, repack, run, status, verify
+_COMMANDS = ("run", "env", "advise", "repack", "compare", "inspect", "status", "drain", "verify", "profile")
 
-_COMMANDS = {
-    "run": run,
-    "env": env,
-    "advise": advise,
-    "repack": repack,
-    "inspect": inspect,
-    "status": status,
-    "drain": drain,
-    "verify": verify,
-    "profile": profile,
-}
+
+def _module_of(command: str) -> ModuleType:
+    return importlib.import_module(f"hcompress.cli.commands.{command}")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="hcompress", description="Compression and tiered staging for HDF5.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, module in _COMMANDS.items():
+    # Importing them all takes longer than many a command does.
+    for name in [name for name in _COMMANDS if name in sys.argv[1:2]] or _COMMANDS:
+        module = _module_of(name)
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON instead of tables")
@@ -35,7 +31,7 @@ def main() -> int:
     if arguments.command not in ("run", "env") and os.environ.pop("HDF5_VOL_CONNECTOR", ""):
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     try:
-        exit_status: int = _COMMANDS[arguments.command].run(arguments)
+        exit_status: int = _module_of(arguments.command).run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import hcompress
-from hcompress._archive.repack.plan import Settings
+from hcompress._archive.repack.settings import Settings
 from hcompress._library import call_for, thread_count
 
 Value = TypeVar("Value")
@@ -38,8 +38,11 @@ def option_type(parse: Callable[[str], Value]) -> Callable[[str], Value]:
 def _rule(option: str, number: Callable[[str], Any]) -> Callable[[str], tuple[str, Any]]:
     def parse(text: str) -> tuple[str, Any]:
         pattern, _, value = text.rpartition("=")
-        options: dict[str, Any] = {option: value}
-        hcompress.Filter(**options)  # which checks it
+        if option != "rel_error":
+            options: dict[str, Any] = {option: value}
+            hcompress.Filter(**options)  # which checks it
+        elif not 0 < float(value) < 1:
+            raise ValueError("rel_error must be between 0 and 1")
         return pattern or "*", number(value)
 
     return option_type(parse)
@@ -64,6 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     for option, number, value, meaning in (
         ("abs_error", float, "E", "let each value be off by E"),
+        ("rel_error", float, "E", "or by E times the range of the variable's valid values in that file"),
         ("significant_bits", int, "N", "keep N bits after the leading one"),
     ):
         flag = "--" + option.replace("_", "-")
@@ -77,6 +81,7 @@ def settings_from(arguments: argparse.Namespace, **more: Any) -> Settings:
         keep_chunks=arguments.keep_chunks,
         exclude=arguments.exclude,
         abs_errors=arguments.abs_error,
+        rel_errors=arguments.rel_error,
         significant_bits=arguments.significant_bits,
         **sizes,
         **more,
@@ -88,6 +93,10 @@ def as_arguments(settings: Settings) -> list[str]:
     words = [f"--exclude={pattern}" for pattern in settings.exclude] + ["--keep-chunks"] * settings.keep_chunks
     words += [f"--min-size={settings.min_size}"] * (settings.min_size != Settings.min_size)
     words += [f"--chunk-size={settings.chunk_size}"] * (settings.chunk_size != Settings.chunk_size)
-    for flag, rules in (("--abs-error", settings.abs_errors), ("--significant-bits", settings.significant_bits)):
+    for flag, rules in (
+        ("--abs-error", settings.abs_errors),
+        ("--rel-error", settings.rel_errors),
+        ("--significant-bits", settings.significant_bits),
+    ):
         words += [f"{flag}={value}" if pattern == "*" else f"{flag}={pattern}={value}" for pattern, value in rules]
     return list(map(shlex.quote, words))

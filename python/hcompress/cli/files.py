@@ -1,32 +1,17 @@
 """A user's HDF5 files, and their datasets."""
 
-import contextlib
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import h5py
 
+from hcompress._archive.file.netcdf import is_classic
+from hcompress._archive.file.opening import is_data
 from hcompress._archive.runtime import atomic_write
 from hcompress.cli.output import size_text
 
 LEAST_ARRAY_BYTES = 4096
-_SUFFIXES = (".h5", ".hdf5", ".he5", ".nc", ".nc4")
-
-
-def _is_classic_netcdf(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(3) == b"CDF"
-
-
-def require_hdf5(path: Path) -> None:
-    """With a plainer error than HDF5's for the usual mistakes."""
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        raise ValueError(f"{path} is not a regular file")
-    is_classic_netcdf = _is_classic_netcdf(path)
-    if not h5py.is_hdf5(path):
-        remedy = ", but classic NetCDF: `nccopy -k nc4` converts it" if is_classic_netcdf else ""
-        raise ValueError(f"{path} is not an HDF5 or NetCDF-4 file{remedy}")
 
 
 def require_writable(path: Path) -> None:
@@ -34,62 +19,27 @@ def require_writable(path: Path) -> None:
         raise PermissionError(f"cannot write {path}: its directory is missing or read-only")
 
 
-@contextlib.contextmanager
-def _no_plugins() -> Iterator[None]:
-    """HDF5 tries each connector on a file that it cannot open, and ours would change the file to recover it."""
-    directories = [h5py.h5pl.get(index) for index in range(h5py.h5pl.size())]
-    for _ in directories:
-        h5py.h5pl.remove(0)
-    try:
-        yield
-    finally:
-        for directory in directories:
-            h5py.h5pl.append(directory)
-
-
-def open_file(path: Path) -> h5py.File:
-    """For reading."""
-    require_hdf5(path)
-    try:
-        with _no_plugins():
-            return h5py.File(path, "r")
-    except OSError as error:
-        unclosed = "already open for write" in str(error)
-        remedy = "; if its writer used the connector and has ended, run `hcompress drain`" if unclosed else ""
-        raise OSError(f"cannot open {path}: {error}{remedy}") from error
-
-
-def files_under(folder: Path, others: list[Path], but: Path | None = None) -> Iterator[Path]:
-    """The HDF5 files at any depth, in a fixed order. All else is added to `others`, as are links to folders."""
+def _data_under(folder: Path, with_classic: bool) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(atomic_write.PREFIX) or (but and path.is_dir() and atomic_write.is_same(path, but)):
+        if path.name.startswith(atomic_write.PREFIX):
             continue
         if path.is_dir() and not path.is_symlink():
-            yield from files_under(path, others, but)
-        elif path.is_file() and _may_be_hdf5(path):
+            yield from _data_under(path, with_classic)
+        elif path.is_file() and is_data(path) and (with_classic or not (os.access(path, os.R_OK) and is_classic(path))):
             yield path
-        else:
-            others.append(path)
 
 
-def _may_be_hdf5(path: Path) -> bool:
-    """A file that cannot be read, or whose head is damaged, is then reported and not passed over."""
-    try:
-        if path.suffix.lower() not in _SUFFIXES:
-            return bool(h5py.is_hdf5(path))
-        return not _is_classic_netcdf(path)
-    except (OSError, RuntimeError):
-        return True
-
-
-def files_among(paths: Sequence[Path]) -> list[Path]:
-    """Each folder stands for the HDF5 files in it. A file with several names comes once."""
-    found: dict[str, Path] = {}
+def files_among(paths: Sequence[Path], *, with_classic: bool = False) -> list[Path]:
+    """Each folder stands for the HDF5 files in it, at any depth. A file with several names comes once."""
+    found: dict[object, Path] = {}
     for path in paths:
-        for file in files_under(path, []) if path.is_dir() else [path]:
-            found.setdefault(os.path.realpath(file), file)
+        for file in _data_under(path, with_classic) if path.is_dir() else [path]:
+            status = file.stat() if file.exists() else None
+            found.setdefault((status.st_dev, status.st_ino) if status else file, file)
     if not found:
-        raise ValueError(f"there is no HDF5 or NetCDF-4 file in {', '.join(map(str, paths))}")
+        raise ValueError(
+            f"there is no HDF5 or NetCDF{'' if with_classic else '-4'} file in {', '.join(map(str, paths))}"
+        )
     return list(found.values())
 
 

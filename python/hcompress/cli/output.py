@@ -5,11 +5,6 @@ import ctypes
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Column, Table
-
 from hcompress._library import call_for_text
 
 
@@ -30,6 +25,9 @@ def progress_bar(name: str, done: int, size: int, total: int) -> Iterator[Callab
     if not sys.stderr.isatty():
         yield lambda _: None
         return
+    from rich.console import Console  # slow to import
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     # Without a thread of its own, since the caller forks.
     with Progress(
@@ -41,6 +39,10 @@ def progress_bar(name: str, done: int, size: int, total: int) -> Iterator[Callab
 
 def print_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A header that starts with ">" is that of a column of numbers."""
+    from rich import box  # slow to import
+    from rich.console import Console
+    from rich.table import Column, Table
+
     columns = [
         Column(header.lstrip(">"), justify="right" if header[0] == ">" else "left", overflow="fold")
         for header in headers

@@ -18,10 +18,10 @@ import pytest
 from archive_samples import OURS, filters, overwrite_chunk, pending_marker, simple_file
 
 import hcompress
-from hcompress import cli
 from hcompress._archive.file import chunk_codec
 from hcompress._archive.repack import repack
 from hcompress._archive.runtime.ranks import Rank
+from hcompress._archive.tree import transfer
 
 
 def holds(path, values):
@@ -37,7 +37,7 @@ def test_an_output_that_exists_is_replaced_only_on_request(hc):
     values = simple_file("in.h5")
     Path("out.h5").write_text("precious")
     assert "--force" in hc("repack", "in.h5", "out.h5", status=1).err
-    assert "exists already" in hc("repack", "in.h5", "out.h5", "--skip-existing").out
+    assert "newer than its source" in hc("repack", "in.h5", "out.h5", "--skip-existing", status=1).err
     assert Path("out.h5").read_text() == "precious"
     hc("repack", "in.h5", "out.h5", "--force")
     assert holds("out.h5", values) and listing() == ["in.h5", "out.h5"]
@@ -58,7 +58,8 @@ def test_in_place(hc):
         and os.path.islink("link.h5")
         and (status.st_mode & 0o777, status.st_mtime) == (0o640, 1e9)
     )
-    assert "left as it is" in hc("repack", "in.h5", "in.h5", "--force").out
+    assert "up to date" in hc("repack", "in.h5", "in.h5", "--force").out
+    assert "left as it is" in hc("repack", "--in-place", "in.h5", "--keep-chunks").out
     assert os.stat("in.h5").st_ino == status.st_ino and listing() == ["in.h5", "link.h5"]
 
 
@@ -100,8 +101,7 @@ def test_folders_are_mirrored_and_a_bad_file_stops_no_other(hc):
     for options in ([], ["--force"]):  # the second run must not take the first one's outputs for inputs
         result = hc("repack", "data", "data/small", *options, status=1)
         assert "data/a.h5: /x: the chunk at (0, 0): damaged chunk" in result.err and "1 failed" in result.out
-        assert "not HDF5 or NetCDF-4 files: data/README" in result.err
-        assert listing("data/small") == ["1999/b.nc", os.path.basename(latin)]
+        assert listing("data/small") == ["1999/b.nc", "README", os.path.basename(latin)]
     assert holds("data/small/1999/b.nc", values)
 
 
@@ -179,7 +179,7 @@ def test_an_input_that_changes_meanwhile_is_not_replaced(hc, monkeypatch):
 
 
 def test_a_writer_without_a_lock_is_seen_too(hc, monkeypatch):
-    values, isolated = simple_file("in.h5"), cli.commands.repack.isolated
+    values, isolated = simple_file("in.h5"), transfer.isolated
     with h5py.File("in.h5", "r+", locking=False):
         assert "open for writing" in hc("repack", "--in-place", "in.h5", status=1).err
     with contextlib.ExitStack() as latecomer:
@@ -189,7 +189,7 @@ def test_a_writer_without_a_lock_is_seen_too(hc, monkeypatch):
             latecomer.enter_context(Path("in.h5").open("r+b"))
             return outcome
 
-        monkeypatch.setattr(cli.commands.repack, "isolated", joined)
+        monkeypatch.setattr(transfer, "isolated", joined)
         assert "open for writing" in hc("repack", "--in-place", "in.h5", status=1).err
     assert listing() == ["in.h5"] and not holds("in.h5", values)
 
@@ -291,13 +291,14 @@ def test_under_mpirun_each_file_is_done_once_and_a_failure_ends_no_other_rank(hc
         import sys, time
         sys.modules["mpi4py"] = None
         from hcompress import cli
-        attempt = cli.commands.repack._attempt
+        from hcompress.cli.commands import repack
+        transfer = repack.transfer
 
-        def slowly(source, *rest):
-            time.sleep(5 * (source.name == "d.h5"))  # longer than the other rank lives if it does not wait
-            return attempt(source, *rest)
+        def slowly(entry, *rest, **options):
+            time.sleep(5 * entry.source.endswith("d.h5"))  # longer than the other rank lives if it does not wait
+            return transfer(entry, *rest, **options)
 
-        cli.commands.repack._attempt = slowly
+        repack.transfer = slowly
         sys.exit(cli.main())"""
     command = ["mpirun", "-n", "2", sys.executable, "-c", program, "repack", "data", "out", "--json"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)

@@ -98,7 +98,8 @@ def test_inspect_reads_every_corpus_file(corpus):
 def test_a_bad_file_is_refused_plainly(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     Path("notes.txt").write_text("hello")
-    for path, cause in [("missing.h5", "No such file"), ("notes.txt", "not an HDF5"), (".", "Is a directory")]:
+    of_folder = "there is no HDF5" if name == "inspect" else "Is a directory"
+    for path, cause in [("missing.h5", "No such file"), ("notes.txt", "not an HDF5"), (".", of_folder)]:
         result = command("hcompress", name, path, *(["--model-only"] if name == "profile" else []))
         assert result.returncode == 1
         assert cause in result.stderr and "Traceback" not in result.stderr

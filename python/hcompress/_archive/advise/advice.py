@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from hcompress._archive.advise.models import Cluster, Codec, Split, StorageSystem
 from hcompress._archive.advise.sampling import PRESENT, UNCOMPRESSED, Cost
-from hcompress._archive.repack.plan import PRIORITIES
+from hcompress._archive.repack.settings import PRIORITIES
 
 TERABYTE = 1e12
 # A smaller result is worth this much more time.

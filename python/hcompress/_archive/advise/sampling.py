@@ -5,18 +5,24 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from h5py import h5d, h5s, h5z
 
-from hcompress._archive.file import chunk_codec, hdf5
+from hcompress._archive.advise.information import Suggestion, suggest
+from hcompress._archive.file import chunk_codec, hdf5, netcdf
 from hcompress._archive.file.dataset import Dataset, Filter
 from hcompress._archive.file.elements import Bytes
-from hcompress._archive.file.geometry import Box, Shape, cell_count
+from hcompress._archive.file.geometry import Box, Shape, cell_count, spread
 from hcompress._archive.file.object_graph import Node, ObjectGraph
-from hcompress._archive.repack.plan import PRIORITIES, Plan, Settings, plans_for, properties_for
+from hcompress._archive.file.opening import open_file
+from hcompress._archive.repack.classic import UnconvertibleError, sample_of
+from hcompress._archive.repack.plan import Plan, plans_for, properties_for
+from hcompress._archive.repack.roles import roles_of
+from hcompress._archive.repack.settings import PRIORITIES, Settings
 from hcompress._archive.runtime.thread_pool import Show, naming
 
 PRESENT, UNCOMPRESSED, GZIP, OUR_GZIP = "present", "uncompressed", "gzip", "format gzip"
@@ -24,7 +30,7 @@ CONTENDERS = (PRESENT, UNCOMPRESSED, GZIP, OUR_GZIP, *PRIORITIES)
 
 _INDEX_BYTES_A_CHUNK = 48
 _MOST_REPEATS = 3
-_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+_MOST_SURVEYED_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ class Estimate:
     costs: dict[str, Cost]  # of the whole file, for each contender
     sampled_bytes: int
     filters: dict[str, int]  # raw bytes under each present pipeline
+    suggestions: dict[str, Suggestion]  # by dataset
 
 
 @dataclass(frozen=True)
@@ -77,9 +84,7 @@ def _samples(candidates: Sequence[_Candidate], budget: int) -> Iterator[_Sample]
 
 
 def _boxes(dataset: Dataset, chunk: Shape, total: int, count: int) -> Iterator[Box]:
-    """One from each of `count` equal runs of chunks, at places that fall into step with no axis."""
-    wanted = {int((run + (0.5 + run * _GOLDEN_RATIO) % 1) * total / count) for run in range(count)}
-    wanted = set(range(total)) if count == total else wanted
+    wanted = spread(total, count)
     corners = dataset.corners() if dataset.is_sparse else dataset.whole.corners(chunk)
     for corner in itertools.compress(corners, map(wanted.__contains__, range(max(wanted) + 1))):
         yield dataset.whole.overlap(Box(corner, chunk))
@@ -137,15 +142,19 @@ def _opening_seconds() -> float:
     return time.process_time() - start
 
 
-def _measure(graph: ObjectGraph, sample: _Sample, settings: Settings, repeats: int) -> tuple[dict[str, Cost], int]:
-    """The costs of the whole dataset, and the bytes that were sampled."""
+def _measure(
+    graph: ObjectGraph, sample: _Sample, settings: Settings, repeats: int
+) -> tuple[dict[str, Cost], int, Bytes]:
+    """The costs of the whole dataset, the bytes that were sampled, and the chunk in the middle of them."""
     candidate, oldest_format = sample.candidate, graph.oldest_format
     dataset = Dataset(graph.file.id, candidate.node.path)
     lists = _properties(dataset, candidate.plan, settings)
     sums, sampled, index_bytes = dict.fromkeys(CONTENDERS, Cost()), 0, 0
-    for box in _boxes(dataset, candidate.plan.chunk or (), candidate.chunks, sample.chunks):
+    for number, box in enumerate(_boxes(dataset, candidate.plan.chunk or (), candidate.chunks, sample.chunks)):
         values = np.ascontiguousarray(chunk_codec.fetch(dataset, box).values())
         sampled += values.size
+        if number <= (sample.chunks - 1) // 2:
+            middle = values
         for name, properties in lists.items():
             trials = [_trial(dataset, values, properties, oldest_format) for _ in range(repeats)]
             cost, index = min(trials, key=lambda trial: _seconds(trial[0]))
@@ -161,34 +170,64 @@ def _measure(graph: ObjectGraph, sample: _Sample, settings: Settings, repeats: i
     for name in (GZIP, OUR_GZIP, *PRIORITIES):
         if costs[name].stored_bytes > candidate.footprint and not (name not in PRIORITIES and dataset.needs_plugin):
             costs[name] = costs[PRESENT]  # as repack would leave it
-    return costs, sampled
+    return costs, sampled, middle
 
 
-def estimate(file: h5py.File, settings: Settings, budget: int, show: Show) -> Estimate:
-    """Samples about `budget` raw bytes. What repack would leave alone, and the metadata, count as they are now."""
+def _estimate(file: h5py.File, settings: Settings, budget: int, show: Show, *, is_sample: bool = False) -> Estimate:
+    """What repack would leave alone, and the metadata, count as they are now.
+
+    In a sample of a file, the chunks that a dataset has stand for all.
+    """
     graph = ObjectGraph(file)
+    roles = roles_of(graph)
+    scales, unsampled = {}, 0.0
     candidates = []
     filters: dict[str, int] = {}
-    for node, dataset, plan in plans_for(graph, settings):
+    for node, dataset, plan in plans_for(graph, settings, _MOST_SURVEYED_BLOCKS):
         pipeline = "+".join(map(str, dataset.filters)) or "no filter"
         filters[pipeline] = filters.get(pipeline, 0) + dataset.raw_bytes
+        scales[node.number] = (
+            dataset.whole.size * dataset.element.size / dataset.raw_bytes if is_sample and dataset.raw_bytes else 1
+        )
+        unsampled += 0 if plan.chunk else (scales[node.number] - 1) * dataset.stored_bytes
         if plan.chunk:
             chunks = dataset.chunk_count if dataset.is_sparse else cell_count(dataset.whole.shape, plan.chunk)
             candidates.append(_Candidate(node, plan, dataset.raw_bytes, dataset.footprint, chunks))
 
     opening = min(_opening_seconds() for _ in range(_MOST_REPEATS))
-    rest = Cost(file.id.get_filesize() - sum(item.footprint for item in candidates), opening_seconds=opening)
-    result = Estimate(dict.fromkeys(CONTENDERS, rest), 0, filters)
+    rest = Cost(
+        file.id.get_filesize() + unsampled - sum(item.footprint for item in candidates), opening_seconds=opening
+    )
+    result = Estimate(dict.fromkeys(CONTENDERS, rest), 0, filters, {})
     raw_bytes = sum(candidate.raw_bytes for candidate in candidates)
     repeats = max(1, min(_MOST_REPEATS, budget // max(1, 4 * raw_bytes)))
     samples = list(_samples(candidates, budget))
     for done, sample in enumerate(samples):
         show(done / len(samples))
-        with naming(sample.candidate.node.name):
-            costs, sampled = _measure(graph, sample, settings, repeats)
+        node, weight = sample.candidate.node, sample.weight * scales[sample.candidate.node.number]
+        with naming(node.name):
+            costs, sampled, values = _measure(graph, sample, settings, repeats)
+            raw = sample.candidate.raw_bytes * weight
+            if node.number not in roles and (suggestion := suggest(Dataset(file.id, node.path), values, raw)):
+                result.suggestions[node.name] = suggestion
         result.sampled_bytes += sampled
-        result.costs = {name: total.plus(costs[name], sample.weight) for name, total in result.costs.items()}
+        result.costs = {name: total.plus(costs[name], weight) for name, total in result.costs.items()}
     # These two sizes are known, and need no sample.
     known = {PRESENT: file.id.get_filesize(), UNCOMPRESSED: rest.stored_bytes + raw_bytes}
     result.costs |= {name: replace(result.costs[name], stored_bytes=size) for name, size in known.items()}
     return result
+
+
+def estimate(path: Path, settings: Settings, budget: int, show: Show) -> Estimate:
+    """Samples about `budget` raw bytes."""
+    if not (path.is_file() and netcdf.is_classic(path)):
+        return _estimate(open_file(path), settings, budget, show)
+    size = path.stat().st_size
+    present = Cost(size, opening_seconds=_opening_seconds())
+    try:
+        with sample_of(path, settings, budget / size) as file:
+            result = _estimate(file, replace(settings, keep_chunks=True), file.id.get_filesize(), show, is_sample=True)
+    except UnconvertibleError:
+        result = Estimate(dict.fromkeys(CONTENDERS, present), 0, {}, {})
+    costs = {name: cost if cost.stored_bytes < size else present for name, cost in result.costs.items()}
+    return replace(result, costs=costs | dict.fromkeys((PRESENT, UNCOMPRESSED), present), filters={"NetCDF-3": size})

@@ -3,6 +3,7 @@
 import array
 import contextlib
 import ctypes
+import functools
 import importlib
 import math
 import os
@@ -57,15 +58,16 @@ def is_pending_marker(head: bytes) -> bool:
     return False
 
 
-def _open(file: Any, path: bytes, cache_bytes: int) -> Any:
+@functools.cache
+def _access(cache_bytes: int) -> Any:
     access = h5p.create(h5p.DATASET_ACCESS)
     access.set_chunk_cache(_CACHE_SLOTS, cache_bytes, 1.0)
-    return h5d.open(file, path, access)
+    return access
 
 
 class Dataset:
     def __init__(self, file: Any, path: bytes) -> None:
-        self.id = _open(file, path, cache_bytes=0)
+        self.id = h5d.open(file, path, _access(0))
         self.name = path.decode(errors="backslashreplace")
         self.type = self.id.get_type()
         self.element = element_of(self.type)
@@ -76,9 +78,10 @@ class Dataset:
         self._file = file
         # Filtered plain values are read in whole chunks, and must have no cache: H5Ocopy would take a cached chunk
         # through its filters again, and overrun its buffer.
-        if self.chunk and not (self.filters and self.element.is_plain):
+        self.has_cache = bool(self.chunk and not (self.filters and self.element.is_plain))
+        if self.has_cache:
             self.id.close()
-            self.id = _open(file, path, _CACHE_BYTES)
+            self.id = h5d.open(file, path, _access(_CACHE_BYTES))
 
     @cached_property
     def space(self) -> Any:
@@ -98,12 +101,12 @@ class Dataset:
         """With its index of chunks."""
         return self.stored_bytes + int(h5o.get_info(self.id).meta_size.obj.index_size)
 
-    @property
+    @cached_property
     def is_elsewhere(self) -> bool:
         """Whether its values belong to other datasets or files, which must never be written to."""
         return bool(self.layout == h5d.VIRTUAL or self.properties.get_external_count())
 
-    @property
+    @cached_property
     def has_values(self) -> bool:
         return bool(self.stored_bytes and self.space.get_simple_extent_npoints())
 
@@ -151,11 +154,11 @@ class Dataset:
     def chunk_count(self) -> int:
         return int(self.id.get_num_chunks()) if self.chunk and self.has_values else 0
 
-    @property
+    @cached_property
     def is_sparse(self) -> bool:
         return self.chunk is not None and self.chunk_count != cell_count(self.whole.shape, self.chunk)
 
-    @property
+    @cached_property
     def raw_bytes(self) -> int:
         """Of the parts that were written."""
         size = self.whole.size * self.element.size if self.has_values else 0
@@ -194,6 +197,9 @@ class Dataset:
         if not self.has_values:
             return
         most = BLOCK_BYTES // self.element.size
+        if self.whole.size <= most and self.element.is_plain and not self.is_sparse:
+            yield self.whole
+            return
         if not self.element.is_plain:
             # What the elements point to has an unknown size, but it is all in the file.
             mean_size = self._file.get_filesize() * self.element.size // self.raw_bytes
@@ -223,7 +229,9 @@ class Dataset:
         self._transfer("H5Dwrite", box, values)
 
     def _transfer(self, function: str, box: Box, values: Bytes) -> None:
-        if not box.shape:
+        if not box.shape or (
+            box == self.whole and cell_count(box.shape, self.chunk or box.shape) <= _MOST_CHUNKS_A_CALL
+        ):
             hdf5.call(function, self.id, self.type, hdf5.DEFAULT, hdf5.DEFAULT, hdf5.DEFAULT, values)
             return
         memory, selected = h5s.create_simple(box.shape), self.space.copy()

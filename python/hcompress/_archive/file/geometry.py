@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 Shape = tuple[int, ...]
 
+_GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
 
 class Box(NamedTuple):
     start: Shape
@@ -46,6 +48,13 @@ def ceiling(length: int, step: int) -> int:
 
 def cell_count(shape: Shape, cell: Shape) -> int:
     return math.prod(map(ceiling, shape, cell))
+
+
+def spread(total: int, count: int) -> set[int]:
+    """One index from each of `count` equal runs, at places that fall into step with no axis."""
+    if count >= total:
+        return set(range(total))
+    return {int((run + (0.5 + run * _GOLDEN_RATIO) % 1) * total / count) for run in range(count)}
 
 
 def grown(cell: Shape, shape: Shape, most: int) -> Shape:

@@ -11,9 +11,11 @@ import h5py
 from h5py import h5, h5a, h5f, h5l, h5o
 
 from hcompress._archive.file import hdf5
+from hcompress._archive.file.dataset import Dataset
 
 GROUP, DATASET, DATATYPE = h5o.TYPE_GROUP, h5o.TYPE_DATASET, h5o.TYPE_NAMED_DATATYPE
 _PIECE_BYTES = 1 << 20
+_MOST_OPEN_DATASETS = 2048
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ def creation_properties(item: Any) -> Any:
 def attributes_of(item: Any) -> Iterator[Any]:
     """In the order of their creation if the file knows it, and else as they are stored."""
     names: list[bytes] = []
-    if h5a.get_num_attrs(item) == 0:
+    count = h5a.get_num_attrs(item)
+    if count <= 1:
+        yield from (h5a.open(item, index=index) for index in range(count))
         return
     if creation_properties(item).get_attr_creation_order():
         h5a.iterate(item, names.append, index_type=h5.INDEX_CRT_ORDER)
@@ -69,14 +73,25 @@ class ObjectGraph:
         self.file = file
         self.nodes: list[Node] = []
         self.number_at: dict[int, int] = {}  # by address
+        self.metadata_bytes = 0  # without variable-length data
         self._damage = damage
         self._unnamed: dict[int, Any] = {}
+        self._kept: dict[int, Dataset] = {}
         self._add(h5o.get_info(file.id, b"/"), b"/")
         for node in self.nodes:  # which grows meanwhile
             if node.kind == GROUP:
                 node.links = list(self._links_of(node))
 
+    def dataset(self, node: Node) -> Dataset:
+        """Opening one takes as long as compressing a small one, so some stay open."""
+        dataset = self._kept.get(node.number) or Dataset(self.file.id, node.path)
+        if len(self._kept) < _MOST_OPEN_DATASETS and not (dataset.has_cache or dataset.is_elsewhere):
+            self._kept[node.number] = dataset
+        return dataset
+
     def open(self, node: Node) -> Any:
+        if node.number in self._kept:
+            return self._kept[node.number].id
         return h5o.open(self.file.id, node.path) if node.path else self._unnamed[node.number]
 
     def datasets(self) -> list[Node]:
@@ -125,6 +140,8 @@ class ObjectGraph:
         if info.addr not in self.number_at:
             self.number_at[info.addr] = len(self.nodes)
             self.nodes.append(Node(len(self.nodes), info.type, path, info.hdr.version))
+            indexes = info.meta_size.obj, info.meta_size.attr
+            self.metadata_bytes += info.hdr.space.total + sum(one.index_size + one.heap_size for one in indexes)
         return self.number_at[info.addr]
 
     def _links_of(self, node: Node) -> Iterator[Link]:

@@ -1,6 +1,7 @@
-"""Which datasets may be rounded, and whether a rounded one keeps its bound."""
+"""What a bound means for the values of one dataset, and whether a rounded one keeps it."""
 
-import posixpath
+import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,127 +9,98 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from hcompress._archive.file import hdf5
-from hcompress._archive.file.dataset import Dataset
+from hcompress import _conventions
+from hcompress._archive.file import chunk_codec
+from hcompress._archive.file.dataset import BLOCK_BYTES, Dataset
 from hcompress._archive.file.elements import Bytes
-from hcompress._archive.file.object_graph import ObjectGraph
+from hcompress._provenance import Record
 
-# Attributes by which CF and NeXus name the coordinates of a variable.
-_NAMING_ATTRIBUTES = ("coordinates", "bounds", "climatology", "formula_terms", "node_coordinates", "axes")
-_COORDINATE_NAMES = ("time", "lat", "latitude", "lon", "longitude")
-_COORDINATE_WORDS = {
-    "CLASS": {"dimension_scale"},
-    "standard_name": {"time", "latitude", "longitude", "grid_latitude", "grid_longitude"}
-    | {"projection_x_coordinate", "projection_y_coordinate"},
-    "units": {
-        f"degree{plural}{direction}" for plural in ("", "s") for direction in ("_north", "_east", "_n", "_e", "n", "e")
-    },
-}
-
-
-def _attribute(item: Any, name: str) -> NDArray[Any]:
-    try:
-        return np.ravel(item.attrs.get(name, []))
-    except hdf5.FAILURES:
-        return np.empty(0)  # NumPy has no such type, so it follows no convention
-
-
-def _words(item: Any, name: str) -> list[str]:
-    texts = [text.decode(errors="replace") if isinstance(text, bytes) else text for text in _attribute(item, name)]
-    joined = " ".join(text for text in texts if isinstance(text, str))
-    return joined.replace(":", " ").replace(",", " ").split()
-
-
-def _numbers(item: Any, name: str) -> list[float]:
-    values = _attribute(item, name)
-    if values.dtype.kind in "fiu":
-        return list(map(float, values))
-    try:
-        return list(map(float, _words(item, name)))
-    except ValueError:
-        return []
-
-
-def coordinates_of(graph: ObjectGraph) -> set[int]:
-    """The numbers of the dimension scales, of what other variables name as coordinates, and of the like."""
-    found: set[int] = set()
-    named: set[str] = set()
-    for node in graph.nodes:
-        if not node.path:
-            continue
-        item = graph.file[node.path]
-        named.update(posixpath.basename(word) for name in _NAMING_ATTRIBUTES for word in _words(item, name))
-        marked = any(words & {word.lower() for word in _words(item, name)} for name, words in _COORDINATE_WORDS.items())
-        if marked or "axis" in item.attrs:
-            found.add(node.number)
-    # In any group: CF also searches a variable's ancestors and their other children.
-    links = (link for node in graph.nodes for link in node.links if link.kind == h5py.h5l.TYPE_HARD)
-    names = ((link.target, link.name.decode(errors="replace")) for link in links)
-    return found | {target for target, name in names if name in named or name.lower() in _COORDINATE_NAMES}
+_SAMPLED_VALUES = 1 << 16
+# Of the values that are not zero. A field of both signs loses little where it passes through zero.
+_MOST_ERASED_OF_ONE_SIGN, _MOST_ERASED_OF_BOTH_SIGNS = 0.1, 0.5
 
 
 def float_type(dataset: Dataset) -> np.dtype[Any] | None:
     """Of a dataset of IEEE floats."""
     if dataset.type.get_class() != h5py.h5t.FLOAT:
         return None
-    types = (np.dtype(f"{order}f{size}") for order in "<>" for size in (2, 4, 8))
+    types = (np.dtype(f"{order}f{size}") for order in "<>" for size in (4, 8, 2))
     return next((dtype for dtype in types if h5py.h5t.py_create(dtype) == dataset.type), None)
+
+
+def record_of(dataset: Dataset) -> Record:
+    """In its attributes, or else in the filter's parameters."""
+    return Record.of(h5py.Dataset(dataset.id).attrs) or Record(**dataset.bound)
+
+
+def fills_of(dataset: Dataset, dtype: np.dtype[Any]) -> tuple[float, ...]:
+    with dataset.fill_value() as fill:
+        own = [value for value in fill.view(dtype).tolist() if value]  # zero is on every grid
+    return tuple(_conventions.fill_values(h5py.Dataset(dataset.id).attrs, dtype, own))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of the values that a reader does not mask."""
+
+    low: float
+    high: float
+    sample: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, dataset: Dataset, dtype: np.dtype[Any], most_blocks: int | None) -> "Survey | None":
+        fills, limits = fills_of(dataset, dtype), _conventions.valid_range(h5py.Dataset(dataset.id).attrs)
+        stride = dataset.raw_bytes // dtype.itemsize // _SAMPLED_VALUES | 1
+        step = max(1, dataset.raw_bytes // BLOCK_BYTES // most_blocks) if most_blocks else 1
+        low, high, samples = math.inf, -math.inf, []
+        for box in itertools.islice(dataset.blocks(), 0, None, step):
+            values = np.ascontiguousarray(chunk_codec.fetch(dataset, box).values()).view(dtype).ravel()
+            if (valid := values[_conventions.is_valid(values, fills, limits)]).size:
+                low, high = min(low, float(valid.min())), max(high, float(valid.max()))
+                samples.append(valid[::stride].astype(np.float64))
+        return cls(low, high, np.concatenate(samples)) if samples else None
+
+    def harm_of(self, abs_error: float) -> str | None:
+        """How a bound would wipe out much of the variable."""
+        nonzero = np.abs(self.sample[self.sample != 0])
+        erased = np.count_nonzero(nonzero < abs_error) / max(1, nonzero.size)
+        if erased > (
+            _MOST_ERASED_OF_BOTH_SIGNS if self.low < -abs_error < abs_error < self.high else _MOST_ERASED_OF_ONE_SIGN
+        ):
+            return f"turn {erased:.0%} of its values other than zero into zero"
+        return "flatten it" if 0 < self.high - self.low < 2 * abs_error else None
 
 
 @dataclass(frozen=True)
 class Bound:
     dtype: np.dtype[Any]
-    abs_error: float | None
-    significant_bits: int | None
+    now: Record  # for this rounding
+    total: Record  # with any earlier one
     fill_values: tuple[float, ...]
-    valid_range: tuple[float, float] | None  # readers mask what lies outside
-
-    @classmethod
-    def of(cls, dataset: Dataset, dtype: np.dtype[Any], abs_error: float | None, bits: int | None) -> "Bound":
-        item = h5py.Dataset(dataset.id)
-        with dataset.fill_value() as fill:
-            own = [value for value in fill.view(dtype).tolist() if value]  # zero is on every grid
-        with np.errstate(over="ignore"):
-            fills = np.array(_numbers(item, "_FillValue") + _numbers(item, "missing_value") + own).astype(dtype)
-        limits = _numbers(item, "valid_range")
-        if len(limits) != 2:
-            limits = [*_numbers(item, "valid_min"), -np.inf][:1] + [*_numbers(item, "valid_max"), np.inf][:1]
-        valid_range = (limits[0], limits[1]) if np.isfinite(limits).any() else None
-        return cls(dtype, abs_error, bits, tuple(np.unique(fills[np.isfinite(fills)]).tolist()), valid_range)
+    limits: _conventions.Range  # of the valid values
 
     def options(self) -> dict[str, Any]:
         """For Filter."""
-        options = {"abs_error": self.abs_error, "significant_bits": self.significant_bits}
-        return options | {"fill_value": list(self.fill_values) or None}
-
-    def _floats(self, values: Bytes) -> NDArray[np.float64]:
-        return np.ascontiguousarray(values).view(self.dtype).ravel().astype(np.float64)
-
-    def keeps_validity(self, original: Bytes, rounded: Bytes) -> bool:
-        if self.valid_range is None:
-            return True
-        low, high = self.valid_range
-        with np.errstate(invalid="ignore"):
-            before, after = self._floats(original), self._floats(rounded)
-        return np.array_equal((before < low) | (before > high), (after < low) | (after > high))
+        options = {"abs_error": self.now.abs_error, "significant_bits": self.now.significant_bits}
+        return options | {"fill_value": list(self.fill_values) or None, "valid_range": self.limits}
 
     def largest_error(self, original: Bytes, rounded: Bytes) -> float:
         """Raises ValueError if a value misses the bound, or changed though it must stay exact."""
         bits = f"u{self.dtype.itemsize}"
         changed = (original.view(bits) != rounded.view(bits)).ravel()
         with np.errstate(all="ignore"):
-            before, after = self._floats(original)[changed], self._floats(rounded)[changed]
+            before, after = (
+                np.ascontiguousarray(one).view(self.dtype).ravel()[changed].astype(np.float64)
+                for one in (original, rounded)
+            )
             errors = np.abs(after - before)
-        allowed = np.isfinite(errors)
-        if self.abs_error is not None:
-            allowed &= errors <= self.abs_error
-        if self.significant_bits is not None:
-            allowed &= errors <= np.abs(before) * 2.0 ** -(self.significant_bits + 1)
-        for fill in self.fill_values:
-            allowed &= (before != fill) & (after != fill)
+        allowed = _conventions.is_valid(before, self.fill_values, self.limits)
+        allowed &= _conventions.is_valid(after, self.fill_values, self.limits) & ((before != 0) | (after == 0))
+        if self.now.abs_error is not None:
+            allowed &= errors <= self.now.abs_error
+        if self.now.share is not None:
+            allowed &= errors <= np.abs(before) * self.now.share
         if not allowed.all():
             worst = np.argmin(allowed)
             raise ValueError(f"{before[worst]} became {after[worst]}, which the error bound does not allow")
-        if not self.keeps_validity(original, rounded):
-            raise ValueError("a value was rounded across the limit of its valid range")
         return float(errors.max(initial=0))

@@ -24,7 +24,7 @@ _SMALLEST_SHARE, _LARGEST_MULTIPLE = 1 / 16, 4
 _JOINED_BYTES = 32 << 10
 # Each append rewrites the last chunk. NetCDF itself gives a record variable of one dimension this much.
 _JOINED_RECORD_BYTES = 4 << 10
-_NETCDF_MARKS = (b"_NCProperties", b"_nc3_strict", b"_Netcdf4Dimid", b"_Netcdf4Coordinates")
+NETCDF_MARKS = (b"_NCProperties", b"_nc3_strict", b"_Netcdf4Dimid", b"_Netcdf4Coordinates")
 _PYTABLES_INDEX_PREFIX = "_i_"
 
 
@@ -59,7 +59,7 @@ def _is_netcdf_variable(dataset: Dataset) -> bool:
     """NetCDF's readers depend on no chunk shape. Another program may have added datasets to such a file."""
     has_dimensions = h5a.exists(dataset.id, b"DIMENSION_LIST") or h5a.exists(dataset.id, b"_Netcdf4Dimid")
     places = (dataset.id, h5i.get_file_id(dataset.id))
-    return has_dimensions and any(h5a.exists(place, mark) for place in places for mark in _NETCDF_MARKS)
+    return has_dimensions and any(h5a.exists(place, mark) for place in places for mark in NETCDF_MARKS)
 
 
 def _joined(own: Shape, within: Shape, most: int) -> Shape:

@@ -106,7 +106,7 @@ def _facts(graph: ObjectGraph, node: Node, plans: Mapping[int, Plan]) -> dict[st
     elif node.kind == DATATYPE:
         facts["datatype"] = _type_facts(graph, item, element_of(item))
     elif node.kind == DATASET:
-        facts |= _dataset_facts(graph, Dataset(graph.file.id, node.path), plans[node.number])
+        facts |= _dataset_facts(graph, graph.dataset(node), plans[node.number])
     return facts
 
 
@@ -138,15 +138,15 @@ def _jobs(
     for node in source.datasets():
         with naming(node.name):
             plan = plans[node.number]
-            dataset, copy = Dataset(source.file.id, node.path), Dataset(result.file.id, node.path)
+            dataset, copy = source.dataset(node), result.dataset(node)
             if is_copied_as_stored(dataset, plan):
                 _compare_stored(dataset, copy)
                 advance(dataset.raw_bytes)
             elif plan.chunk:
                 for index, box in enumerate(dataset.blocks(plan.unit(dataset))):
-                    if index == 0:
-                        copy.read_plain(Box(box.start, (1,) * len(box.start)))  # HDF5's own reader must accept it too
                     fetched = chunk_codec.fetch(dataset, box), chunk_codec.fetch(copy, box)
+                    if index == 0 and fetched[1].chunks:
+                        copy.read_plain(Box(box.start, (1,) * len(box.start)))  # HDF5's own reader must accept it too
                     work = functools.partial(_compare_block, node, plan, *fetched)
                     yield 2 * box.size * dataset.element.size, work
             else:

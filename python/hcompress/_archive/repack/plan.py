@@ -1,12 +1,9 @@
 """What to do with each dataset."""
 
-import fnmatch
 import math
-import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 from h5py import h5d, h5z
 
@@ -16,28 +13,16 @@ from hcompress._archive.file.chunk_codec import GZIP_LEVELS
 from hcompress._archive.file.dataset import Dataset
 from hcompress._archive.file.geometry import Shape, ceiling
 from hcompress._archive.file.object_graph import Node, ObjectGraph
-from hcompress._archive.repack.accuracy import Bound, coordinates_of, float_type
+from hcompress._archive.repack import rounding
+from hcompress._archive.repack.accuracy import Bound
 from hcompress._archive.repack.chunking import allowed_chunk, chunk_for
+from hcompress._archive.repack.roles import roles_of
+from hcompress._archive.repack.settings import Settings, matches
 from hcompress._archive.runtime.thread_pool import naming
 
-PRIORITIES = ("fast", "balanced", "archive")
 MOST_CHUNK_BYTES = 2**32 - 2**20
-
-Value = TypeVar("Value")
-
-
-@dataclass(frozen=True)
-class Settings:
-    gzip: bool = False
-    priority: str = "balanced"
-    chunk_size: int | None = None  # given, it also applies to chunks that exist
-    keep_chunks: bool = False
-    min_size: int = 8 << 10
-    always: bool = False  # also where that saves nothing
-    exclude: Sequence[str] = ()
-    # By pattern; the last that matches counts.
-    abs_errors: Sequence[tuple[str, float]] = ()
-    significant_bits: Sequence[tuple[str, int]] = ()
+NO_GAIN = "compressing it anew saves nothing"
+_KEEPS_ITS_BOUND = "it was rounded before, and keeps that bound"
 
 
 @dataclass(frozen=True)
@@ -46,6 +31,7 @@ class Plan:
     reason: str | None = None  # why it stays, or why it is not rounded though a bound was asked for
     bound: Bound | None = None
     required: bool = False  # its present filters must go
+    warns: bool = False  # of the reason
 
     def unit(self, dataset: Dataset) -> Shape | None:
         """The fewest new chunks that hold a present one, so that none is decoded twice."""
@@ -55,21 +41,7 @@ class Plan:
         return tuple(new * ceiling(max(1, min(old, length)), new) for old, length, new in sides)
 
 
-def matches(pattern: str, path: str) -> bool:
-    """A pattern stands for the whole path, with or without its first slash, or for the dataset's own name."""
-    return any(fnmatch.fnmatchcase(name, pattern) for name in (path, path[1:], posixpath.basename(path)))
-
-
-def excludes(pattern: str, path: str) -> bool:
-    """It may also stand for a group that the dataset is in."""
-    return any(matches(pattern.rstrip("/"), str(name)) for name in (path, *PurePosixPath(path).parents[:-1]))
-
-
-def _last_match(rules: Sequence[tuple[str, Value]], paths: Sequence[str]) -> Value | None:
-    return next((value for pattern, value in reversed(rules) if any(matches(pattern, path) for path in paths)), None)
-
-
-def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) -> str | None:
+def why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) -> str | None:
     if dataset.is_elsewhere:
         return "its values are in other datasets or files"
     if not dataset.element.is_plain:
@@ -78,20 +50,20 @@ def _why_it_stays(dataset: Dataset, paths: Sequence[str], settings: Settings) ->
         return "nothing was written to it"
     if not dataset.whole.shape:
         return "it is a scalar"
-    if max(dataset.raw_bytes, dataset.stored_bytes) < settings.min_size:
+    if max(dataset.raw_bytes, dataset.stored_bytes) < settings.min_size and not rounding.is_named(paths, settings):
         return "it is tiny"
-    if any(excludes(pattern, path) for pattern in settings.exclude for path in paths):
+    if settings.excludes(paths):
         return "it is excluded"
     if dataset.missing_filters:
         return f"its filter is not installed ({dataset.missing_filters[0]})"
     if dataset.options is None:
         return "a later hcompress wrote it, perhaps with an error bound"
-    if dataset.bound:
-        return "it was rounded before, and keeps that bound"
-    return None
+    return _KEEPS_ITS_BOUND if dataset.bound else None
 
 
-def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings: Settings) -> Plan:
+def _plan(
+    dataset: Dataset, paths: Sequence[str], role: str | None, settings: Settings, most_blocks: int | None
+) -> Plan:
     if pending := dataset.pending_chunks():
         raise OSError(f"{pending} of its chunks are still staged in the tiers: run `hcompress drain` on the file")
     required = settings.gzip and dataset.needs_plugin
@@ -100,25 +72,17 @@ def _plan(dataset: Dataset, paths: Sequence[str], is_coordinate: bool, settings:
         raise OSError(
             f"its filter {missing.number} ({missing}) is not installed: install hdf5plugin, or set HDF5_PLUGIN_PATH"
         )
-    reason = _why_it_stays(dataset, paths, settings)
-    if reason and not (required and dataset.element.is_plain):
+    reason, decision = why_it_stays(dataset, paths, settings), rounding.Decision()
+    if settings.bound_patterns and reason in (None, _KEEPS_ITS_BOUND):
+        decision = rounding.decide(dataset, paths, role, settings, most_blocks)
+    elif reason and dataset.has_values and rounding.is_named(paths, settings) and not settings.excludes(paths):
+        raise ValueError(f"it cannot be rounded: {reason}")
+    if reason and not decision.bound and not (required and dataset.element.is_plain):
         return Plan(reason=reason, required=required)
     chunk = chunk_for(dataset, paths, settings.chunk_size, keep=settings.keep_chunks)
     if math.prod(chunk) * dataset.element.size > MOST_CHUNK_BYTES and not required:
-        return Plan(reason="its chunks are too large")
-    abs_error, bits = _last_match(settings.abs_errors, paths), _last_match(settings.significant_bits, paths)
-    if abs_error is None and bits is None:
-        return Plan(chunk, required=required)
-    dtype = float_type(dataset)
-    if reason or dtype is None or is_coordinate:
-        reason = reason or ("it is a coordinate" if dtype else "it is not an array of IEEE floats")
-        return Plan(chunk, reason, required=required)
-    bound = Bound.of(dataset, dtype, abs_error, bits)
-    try:
-        hcompress.Filter(**bound.options())
-    except ValueError as error:  # too many fill values
-        return Plan(chunk, str(error), required=required)
-    return Plan(chunk, bound=bound, required=required)
+        return Plan(reason="its chunks are too large", warns=bool(decision.bound))
+    return Plan(chunk, decision.reason, decision.bound, required, decision.is_surprising)
 
 
 def paths_of(graph: ObjectGraph) -> dict[int, list[str]]:
@@ -131,15 +95,29 @@ def paths_of(graph: ObjectGraph) -> dict[int, list[str]]:
     return paths
 
 
-def plans_for(graph: ObjectGraph, settings: Settings) -> Iterator[tuple[Node, Dataset, Plan]]:
-    """Refuses a file that has chunks in the tiers."""
-    coordinates = coordinates_of(graph) if settings.abs_errors or settings.significant_bits else set()
+def plans_for(
+    graph: ObjectGraph, settings: Settings, most_blocks: int | None = None
+) -> Iterator[tuple[Node, Dataset, Plan]]:
+    """Refuses a file that has chunks in the tiers. For a bound, all of a dataset is read, or that many blocks."""
+    roles = roles_of(graph) if settings.bound_patterns else {}
     paths = paths_of(graph)
     for node in graph.datasets():
         with naming(node.name):
-            dataset = Dataset(graph.file.id, node.path)
-            plan = _plan(dataset, paths[node.number], node.number in coordinates, settings)
+            dataset = graph.dataset(node)
+            plan = _plan(dataset, paths[node.number], roles.get(node.number), settings, most_blocks)
         yield node, dataset, plan
+
+
+def obstacles_to_patterns(graph: ObjectGraph, patterns: Sequence[str]) -> dict[str, str | None]:
+    """For each that matches a dataset: None if it matches one that can be rounded."""
+    roles, paths = roles_of(graph), paths_of(graph)
+    found: dict[str, str | None] = {}
+    for node in graph.datasets():
+        for pattern in patterns:
+            if found.get(pattern, "") is not None and any(matches(pattern, path) for path in paths[node.number]):
+                reason = rounding.obstacle(graph.dataset(node), roles.get(node.number))
+                found[pattern] = reason and f"{node.name}: {reason}"
+    return found
 
 
 def properties_for(dataset: Dataset, plan: Plan, settings: Settings) -> Any:

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,8 +23,8 @@ from hcompress._archive.file.object_graph import (
     creation_properties,
 )
 from hcompress._archive.file.references import Cleared, Translator
-from hcompress._archive.repack.accuracy import Bound
-from hcompress._archive.repack.plan import Plan, Settings, properties_for
+from hcompress._archive.repack.plan import Plan, properties_for
+from hcompress._archive.repack.settings import Settings
 from hcompress._archive.runtime.thread_pool import Advance, Job, in_order, naming
 
 _Encoded = tuple[Dataset, int, list[tuple[Shape, bytes]]]
@@ -64,11 +64,12 @@ class _Encoder:
         self._chunk = target.chunk or ()
         self._bound = plan.bound
         self._settings = settings
-        if plan.bound and plan.bound.valid_range and not settings.gzip:
+        self._cd_values = target.filters[0].values
+        if plan.bound and not settings.gzip:
             with hdf5.memory_file() as scratch:  # the filter completes its parameters when a dataset is made
-                exact = properties_for(source, replace(plan, bound=None), settings)
-                made = h5d.create(scratch.id, b"exact", source.type.copy(), source.space, exact)
-                self._exact = filters_of(made.get_create_plist())[0].values
+                bounded = properties_for(source, plan, settings)
+                made = h5d.create(scratch.id, b"bounded", source.type.copy(), source.space, bounded)
+                self._cd_values = filters_of(made.get_create_plist())[0].values
         with target.fill_value() as fill:
             self._fill = fill.copy()
 
@@ -79,19 +80,9 @@ class _Encoder:
         return self._target, values.size, chunks
 
     def _encode_chunk(self, values: Bytes) -> bytes:
-        stored = self._store(values, self._bound)
-        if self._bound and self._bound.valid_range:
-            rounded = chunk_codec.decode(self._target.filters, 0, stored, self._target.chunk_bytes)
-            if not self._bound.keeps_validity(
-                values, rounded.reshape(*self._chunk, -1)[tuple(map(slice, values.shape))]
-            ):
-                return self._store(values, None)
-        return stored
-
-    def _store(self, values: Bytes, bound: Bound | None) -> bytes:
+        bound = self._bound
         if not self._settings.gzip:
-            cd_values = self._target.filters[0].values if bound is self._bound else self._exact
-            return chunk_codec.encode_hcompress(values, self._chunk, self._fill, cd_values)
+            return chunk_codec.encode_hcompress(values, self._chunk, self._fill, self._cd_values)
         level = chunk_codec.GZIP_LEVELS[self._settings.priority]
         if bound is None:
             return chunk_codec.encode_gzip(values, self._chunk, self._fill, level)
@@ -129,7 +120,7 @@ class _Rebuilder:
                     self._make_link(group, link)
         for node in self._postponed:
             with naming(node.name):
-                self._copy_attributes(node)
+                self._copy_attributes(node, attributes_of(self._source.open(node)))
         if self._unlinked_group:
             self._unlinked_group.close()
 
@@ -181,13 +172,14 @@ class _Rebuilder:
             self._make_dataset(node, group, name, link_properties)
 
     def _make_dataset(self, node: Node, group: Any, name: bytes, link_properties: Any) -> None:
-        dataset, plan = Dataset(self._source.file.id, node.path), self._plans[node.number]
+        dataset, plan = self._source.dataset(node), self._plans[node.number]
         if is_copied_as_stored(dataset, plan):
             options = h5p.create(h5p.OBJECT_COPY)
             options.set_copy_object(h5o.COPY_WITHOUT_ATTR_FLAG)
             h5o.copy(self._source.file.id, node.path, group, name, options, link_properties)
         else:
-            properties = properties_for(dataset, plan, self._settings)
+            # The bound is for these values. Whatever is written later, or to a copy, is not to inherit it.
+            properties = properties_for(dataset, replace(plan, bound=None), self._settings)
             if dataset.element.has_references and properties.fill_value_defined() == h5d.FILL_VALUE_USER_DEFINED:
                 with dataset.fill_value() as fill:
                     self.references.translate(dataset.element, fill)
@@ -196,17 +188,17 @@ class _Rebuilder:
 
     def _copy_attributes_or_defer(self, node: Node) -> None:
         """At once, a header can still grow in place; but references must wait for their objects."""
-        attributes = attributes_of(self._source.open(node))
+        attributes = list(attributes_of(self._source.open(node)))
         if any(element_of(attribute.get_type()).has_references for attribute in attributes):
             self._postponed.append(node)
         else:
-            self._copy_attributes(node)
+            self._copy_attributes(node, attributes)
 
-    def _copy_attributes(self, node: Node) -> None:
+    def _copy_attributes(self, node: Node, attributes: Iterable[Any]) -> None:
         original, copy = self._source.open(node), self._open(node)
         if comment := hdf5.text("H5Oget_comment", original):
             hdf5.call("H5Oset_comment", copy, comment)
-        for attribute in attributes_of(original):
+        for attribute in attributes:
             datatype = attribute.get_type()
             properties = hdf5.properties("H5Aget_create_plist", attribute)
             arguments = (attribute.name, self._type_for(datatype), attribute.get_space(), properties, hdf5.DEFAULT)
@@ -226,7 +218,7 @@ class _Rebuilder:
     def _jobs(self, advance: Advance) -> Iterator[Job[_Encoded]]:
         for node in self._source.datasets():
             with naming(node.name):
-                dataset, plan = Dataset(self._source.file.id, node.path), self._plans[node.number]
+                dataset, plan = self._source.dataset(node), self._plans[node.number]
                 if not dataset.has_values or is_copied_as_stored(dataset, plan):
                     advance(dataset.raw_bytes)
                     continue

@@ -13,15 +13,20 @@ import h5py
 from hcompress._archive.file import hdf5
 from hcompress._archive.file.dataset import Dataset
 from hcompress._archive.file.object_graph import ObjectGraph
+from hcompress._archive.repack.accuracy import record_of
+from hcompress._archive.repack.annotate import annotate
 from hcompress._archive.repack.compare import compare
-from hcompress._archive.repack.plan import Plan, Settings, excludes, matches, paths_of, plans_for
+from hcompress._archive.repack.plan import NO_GAIN, Plan, paths_of, plans_for
 from hcompress._archive.repack.rebuild import rebuild
+from hcompress._archive.repack.settings import Settings, excludes
 from hcompress._archive.runtime.atomic_write import is_same, sync
 from hcompress._archive.runtime.thread_pool import Show, byte_counter
+from hcompress._provenance import Record
 
-_NO_GAIN = "compressing it anew saves nothing"
 # The file is written again if leaving some datasets as they were saves this share of it.
 _WORTH_ANOTHER_PASS = 0.01
+# With nothing to compress, it is written anew only to drop unused room.
+_LEAST_SHARE_IN_USE = 0.9
 
 
 @dataclass
@@ -57,11 +62,8 @@ def _other_files(graph: ObjectGraph) -> Iterator[bytes]:
 
 
 def _notes(source: ObjectGraph, settings: Settings, output: Path) -> Iterator[str]:
-    paths_by_number = paths_of(source)
-    paths = [path for node in source.datasets() for path in paths_by_number[node.number]]
-    rules = [(pattern, matches) for pattern, _ in (*settings.abs_errors, *settings.significant_bits)]
-    for pattern, applies in rules + [(pattern, excludes) for pattern in settings.exclude]:
-        if pattern != "*" and not any(applies(pattern, path) for path in paths):
+    for pattern in settings.exclude:
+        if not any(excludes(pattern, path) for paths in paths_of(source).values() for path in paths):
             yield f"no dataset matches '{pattern}'"
     path = Path(source.file.filename)
     others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"."})
@@ -77,14 +79,14 @@ def _grown_datasets(source: ObjectGraph, temporary: Path, plans: dict[int, Plan]
     """By how many bytes, for those that could have stayed as they were."""
     with h5py.File(temporary, "r") as result:
         changes = {
-            node.number: Dataset(result.id, node.path).footprint - Dataset(source.file.id, node.path).footprint
+            node.number: Dataset(result.id, node.path).footprint - source.dataset(node).footprint
             for node in source.datasets()
             if plans[node.number].chunk and not plans[node.number].required
         }
     return {number: change for number, change in changes.items() if change > 0}
 
 
-def _copy(source: Path, temporary: Path) -> None:
+def copy_bytes(source: Path, temporary: Path) -> None:
     shutil.copyfile(source, temporary)
     if not filecmp.cmp(source, temporary, shallow=False):
         raise OSError("the copy differs from its source")
@@ -98,26 +100,45 @@ def _complete(result: DatasetResult, plan: Plan, written: Dataset, error: float 
         return
     result.chunks, result.kept_exact = list(plan.chunk), plan.reason
     if plan.bound:
-        result.abs_error, result.significant_bits = plan.bound.abs_error, plan.bound.significant_bits
+        result.abs_error, result.significant_bits = plan.bound.total.abs_error, plan.bound.total.significant_bits
         result.largest_error = error
+
+
+def as_it_is(source: Path, temporary: Path, output: Path, outcome: Outcome) -> Outcome:
+    if not is_same(source, output):
+        copy_bytes(source, temporary)
+    results = [
+        DatasetResult(
+            old.path, old.raw_bytes, old.stored_before, old.stored_before, left_alone=old.left_alone or NO_GAIN
+        )
+        for old in outcome.datasets
+    ]
+    return Outcome(results, True, outcome.notes)
 
 
 def repack(file: h5py.File, temporary: Path, output: Path, settings: Settings, show: Show) -> Outcome:
     """Leaves the temporary file verified and synced, unless the source is its own output and stays as it is."""
     path = Path(file.filename)
     source = ObjectGraph(file)
-    source.add_unnamed_datatypes()
     notes = list(_notes(source, settings, output))
     plans: dict[int, Plan] = {}
     results: dict[int, DatasetResult] = {}
+    records: dict[bytes, Record] = {}
     for node, dataset, plan in plans_for(source, settings):
         plans[node.number] = plan
         results[node.number] = DatasetResult(node.name, dataset.raw_bytes, dataset.stored_bytes, dataset.stored_bytes)
         if not plan.chunk:
             results[node.number].left_alone = plan.reason
-        if plan.required and dataset.bound:
-            notes.append(f"{node.name} was rounded with {dataset.bound}, which gzip cannot record")
+        if plan.warns:
+            notes.append(f"{node.name} stays exact: {plan.reason}")
+        if plan.bound or (plan.required and dataset.bound):
+            records[node.path] = plan.bound.total if plan.bound else record_of(dataset)
     outcome = Outcome(list(results.values()), notes=notes)
+    if not (settings.always or any(plan.chunk or plan.required for plan in plans.values())):
+        stored = sum(result.stored_before for result in outcome.datasets)
+        if stored + source.metadata_bytes > _LEAST_SHARE_IN_USE * path.stat().st_size:
+            return as_it_is(path, temporary, output, outcome)
+    source.add_unnamed_datatypes()
 
     total = 2 * sum(result.raw_bytes for result in outcome.datasets)  # written, then compared
     advance = byte_counter(total, show)
@@ -125,16 +146,11 @@ def repack(file: h5py.File, temporary: Path, output: Path, settings: Settings, s
     if not settings.always:
         grown = _grown_datasets(source, temporary, plans)
         if sum(grown.values()) > _WORTH_ANOTHER_PASS * temporary.stat().st_size:
-            plans |= dict.fromkeys(grown, Plan(reason=_NO_GAIN))
+            plans |= dict.fromkeys(grown, Plan(reason=NO_GAIN))
             advance = byte_counter(total, show)
             cleared = rebuild(source, temporary, plans, settings, advance)
         if temporary.stat().st_size >= path.stat().st_size and not any(plan.required for plan in plans.values()):
-            if not is_same(path, output):
-                _copy(path, temporary)
-            for unchanged in outcome.datasets:
-                unchanged.left_alone = unchanged.left_alone or _NO_GAIN
-            outcome.copied = True
-            return outcome
+            return as_it_is(path, temporary, output, outcome)
     if cleared.could_be_followed and is_same(path, output):
         raise ValueError("it has references to objects without a link, which would be lost: repack it to another name")
     if cleared.count:
@@ -147,6 +163,14 @@ def repack(file: h5py.File, temporary: Path, output: Path, settings: Settings, s
         errors = compare(source, result, plans, advance)
         for node in source.datasets():
             number = node.number
-            _complete(results[number], plans[number], Dataset(written.id, node.path), errors.get(number))
+            _complete(results[number], plans[number], result.dataset(node), errors.get(number))
         synced.result()
+    anew = [node for node in source.datasets() if node.path in records and plans[node.number].chunk]
+    if anew:
+        annotate(
+            temporary,
+            {node.path: records[node.path] for node in anew},
+            {node.path for node in anew if plans[node.number].bound},
+        )
+        sync(temporary)
     return outcome

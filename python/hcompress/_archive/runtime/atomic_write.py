@@ -45,13 +45,21 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-@functools.cache
-def _remove_abandoned(directory: Path) -> None:
+def _is_running(process: str) -> bool:
+    """One that was killed is still listed until its parent has heard of it."""
+    try:
+        return Path("/proc", process, "stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except OSError:
+        return False
+
+
+@functools.lru_cache(maxsize=1024)
+def remove_abandoned(directory: Path) -> None:
     """Those of processes that were killed on this host."""
     for name in os.listdir(directory):
         process = name.removeprefix(_OWN_PREFIX).partition(".")[0]
         if name.startswith(_OWN_PREFIX) and process.isdigit():
-            is_running = int(process) != os.getpid() and Path("/proc", process).exists()
+            is_running = int(process) != os.getpid() and _is_running(process)
             if not is_running:
                 with contextlib.suppress(OSError):  # another user's
                     (directory / name).unlink()
@@ -60,7 +68,7 @@ def _remove_abandoned(directory: Path) -> None:
 @contextlib.contextmanager
 def temporary_beside(output: Path, mode: int = 0o666) -> Iterator[Path]:
     """An empty file that is gone afterwards."""
-    _remove_abandoned(output.parent)
+    remove_abandoned(output.parent)
     # The random part keeps two machines of one name from publishing each other's temporary files.
     temporary = output.with_name(f"{_OWN_PREFIX}{os.getpid()}.{secrets.token_hex(4)}")
     try:
@@ -94,22 +102,25 @@ def shared_lock(path: Path) -> Iterator[None]:
         yield
 
 
-def publish(temporary: Path, output: Path, source: Path, replace: bool) -> None:
-    """Gives the temporary file the source's permissions and times, and then its name."""
-    status = source.stat()
-    if is_same(source, output):
-        for owner in (-1, status.st_uid):
-            with contextlib.suppress(OSError):  # only root may give a file away
-                os.chown(temporary, owner, status.st_gid)
+def copy_status(source: Path, copy: Path) -> None:
+    """The owner, as far as is allowed, and then the permissions, times and extended attributes."""
+    status = source.lstat()
+    for owner in (-1, status.st_uid):
+        with contextlib.suppress(OSError):  # only root may give a file away
+            os.chown(copy, owner, status.st_gid, follow_symlinks=False)
     with contextlib.suppress(OSError):  # a file system without permissions
-        shutil.copystat(source, temporary)
+        shutil.copystat(source, copy, follow_symlinks=False)
+
+
+def publish(temporary: Path, output: Path, replace: bool) -> None:
     if replace:
         temporary.replace(output)
     else:
         try:
-            os.link(temporary, output)  # which, unlike a rename, refuses a file that appeared meanwhile
+            # Unlike a rename, this refuses a file that appeared meanwhile.
+            os.link(temporary, output, follow_symlinks=False)
         except OSError:
-            if output.exists():
+            if os.path.lexists(output):
                 raise FileExistsError(f"{output} appeared meanwhile, and is left as it is") from None
             temporary.replace(output)
     sync(output.parent)

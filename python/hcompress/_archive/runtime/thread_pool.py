@@ -16,6 +16,8 @@ Show = Callable[[float], None]  # is told the share that is done
 Advance = Callable[[int], None]  # is told of bytes that are done
 
 _JOBS_A_THREAD = 3
+# Less is done sooner than another thread wakes up.
+_LEAST_THREADED_BYTES = 96 << 10
 
 
 def byte_counter(total: int, show: Show) -> Advance:
@@ -45,6 +47,9 @@ def in_order(jobs: Iterable[Job[Result]], chores: Iterable[object] = ()) -> Iter
 
     with ThreadPoolExecutor(threads) as pool:
         for size, work in jobs:
+            if size < _LEAST_THREADED_BYTES and not running:
+                yield work()
+                continue
             running.append((size, pool.submit(work)))
             while len(running) > most or sum(size for size, _ in running) > most * BLOCK_BYTES:
                 yield oldest()

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from hcompress._archive.advise.advice import WORTHWHILE_SAVING, Prediction, Site, choose, predict
+from hcompress._archive.advise.information import KEPT_SHARE, Suggestion
 from hcompress._archive.advise.sampling import CONTENDERS, OUR_GZIP, PRESENT, UNCOMPRESSED, Cost, Estimate, estimate
-from hcompress._archive.repack.plan import Settings
+from hcompress._archive.repack.settings import Settings
 from hcompress._archive.runtime.isolation import isolated
+from hcompress._archive.tree.patterns import require_use_of_bounds
 from hcompress.cli import advice_plot, dataset_options
-from hcompress.cli.files import files_among, open_file, size_of
+from hcompress.cli.files import files_among, size_of
 from hcompress.cli.output import (
     duration_text,
     print_error,
@@ -27,6 +29,8 @@ from hcompress.cli.output import (
     size_text,
     speed_text,
 )
+
+_MOST_SUGGESTIONS = 20
 
 
 def _positive(parse: Callable[[str], float]) -> Callable[[str], float]:
@@ -43,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     size: dict[str, Any] = {"type": _positive(dataset_options.parse_size), "metavar": "SIZE"}
     price: dict[str, Any] = {"type": _positive(float), "metavar": "PRICE"}
     add = parser.add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="an HDF5 or NetCDF-4 file, or a folder of them")
+    add("files", nargs="+", type=Path, metavar="FILE", help="an HDF5 or NetCDF file, or a folder of them")
     add("--bandwidth", default="100MB/s", **speed, help="of the storage (default: %(default)s)")
     add("--read-bandwidth", **speed, help="if that differs")
     add("--cores", type=_positive(int), default=1, metavar="N", help="that compress and share it (default: 1)")
@@ -87,7 +91,7 @@ def _estimates(paths: list[Path], settings: Settings, budget: int) -> Iterator[t
         share = max(1, budget * size_of(path) // total)
         try:
             with progress_bar(f"Sampling {path.name}", done, size_of(path), total) as show:
-                result = isolated(lambda show: estimate(open_file(path), settings, share, show), show)  # noqa: B023
+                result = isolated(lambda show: estimate(path, settings, share, show), show)  # noqa: B023
             yield path, result
         except OSError as error:
             print_error("advise", path, error)
@@ -133,6 +137,20 @@ def _print_tables(predictions: list[Prediction], site: Site) -> None:
         )
 
 
+def _print_suggestions(suggestions: dict[str, Suggestion]) -> None:
+    ranked = sorted(suggestions.items(), key=lambda item: item[1].rounded_bytes - item[1].lossless_bytes)
+    rows = [
+        [name[1:], str(one.significant_bits), size_text(one.lossless_bytes), size_text(one.rounded_bytes)]
+        for name, one in ranked[:_MOST_SUGGESTIONS]
+    ]
+    if more := ranked[_MOST_SUGGESTIONS:]:
+        sizes = sum(one.lossless_bytes for _, one in more), sum(one.rounded_bytes for _, one in more)
+        rows.append([f"{len(more):,} more, which --json lists", "", *map(size_text, sizes)])
+    if rows:
+        title = f"Bits that hold {KEPT_SHARE:.0%} of the real information, for --significant-bits NAME=N"
+        print_table(title, ["Variable", ">Bits", ">Lossless", ">Rounded"], rows)
+
+
 def _verdict(choice: Prediction, named: dict[str, Prediction], site: Site) -> str:
     saving = 1 - choice.bytes / named[PRESENT].bytes
     if saving < WORTHWHILE_SAVING:
@@ -168,15 +186,22 @@ def run(arguments: argparse.Namespace) -> int:
     site, settings = _site(arguments), dataset_options.settings_from(arguments)
     if arguments.plot:
         advice_plot.check(arguments.plot)
-    paths = files_among(arguments.files)
-    estimates = dict(_estimates(paths, settings, arguments.sample))
-    if not estimates:
-        return 1
+    paths = files_among(arguments.files, with_classic=True)
+    require_use_of_bounds(paths, settings)
     costs, filters = dict.fromkeys(CONTENDERS, Cost()), collections.Counter[str]()
-    for result in estimates.values():
+    suggestions: dict[str, Suggestion] = {}
+    estimates: dict[Path, int] = {}
+    for path, result in _estimates(paths, settings, arguments.sample):
+        estimates[path] = result.sampled_bytes
         costs = {name: total.plus(result.costs[name]) for name, total in costs.items()}
         filters.update(result.filters)
-    sampled = sum(result.sampled_bytes for result in estimates.values())
+        suggestions |= {
+            name: one.plus(suggestions[name]) if name in suggestions else one
+            for name, one in result.suggestions.items()
+        }
+    if not estimates:
+        return 1
+    sampled = sum(estimates.values())
     predictions = predict(costs, site)
     choice = choose(predictions)
     verdict = _verdict(choice, {prediction.name: prediction for prediction in predictions}, site)
@@ -192,6 +217,7 @@ def run(arguments: argparse.Namespace) -> int:
             "present_filters": filters,
             "site": asdict(site, dict_factory=_finite),
             "predictions": [asdict(prediction, dict_factory=_finite) for prediction in predictions],
+            "real_information": {name: asdict(suggestion) for name, suggestion in suggestions.items()},
             "advice": {"priority": choice.name, "verdict": verdict, **paste},
         }
         print(json.dumps(report, indent=2))
@@ -200,6 +226,7 @@ def run(arguments: argparse.Namespace) -> int:
         present = f"{size_text(costs[PRESENT].stored_bytes)} ({shares_text(filters) or 'no datasets'})"
         print(f"{subject}: {present}; measured on {size_text(sampled)} of values.\n")
         _print_tables(predictions, site)
+        _print_suggestions(suggestions)
         if arguments.plot:
             print(printable(f"Drew {arguments.plot}."))
         print(printable(f"{verdict}\nFor new data, and for these files:\n\n  {paste['python']}\n  {paste['command']}"))

@@ -1,9 +1,8 @@
-"""Show each dataset's ratio, transforms, codecs and error bound, or why the connector leaves it alone."""
+"""Show each dataset's ratio, transforms, codecs and error bound, or why it was left alone."""
 
 import argparse
 import json
 import math
-import sys
 from collections import Counter
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,13 +10,18 @@ from pathlib import Path
 import h5py
 
 import hcompress
-from hcompress._archive.file.dataset import Dataset
-from hcompress._archive.repack.plan import MOST_CHUNK_BYTES
+from hcompress._archive.file.dataset import Dataset, filters_of
+from hcompress._archive.file.opening import open_file
+from hcompress._archive.repack.accuracy import record_of
+from hcompress._archive.repack.plan import MOST_CHUNK_BYTES, NO_GAIN, why_it_stays
+from hcompress._archive.repack.settings import Settings
+from hcompress._archive.tree.stamp import Stamp
 from hcompress._tiers import reason_to_skip
-from hcompress.cli.files import datasets_of, has_plain_values, open_file
-from hcompress.cli.output import bound_text, print_table, shares_text, size_text
+from hcompress.cli.files import datasets_of, files_among, has_plain_values
+from hcompress.cli.output import bound_text, print_error, print_table, shares_text, size_text
 
 _LEAST_CHUNK_BYTES = 1024  # the connector's limit
+_NOT_ASKED = "it was created without the filter, or a repack saved nothing on it"
 _OTHER_FILTERS = "its filters are neither hcompress alone, nor deflate with shuffle and fletcher32 at most"
 
 
@@ -38,7 +42,9 @@ class DatasetReport:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="an HDF5 or NetCDF-4 file")
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="an HDF5 or NetCDF-4 file, or a folder of them"
+    )
     parser.add_argument("--config", type=Path, help="the connector's configuration (default: $HCOMPRESS_CONFIG)")
 
 
@@ -85,10 +91,10 @@ def _why_left_alone(dataset: Dataset, report: DatasetReport, config: Path | None
     return next((obstacle for obstacle, holds in obstacles.items() if holds), otherwise)
 
 
-def _report(item: h5py.Dataset, config: Path | None) -> DatasetReport:
+def _report(item: h5py.Dataset, config: Path | None, repacked: Settings | None, otherwise: str) -> DatasetReport:
     dataset = Dataset(item.file.id, h5py.h5i.get_name(item.id))
     numbers = [one.number for one in dataset.filters]
-    plain = has_plain_values(item)
+    plain, record = has_plain_values(item), record_of(dataset)
     report = DatasetReport(
         path=dataset.name,
         shape=list(dataset.whole.shape),
@@ -97,7 +103,8 @@ def _report(item: h5py.Dataset, config: Path | None) -> DatasetReport:
         raw_bytes=dataset.raw_bytes if dataset.chunk else dataset.element.size * (item.size or 0),
         stored_bytes=dataset.id.get_storage_size(),
         filters=list(map(str, dataset.filters)),
-        **dataset.bound,
+        abs_error=record.abs_error,
+        significant_bits=record.significant_bits,
     )
     if plain and report.stored_bytes:  # variable-length data is stored elsewhere
         report.ratio = report.raw_bytes / report.stored_bytes
@@ -106,20 +113,37 @@ def _report(item: h5py.Dataset, config: Path | None) -> DatasetReport:
     elif dataset.compressor:
         if pending := dataset.pending_chunks():
             report.errors.append(f"{pending} of its chunks are still staged: run `hcompress drain` on the file")
-    else:
+    elif not repacked:
         report.left_alone = _why_left_alone(dataset, report, config)
+    is_exempt = repacked and (repacked.gzip or otherwise == _NOT_ASKED) and dataset.compressor
+    if repacked and not (is_exempt or hcompress.FILTER_ID in numbers):
+        report.left_alone = why_it_stays(dataset, [dataset.name], repacked) or otherwise
     return report
 
 
+def _is_from_connector(dataset: h5py.Dataset) -> bool | None:
+    """None without our filter. The connector leaves its flags in the first parameter's top byte."""
+    ours = (one for one in filters_of(dataset.id.get_create_plist()) if one.number == hcompress.FILTER_ID)
+    return next((bool(one.values and one.values[0] >> 24) for one in ours), None)
+
+
 def inspect_file(path: Path, config: Path | None = None) -> list[DatasetReport]:
-    with open_file(path) as file:
-        return [_report(item, config) for item in datasets_of(file)]
+    try:
+        with open_file(path) as file:
+            stamp, datasets = Stamp.on(path), datasets_of(file)
+            if stamp and stamp.settings is not None and stamp.fits(path):
+                return [_report(item, config, Settings(**stamp.settings), NO_GAIN) for item in datasets]
+            is_filter_alone = config is None and set(map(_is_from_connector, datasets)) - {None} == {False}
+            return [_report(item, config, Settings() if is_filter_alone else None, _NOT_ASKED) for item in datasets]
+    except (KeyError, RuntimeError) as error:
+        raise OSError(f"{path} is damaged: {error}") from error
 
 
 def _row(report: DatasetReport) -> list[str]:
     coding = shares_text(report.candidates) or " then ".join(report.filters)
     if bound := bound_text(report.abs_error, report.significant_bits):
         coding += f"; lossy: {bound}"
+        report.left_alone = report.left_alone and f"{report.left_alone}; lossy: {bound}"
     return [
         report.path,
         f"{report.type}[{','.join(map(str, report.shape))}]",
@@ -130,20 +154,37 @@ def _row(report: DatasetReport) -> list[str]:
     ]
 
 
+def _print(path: Path, reports: list[DatasetReport]) -> None:
+    raw = sum(report.raw_bytes for report in reports if report.ratio)
+    stored = sum(report.stored_bytes for report in reports if report.ratio)
+    total = f"{size_text(raw)} stored in {size_text(stored)}, ratio {raw / stored:.2f}" if stored else "no data"
+    print_table(
+        f"{path}: {total}", ["Dataset", "Type", ">Raw", ">Stored", ">Ratio", "Transform+codec"], map(_row, reports)
+    )
+
+
 def run(arguments: argparse.Namespace) -> int:
-    try:
-        reports = inspect_file(arguments.file, arguments.config)
-    except (KeyError, RuntimeError) as error:
-        raise OSError(f"{arguments.file} is damaged: {error}") from error
+    is_one_file = len(arguments.files) == 1 and not arguments.files[0].is_dir()
+    described: list[dict[str, object]] = []
+    has_failed = False
+    for path in files_among(arguments.files):
+        try:
+            reports = inspect_file(path, arguments.config)
+        except (OSError, ValueError) as error:
+            if is_one_file:
+                raise
+            print_error("inspect", path, error)
+            described.append({"file": str(path), "error": str(error)})
+            has_failed = True
+            continue
+        if arguments.json:
+            described.append({"file": str(path), "datasets": list(map(asdict, reports))})
+        else:
+            _print(path, reports)
+        for report in reports:
+            for problem in report.errors:
+                print_error("inspect", path, f"{report.path}, {problem}")
+                has_failed = True
     if arguments.json:
-        print(json.dumps({"file": str(arguments.file), "datasets": [asdict(report) for report in reports]}, indent=2))
-    else:
-        raw = sum(report.raw_bytes for report in reports if report.ratio)
-        stored = sum(report.stored_bytes for report in reports if report.ratio)
-        total = f"{size_text(raw)} stored in {size_text(stored)}, ratio {raw / stored:.2f}" if stored else "no data"
-        headers = ["Dataset", "Type", ">Raw", ">Stored", ">Ratio", "Transform+codec"]
-        print_table(f"{arguments.file}: {total}", headers, map(_row, reports))
-    for report in reports:
-        for problem in report.errors:
-            print(f"hcompress inspect: {report.path}, {problem}", file=sys.stderr)
-    return int(any(report.errors for report in reports))
+        print(json.dumps(described[0] if is_one_file else {"files": described}, indent=2))
+    return int(has_failed)

@@ -15,11 +15,12 @@ from rich.console import Console
 from rich.text import Text
 
 from hcompress._archive.file.geometry import grown
+from hcompress._archive.file.opening import open_file
 from hcompress._archive.runtime.atomic_write import temporary_beside
 from hcompress._buffers import c_array
 from hcompress._library import c_object, call, call_for_json, take_text
 from hcompress.cli import storage
-from hcompress.cli.files import arrays_of, open_file, path_of, require_writable
+from hcompress.cli.files import arrays_of, path_of, require_writable
 from hcompress.cli.output import print_table, size_text
 
 BUILT_IN_SAMPLES = 500

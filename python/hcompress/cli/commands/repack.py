@@ -1,190 +1,131 @@
 """Compress existing files anew, keeping all that is in them. Each is verified before it appears."""
 
 import argparse
-import json
+import contextlib
+import functools
 import os
 import signal
 import sys
-import time
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+import zlib
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
-from hcompress._archive.repack.plan import PRIORITIES, Settings
-from hcompress._archive.repack.repack import DatasetResult, Outcome, repack
-from hcompress._archive.runtime.atomic_write import is_same, publish, require_no_writer, shared_lock, temporary_beside
-from hcompress._archive.runtime.isolation import STOP_SIGNALS, isolated
+from hcompress._archive.file.opening import is_data
+from hcompress._archive.repack.settings import PRIORITIES, Settings
+from hcompress._archive.runtime.isolation import STOP_SIGNALS
+from hcompress._archive.runtime.jobs import as_they_end
 from hcompress._archive.runtime.ranks import Rank, RankBarrier
-from hcompress._archive.runtime.thread_pool import Show
+from hcompress._archive.tree.listing import Entry, Kind, Listing
+from hcompress._archive.tree.patterns import require_use_of_bounds
+from hcompress._archive.tree.transfer import FileReport, Policy, transfer
+from hcompress._library import thread_count
 from hcompress.cli import dataset_options
-from hcompress.cli.files import files_among, files_under, open_file, require_hdf5, size_of
-from hcompress.cli.output import bound_text, print_error, print_table, printable, progress_bar, size_text
+from hcompress.cli.output import print_error, progress_bar
+from hcompress.cli.repack_report import Reporter
 
 _USAGE = """%(prog)s [options] IN OUT
        %(prog)s [options] IN... FOLDER/
        %(prog)s [options] --in-place IN..."""
-_NOT_HDF5 = "not copied, since they are not HDF5 or NetCDF-4 files"
 _LINKS_LEAD_OUT = "left alone, since they are links that lead out of their folder; name them to replace their targets"
+_MOST_JOBS = 1024
 
 
-@dataclass
-class FileReport:
-    input: str
-    output: str
-    status: str = "failed"  # or repacked, copied, unchanged or skipped
-    input_bytes: int = 0
-    output_bytes: int = 0
-    seconds: float = 0
-    error: str | None = None
-    notes: list[str] = field(default_factory=list)
-    datasets: list[DatasetResult] = field(default_factory=list)
+def _share(text: str) -> Rank:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and int(index) < int(count)):
+        raise ValueError(f"'{text}' is not I/N, with I from 0 to N - 1")
+    return Rank(int(index), int(count))
+
+
+def _jobs(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= _MOST_JOBS):
+        raise ValueError(f"'{text}' is not a number from 1 to {_MOST_JOBS}")
+    return int(text)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = _USAGE
     add = parser.add_argument
-    add("paths", nargs="+", metavar="IN", help="an HDF5 or NetCDF-4 file, or a folder of them")
+    add("paths", nargs="+", metavar="IN", help="an HDF5 or NetCDF file, or a folder")
     add("--priority", choices=PRIORITIES, help="default: balanced; for gzip, the levels 1, 4 and 9")
     add("--to", choices=("hcompress", "gzip"), default="hcompress", help="gzip gives a file that needs no plugin")
     add("--always", action="store_true", help="compress anew also where that saves no space")
-    add("--alone", action="store_true", help="under mpirun or srun, do not share out the files among the ranks")
     add("-v", "--verbose", action="store_true", help="show what became of each dataset")
-    add = parser.add_mutually_exclusive_group().add_argument
+    add = parser.add_argument_group("outputs").add_argument
     add("--in-place", action="store_true", help="replace each input once its copy is verified")
+    add("--convert", action="store_true", help="in place, also make NetCDF-4 of NetCDF-3")
     add("--force", action="store_true", help="replace outputs that exist")
-    add("--skip-existing", action="store_true", help="pass over outputs that exist, to resume a run")
+    add("--skip-existing", action="store_true", help="pass over outputs that are up to date, to resume a run")
+    add("--manifest", type=Path, metavar="FILE", help="write a line of JSON for each file, with its SHA-256")
+    add = parser.add_argument_group("many files").add_argument
+    add(
+        "-j", "--jobs", type=dataset_options.option_type(_jobs), metavar="N", help="at once (default: up to one a core)"
+    )
+    add("--share", type=dataset_options.option_type(_share), metavar="I/N", help="do only share I of N, counted from 0")
+    add("--alone", action="store_true", help="under mpirun or srun, do not share out the files among the ranks")
     dataset_options.add_arguments(parser)
 
 
-def _into_folder(inputs: list[Path], folder: Path, others: list[Path]) -> Iterator[tuple[Path, Path]]:
-    for path in inputs:
-        if not path.is_dir():
-            yield path, folder / path.name
-            continue
-        root = folder if len(inputs) == 1 else folder / path.resolve().name
-        yield from ((file, root / file.relative_to(path)) for file in files_under(path, others, but=folder))
-
-
-def _within(paths: list[Path], others: list[Path]) -> Iterator[Path]:
-    """The files that these name or hold. A link may lead out of a folder, to an original that was not meant."""
+def _list_in_place(paths: list[Path], listing: Listing, *, is_first: bool) -> None:
+    for path in paths:
+        (listing.add_folder if path.is_dir() else listing.add_file)(path, path)
     named = {path.resolve() for path in paths}
-    for file in files_among(paths):
-        real = file.resolve()
-        if named.isdisjoint([real, *real.parents]):
-            others.append(file)
-        else:
-            yield file
+    targets = {
+        entry.source: Path(os.path.realpath(entry.source)) for entry in listing.entries if entry.kind is Kind.LINK
+    }
+    leaving = [
+        link
+        for link, real in targets.items()
+        if real.is_file() and is_data(real) and named.isdisjoint([real, *real.parents])
+    ]
+    if leaving and is_first:
+        more = f" and {len(leaving) - 1} more" if len(leaving) > 1 else ""
+        print_error("repack", leaving[0], f"{_LINKS_LEAD_OUT}: {leaving[0]}{more}")
+    listing.entries = [entry for entry in listing.entries if entry.kind is not Kind.LINK]
 
 
-def _pairs(arguments: argparse.Namespace, others: list[Path]) -> list[tuple[Path, Path]]:
-    """Each input with its output. What a folder holds besides is added to `others`."""
-    paths = list(map(Path, arguments.paths))
-    if arguments.in_place:
-        return [(file, file) for file in _within(paths, others)]
-    *inputs, last = paths
+def _list_copy(texts: list[str], listing: Listing) -> Path | None:
+    """Gives the folder that they go to, if it is one."""
+    *inputs, last = map(Path, texts)
     if not inputs:
         raise ValueError("name an output after the input, or replace the input with --in-place")
     one_input = len(inputs) == 1
-    if not (last.is_dir() or arguments.paths[-1].endswith("/") or (one_input and inputs[0].is_dir())):
-        if one_input:
-            return [(inputs[0], last)]
-        raise ValueError(f"several inputs need a folder to go to, and {last} is none: end a new one's name with /")
+    if not (last.is_dir() or texts[-1].endswith("/") or (one_input and inputs[0].is_dir())):
+        if not one_input:
+            raise ValueError(f"several inputs need a folder to go to, and {last} is none: end a new one's name with /")
+        listing.add_file(inputs[0], last)
+        return None
     if last.exists() and not last.is_dir():
         raise NotADirectoryError(f"{last} is not a folder")
-    pairs = list(dict.fromkeys(_into_folder(inputs, last, others)))
-    if not pairs:
-        raise ValueError(f"there is no HDF5 or NetCDF-4 file in {', '.join(map(str, inputs))}")
-    _refuse_collisions(pairs)
-    last.mkdir(parents=True, exist_ok=True)
-    return pairs
-
-
-def _refuse_collisions(pairs: list[tuple[Path, Path]]) -> None:
-    inputs = {os.path.realpath(source) for source, _ in pairs}
-    taken: dict[str, Path] = {}
-    for source, output in pairs:
-        place = os.path.realpath(output)
-        if place in inputs and place != os.path.realpath(source):
-            raise ValueError(f"{source} would go to {output}, which is an input too")
-        if taken.setdefault(place, source) != source:
-            raise ValueError(f"{taken[place]} and {source} would both go to {output}")
-
-
-def _version_of(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _repack_file(source: Path, output: Path, settings: Settings, replace: bool, show: Show) -> Outcome:
-    in_place = is_same(source, output)
-    if in_place and not replace and source.exists():
-        raise FileExistsError(f"{output} is both the input and the output: to replace it, use --in-place")
-    if output.exists() and not (replace and output.is_file()):
-        remedy = "choose another name, or use --force or --skip-existing" if output.is_file() else "it is not a file"
-        raise FileExistsError(f"{output} exists: {remedy}")
-    output = Path(os.path.realpath(output))  # a symbolic link stays one
-    require_hdf5(source)
-    version = _version_of(source)
-    with shared_lock(source), temporary_beside(output, 0o600) as temporary:
-        outcome = isolated(
-            lambda show: repack(open_file(source), temporary, output, settings, show), show, temporary.unlink
-        )
-        require_no_writer(source)
-        if _version_of(source) != version:
-            raise OSError("it changed while it was being repacked")
-        if not (in_place and outcome.copied):
-            publish(temporary, output, source, replace)
-    return outcome
-
-
-def _attempt(source: Path, output: Path, settings: Settings, arguments: argparse.Namespace, show: Show) -> FileReport:
-    report = FileReport(str(source), str(output), input_bytes=size_of(source))
-    start = time.monotonic()
-    try:
-        if arguments.skip_existing and output.is_file():
-            report.status = "skipped"
+    for path in inputs:
+        if path.is_dir():
+            listing.add_folder(path, last if one_input else last / path.resolve().name, but=last)
         else:
-            if Path(arguments.paths[-1]).is_dir():
-                output.parent.mkdir(parents=True, exist_ok=True)
-            outcome = _repack_file(source, output, settings, arguments.force or arguments.in_place, show)
-            report.status = "repacked" if not outcome.copied else "unchanged" if is_same(source, output) else "copied"
-            report.notes, report.datasets = outcome.notes, outcome.datasets
-        report.output_bytes = size_of(output)
-    except (OSError, ValueError) as error:
-        report.error = str(error)
-    report.seconds = time.monotonic() - start
-    return report
+            listing.add_file(path, last / path.name)
+    return last
 
 
-def _change_text(before: int, after: int) -> str:
-    return f"{size_text(before)} to {size_text(after)} ({after / max(1, before) - 1:+.0%})"
+def _files_of(entries: list[Entry]) -> Iterator[Path]:
+    return (Path(entry.source) for entry in entries if entry.kind in (Kind.NAMED, Kind.FILE))
 
 
-def _dataset_row(result: DatasetResult) -> list[str]:
-    remark = f"left alone: {result.left_alone}" if result.left_alone else f"chunks of {result.chunks}"
-    if result.largest_error is not None:
-        remark += f"; {bound_text(result.abs_error, result.significant_bits)}, largest error {result.largest_error:.3g}"
-    if result.kept_exact:
-        remark += f"; lossless: {result.kept_exact}"
-    return [result.path, *map(size_text, (result.raw_bytes, result.stored_before, result.stored_after)), remark]
+def _own_entries(entries: list[Entry], rank: Rank) -> list[Entry]:
+    if rank.count == 1:
+        return entries
+    if any(entry.is_in_place for entry in entries):  # sizes change while the others start
+        return [entry for entry in entries if zlib.crc32(os.fsencode(entry.source)) % rank.count == rank.index]
+    return [entries[index] for index in rank.share([entry.size for entry in entries])]
 
 
-def _print_file(report: FileReport, verbose: bool) -> None:
-    rounded = sum(result.largest_error is not None for result in report.datasets)
-    exactness = f"{rounded} of {len(report.datasets)} datasets rounded within their bounds" if rounded else "lossless"
-    change = _change_text(report.input_bytes, report.output_bytes)
-    summaries = {
-        "repacked": f"{change} in {report.seconds:.1f} s, verified, {exactness}",
-        "copied": f"{size_text(report.input_bytes)}, copied as it is: repacking saves nothing",
-        "unchanged": f"{size_text(report.input_bytes)}, left as it is: repacking saves nothing",
-        "skipped": "exists already",
-    }
-    line = f"{report.output}: {summaries[report.status]}"
-    if verbose and report.datasets:
-        print_table(line, ["Dataset", ">Raw", ">Before", ">After", "Stored"], map(_dataset_row, report.datasets))
-    else:
-        print(printable(line), flush=True)
+def _open_manifest(path: Path, rank: Rank, listing: Listing) -> TextIO:
+    path = path.with_name(f"{path.stem}.{rank.index}{path.suffix}") if rank.count > 1 else path
+    if any(source != output and source.resolve() == path.resolve().parent for source, output in listing.folders):
+        raise ValueError(f"the manifest {path} would be copied while it is written: put it outside the inputs")
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as earlier:
+        if earlier.read(9) not in (b"", b'{"input":'):
+            raise FileExistsError(f"{path} exists, and is not a manifest")
+    return path.open("w", encoding="utf-8")
 
 
 def _stop(number: int, _frame: object) -> NoReturn:
@@ -193,57 +134,76 @@ def _stop(number: int, _frame: object) -> NoReturn:
     sys.exit(128 + number)
 
 
-def _repack_all(pairs: list[tuple[Path, Path]], settings: Settings, arguments: argparse.Namespace) -> list[FileReport]:
-    reports: list[FileReport] = []
-    done, total = 0, sum(size_of(source) for source, _ in pairs)
-    for source, output in pairs:
-        with progress_bar(f"{len(reports) + 1}/{len(pairs)} {source.name}", done, size_of(source), total) as show:
-            report = _attempt(source, output, settings, arguments, show)
-        done += report.input_bytes
-        for problem in [report.error] if report.error else report.notes:
-            print_error("repack", source, problem)
-        if not arguments.json:
-            if not report.error:
-                _print_file(report, arguments.verbose)
-            report.datasets = []  # an archive may have millions
-        reports.append(report)
-    return reports
+def _reports(
+    entries: list[Entry], settings: Settings, policy: Policy, jobs: int | None
+) -> Generator[FileReport, None, None]:
+    done, total = 0, sum(entry.size for entry in entries)
+    # A file that is most of the work is better served by threads.
+    largest = max((entry.size for entry in entries), default=0)
+    jobs = min(len(entries), jobs or min(thread_count(), max(1, total // max(1, largest))))
+    if jobs <= 1:
+        for number, entry in enumerate(entries, 1):
+            with progress_bar(f"{number}/{len(entries)} {Path(entry.source).name}", done, entry.size, total) as show:
+                reports = transfer(entry, settings, policy, show)
+            done += entry.size
+            yield from reports
+        return
+    work = functools.partial(transfer, settings=settings, policy=policy)
+    largest_first = sorted(entries, key=lambda entry: -entry.size)
+    with progress_bar(f"{len(entries):,} files", 0, total, total) as show:
+        for reports in as_they_end(work, largest_first, jobs, max(1, thread_count() // jobs)):
+            done += reports[0].input_bytes
+            show(min(1, done / max(1, total)))
+            yield from reports
 
 
 def run(arguments: argparse.Namespace) -> int:
     gzip = arguments.to == "gzip"
     priority = arguments.priority or "balanced"
     settings = dataset_options.settings_from(arguments, gzip=gzip, priority=priority, always=arguments.always)
+    if arguments.force and arguments.skip_existing:
+        raise ValueError("--force and --skip-existing exclude each other")
+    replaces = arguments.force or arguments.in_place
+    policy = Policy(replaces, arguments.skip_existing, arguments.convert, bool(arguments.manifest))
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
-    others: list[Path] = []
-    pairs = _pairs(arguments, others)
-    rank = Rank() if arguments.alone else Rank.from_environment()
-    if others and rank.index == 0:
-        more = f" and {len(others) - 1} more" if len(others) > 1 else ""
-        cause = _LINKS_LEAD_OUT if arguments.in_place else _NOT_HDF5
-        print_error("repack", others[0], f"{cause}: {others[0]}{more}")
-    # Every rank must see the same sizes, and files that are replaced change theirs.
-    in_place = any(is_same(*pair) for pair in pairs)
-    mine = [pairs[index] for index in rank.share([1 if in_place else size_of(source) for source, _ in pairs])]
-    if pairs and not mine:
-        print(f"hcompress repack: no file falls to rank {rank.index} of {rank.count} (see --alone)", file=sys.stderr)
-    barrier = RankBarrier(rank, last if (last := Path(arguments.paths[-1])).is_dir() else last.parent)
-    with barrier.working():
-        reports = _repack_all(mine, settings, arguments)
+    rank = arguments.share or (Rank() if arguments.alone else Rank.from_environment())
 
-    done = [report for report in reports if not report.error]
-    before, after = sum(report.input_bytes for report in done), sum(report.output_bytes for report in done)
-    failed = len(reports) - len(done)
-    if arguments.json:
-        totals = {"input_bytes": before, "output_bytes": after, "failed": failed}
-        whole = {"rank": rank.index, "ranks": rank.count, **totals, "files": list(map(asdict, reports))}
-        print(json.dumps(whole, indent=2 if rank.count == 1 else None), flush=True)
-    elif reports and len(pairs) > 1:
-        count = f"Rank {rank.index} of {rank.count}: {len(done)} of {len(pairs)}" if rank.count > 1 else len(done)
-        print(f"{count} files, {_change_text(before, after)}" + f"; {failed} failed" * bool(failed))
-    if failed:
-        sys.stdout.flush()
+    listing, folder = Listing(), None
+    if arguments.in_place:
+        _list_in_place(list(map(Path, arguments.paths)), listing, is_first=rank.index == 0)
+    else:
+        folder = _list_copy(arguments.paths, listing)
+    listing.refuse_collisions()
+    if not any(entry.kind is Kind.NAMED or entry.cause for entry in listing.entries) and not any(
+        map(is_data, _files_of(listing.entries))
+    ):
+        raise ValueError(
+            f"there is no HDF5 or NetCDF file in {', '.join(arguments.paths[: None if arguments.in_place else -1])}"
+        )
+    mine = _own_entries(listing.entries, rank)
+    if not mine:
+        print(f"hcompress repack: no file falls to rank {rank.index} of {rank.count} (see --alone)", file=sys.stderr)
+    require_use_of_bounds(_files_of(listing.entries), settings)
+
+    last = Path(arguments.paths[-1])
+    with contextlib.ExitStack() as stack:
+        if folder:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            if not any(output == folder for _, output in listing.folders):
+                folder.mkdir(exist_ok=True)
+        listing.open_folders()
+        manifest = (
+            stack.enter_context(_open_manifest(arguments.manifest, rank, listing)) if arguments.manifest else None
+        )
+        barrier = RankBarrier(Rank() if arguments.share else rank, last if last.is_dir() else last.parent)
+        stack.enter_context(barrier.working())
+        reporter = Reporter(rank, manifest, as_json=arguments.json, verbose=arguments.verbose)
+        for report in stack.enter_context(contextlib.closing(_reports(mine, settings, policy, arguments.jobs))):
+            reporter.add(report)
+    listing.close_folders(is_shared=rank.count > 1)
+    reporter.finish(has_several=len(listing.entries) > 1)
+    if reporter.failed:
         barrier.wait_for_the_others()
-    return int(failed > 0)
+    return int(reporter.failed > 0)

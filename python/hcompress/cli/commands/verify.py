@@ -5,11 +5,12 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from hcompress._archive.file.opening import open_file
 from hcompress._archive.runtime.isolation import isolated
 from hcompress._archive.runtime.thread_pool import Show
 from hcompress._archive.verify import Findings, Problem, check
 from hcompress._library import thread_count
-from hcompress.cli.files import files_among, open_file, size_of
+from hcompress.cli.files import files_among, size_of
 from hcompress.cli.output import print_error, printable, progress_bar, size_text
 
 

@@ -1,0 +1,1 @@
+"""Compares two files by their values, whatever their formats, chunks and filters."""
