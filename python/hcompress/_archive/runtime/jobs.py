@@ -21,7 +21,7 @@ _inherited: dict[str, Callable[[Any], Any]] = {}
 def _start(parent: int, threads: int, work: Callable[[Any], Any]) -> None:
     _inherited["work"] = work
     os.environ["HCOMPRESS_THREADS"] = str(threads)
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != parent:
         os._exit(1)
 

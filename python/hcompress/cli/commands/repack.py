@@ -131,6 +131,12 @@ def _open_manifest(path: Path, rank: Rank, listing: Listing) -> TextIO:
 def _stop(number: int, _frame: object) -> NoReturn:
     for other in STOP_SIGNALS:
         signal.signal(other, signal.SIG_IGN)  # the temporary file must still be removed
+
+    def try_again(_: object) -> None:
+        signal.signal(signal.SIGALRM, lambda *_: _stop(number, None))
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+
+    sys.unraisablehook = try_again  # Python drops an exit from within a destructor or a fork's hook
     sys.exit(128 + number)
 
 
