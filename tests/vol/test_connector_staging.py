@@ -251,6 +251,15 @@ def test_a_move_that_the_file_system_does_not_show_loses_nothing(connector, tmp_
     assert_array_equal(stored(tmp_path / "moved.h5"), np.arange(1e5))
 
 
+def test_draining_the_last_checkpoint_by_name_gives_back_the_room_of_the_one_before(connector, path, tmp_path):
+    for _ in range(2):
+        stage(connector, tmp_path / "draft.h5")
+        (tmp_path / "draft.h5").replace(path)
+    command("drain", path)
+    assert journals(connector) == 0
+    assert_array_equal(stored(path), VALUES)
+
+
 def test_draining_a_copy_that_went_unnoticed_does_not_discard_its_data(connector, path, tmp_path):
     stage(connector, path)
     stage(connector, tmp_path / "draft.h5")

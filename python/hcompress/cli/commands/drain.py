@@ -142,9 +142,14 @@ def _staged_files(config: Path | None) -> tuple[list[Path], list[str]]:
     return list(dict.fromkeys(paths)), [one["problem"] for one in staged if "problem" in one]
 
 
+def _are_originals(paths: list[Path], config: Path | None) -> bool:
+    """Otherwise one may be a copy of a file that was deleted, and need its data."""
+    files = by_file(_staging.status(None, config)["staged"])
+    return {path.resolve() for path in paths} <= {Path(file["file"]).resolve() for file in files if file["file_exists"]}
+
+
 def _run_drain(arguments: argparse.Namespace) -> tuple[Json, bool]:
-    # A file that is named may be a copy of one that was deleted.
-    if not arguments.files:
+    if not arguments.files or _are_originals(arguments.files, arguments.config):
         _staging.reclaim(arguments.config)
     paths, problems = (arguments.files, []) if arguments.files else _staged_files(arguments.config)
     reports = [_drain(path, arguments.config) for path in paths]
