@@ -17,7 +17,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::optional<RedoLog> log = RedoLog::find(file);
   if (!log || log->progress(file) == RedoLog::Progress::stale) return 0;
   log->apply(file);
-  expect(file.bytes.size() == size && std::equal(data + log->start(), data + size - kTrailerSize, &file.bytes[log->start()]),
+  expect(file.bytes.size() == size &&
+             std::equal(data + log->start(), data + size - kTrailerSize, &file.bytes[log->start()]),
          "a log changes nothing of itself");
   return 0;
 }
