@@ -17,7 +17,7 @@ from hcompress._archive.file.elements import attribute_values, digest
 from hcompress._archive.file.geometry import Box, Shape
 from hcompress._archive.file.object_graph import DATASET, GROUP, ObjectGraph
 from hcompress._archive.file.opening import open_file
-from hcompress._archive.repack.accuracy import record_of
+from hcompress._archive.repack.accuracy import own_fills, record_of
 from hcompress._provenance import Record
 
 _ONLY_A_DIMENSION = b"This is a netCDF dimension but not a netCDF variable"
@@ -108,8 +108,7 @@ def _variable(file: h5py.File, path: bytes) -> Variable:
     is_number = dataset.type.get_class() in (h5py.h5t.FLOAT, h5py.h5t.INTEGER) and size in (1, 2, 4, 8)
     is_number = is_number and dataset.id.dtype.itemsize == size
     dtype = dataset.id.dtype if is_number else np.dtype(f"V{size}" if dataset.element.is_plain else object)
-    with dataset.fill_value() as fill:
-        own = tuple(value for value in fill.view(dtype).tolist() if value) if dtype.kind == "f" else ()
+    own = own_fills(dataset, dtype) if dtype.kind == "f" else ()
     is_sparse = dataset.is_sparse or not dataset.has_values
 
     # Opened anew, since a file may have more datasets than should be open at once.

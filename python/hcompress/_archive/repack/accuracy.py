@@ -33,10 +33,14 @@ def record_of(dataset: Dataset) -> Record:
     return Record.of(h5py.Dataset(dataset.id).attrs) or Record(**dataset.bound)
 
 
-def fills_of(dataset: Dataset, dtype: np.dtype[Any]) -> tuple[float, ...]:
+def own_fills(dataset: Dataset, dtype: np.dtype[Any]) -> tuple[float, ...]:
+    """HDF5's fill value, unless it is zero, which is on every grid."""
     with dataset.fill_value() as fill:
-        own = [value for value in fill.view(dtype).tolist() if value]  # zero is on every grid
-    return tuple(_conventions.fill_values(h5py.Dataset(dataset.id).attrs, dtype, own))
+        return tuple(value for value in fill.view(dtype).tolist() if value)
+
+
+def fills_of(dataset: Dataset, dtype: np.dtype[Any]) -> tuple[float, ...]:
+    return tuple(_conventions.fill_values(h5py.Dataset(dataset.id).attrs, dtype, own_fills(dataset, dtype)))
 
 
 @dataclass(frozen=True)

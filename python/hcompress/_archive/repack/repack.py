@@ -62,8 +62,9 @@ def _other_files(graph: ObjectGraph) -> Iterator[bytes]:
 
 
 def _notes(source: ObjectGraph, settings: Settings, output: Path) -> Iterator[str]:
+    names = [name for paths in paths_of(source).values() for name in paths] if settings.exclude else []
     for pattern in settings.exclude:
-        if not any(excludes(pattern, path) for paths in paths_of(source).values() for path in paths):
+        if not any(excludes(pattern, name) for name in names):
             yield f"no dataset matches '{pattern}'"
     path = Path(source.file.filename)
     others = sorted({os.fsdecode(name) for name in _other_files(source) if name != b"."})

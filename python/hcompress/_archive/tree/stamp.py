@@ -26,17 +26,8 @@ def version_of(path: Path) -> list[int]:
 
 def described(settings: Settings) -> dict[str, Any]:
     """As a stamp gives it back."""
-    return dict(
-        json.loads(
-            json.dumps(
-                {
-                    key: value
-                    for key, value in asdict(settings).items()
-                    if value != getattr(Settings, key) and value != []
-                }
-            )
-        )
-    )
+    given = {key: value for key, value in asdict(settings).items() if value not in (getattr(Settings, key), [])}
+    return dict(json.loads(json.dumps(given)))
 
 
 def identity_of(path: Path) -> list[int]:

@@ -25,6 +25,7 @@ from hcompress._archive.tree.listing import Entry, Kind
 from hcompress._archive.tree.stamp import Stamp, described, identity_of, version_of
 
 _PIECE_BYTES = 1 << 20
+_IS_NEWER = "is newer than its source, and repack has not made it so: use --force"
 
 
 @dataclass(frozen=True)
@@ -101,8 +102,9 @@ class _File:
         source, stamp = version_of(self._source), Stamp.on(self._output)
         if stamp is None:
             size, changed, _ = version_of(self._output)
-            is_alike = changed == source[1] and (self._opens() if self._report.holds_data else size == source[0])
-            return is_alike and not self._is_in_place
+            if self._is_in_place or changed != source[1]:
+                return False
+            return self._opens() if self._report.holds_data else size == source[0]
         if not (
             stamp.fits(self._output)
             and stamp.settings == self._wanted
@@ -140,9 +142,7 @@ class _File:
             else:
                 is_cut_short = size < self._report.input_bytes and source.read(len(head)) == head
         if not is_cut_short:
-            raise FileExistsError(
-                f"{self._report.output} is newer than its source, and repack has not made it so: use --force"
-            )
+            raise FileExistsError(f"{self._report.output} {_IS_NEWER}")
 
     def _fill(self, temporary: Path, show: Show) -> Outcome:
         source, output, settings = self._source, self._output, self._settings
@@ -168,7 +168,7 @@ class _File:
         source, report = self._source, self._report
         if report.kind == "HDF5":
             require_hdf5(source)
-        inode, version = source.stat().st_ino, version_of(source)
+        identity, version = identity_of(source), version_of(source)
         lock = shared_lock(source) if report.holds_data else contextlib.nullcontext()
         with lock, temporary_beside(self._output, 0o600) as temporary:
             outcome = self._fill(temporary, show)
@@ -178,7 +178,7 @@ class _File:
                 checksums = [_sha256(source)]
                 checksums.append(checksums[0] if outcome.copied else _sha256(temporary))
                 report.input_sha256, report.output_sha256 = checksums
-            if (source.stat().st_ino, version_of(source)[:2]) != (inode, version[:2]):
+            if identity_of(source) != identity:
                 raise OSError("it changed while it was being repacked")
             result = self._output if stays else temporary
             if not stays:
@@ -206,7 +206,7 @@ def _link(source: Path, output: Path, first: Path | None, policy: Policy) -> str
         and output.exists()
         and version_of(output)[1] > source.lstat().st_mtime_ns
     ):
-        raise FileExistsError(f"{output} is newer than its source, and repack has not made it so: use --force")
+        raise FileExistsError(f"{output} {_IS_NEWER}")
     with temporary_beside(output) as temporary:
         temporary.unlink()
         if first:
