@@ -11,7 +11,6 @@ namespace {
 constexpr uint8_t kMagic = 0xC8;
 constexpr uint8_t kPending = 1;
 constexpr uint8_t kLabelled = 2;
-constexpr size_t kSlabSize = size_t{1} << 20;
 
 struct Header {
   uint32_t offset;
@@ -48,16 +47,16 @@ std::vector<Field> read_fields(ByteReader& in) {
 
 }  // namespace
 
-std::vector<Slab> cut_slabs(size_t size, const Layout& layout) {
-  if (size <= kSlabSize) return {{0, size}};
+std::vector<Slab> cut_slabs(size_t size, const Layout& layout, size_t longest) {
+  if (size <= longest) return {{0, size}};
   // The largest run of whole rows, planes and so on that fits in a slab.
   size_t unit = layout.element_size();
-  for (auto axis = layout.shape.rbegin(); axis != layout.shape.rend() && *axis > 0 && unit * *axis <= kSlabSize;
+  for (auto axis = layout.shape.rbegin(); axis != layout.shape.rend() && *axis > 0 && unit * *axis <= longest;
        ++axis) {
     unit *= *axis;
   }
   const size_t units = std::max<size_t>(1, size / unit);
-  const size_t per_slab = std::max<size_t>(1, kSlabSize / unit);
+  const size_t per_slab = std::max<size_t>(1, longest / unit);
   const size_t count = (units + per_slab - 1) / per_slab;
   std::vector<Slab> slabs(count);
   for (size_t i = 0; i < count; ++i) {

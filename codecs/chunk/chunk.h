@@ -26,8 +26,9 @@ struct Slab {
   size_t length = 0;
 };
 
-// The slabs depend on the size and the layout alone.
-std::vector<Slab> cut_slabs(size_t size, const Layout& layout);
+inline constexpr size_t kSlabSize = size_t{1} << 20;
+// The slabs depend on the arguments alone.
+std::vector<Slab> cut_slabs(size_t size, const Layout& layout, size_t longest = kSlabSize);
 
 struct SubTask {
   Slab slab;

@@ -53,6 +53,11 @@ class BinaryEncoder {
   }
 
   size_t size() const { return next_ - begin_; }
+  // After what it has written was moved there.
+  void move_to(uint8_t* out) {
+    next_ = out + size();
+    begin_ = out;
+  }
 
   // Returns the size. The decoder supplies zeros after the end, so this ends on the roundest number within range.
   size_t finish() {

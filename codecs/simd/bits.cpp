@@ -1,36 +1,16 @@
-// Bit packing: eight bytes of w bits each become w bytes.
+// Bit packing: the bytes or values of a block keep only as many bits as the largest has.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/bits.cpp"
 #include <hwy/foreach_target.h>
 
-#include "codecs/simd/common-inl.h"
+#include "codecs/simd/bits-inl.h"
+#include "codecs/simd/columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hcompress::codecs::simd::HWY_NAMESPACE {
 namespace {
 
-using Tag = hn::CappedTag<uint64_t, kBlock / 8>;
-
-constexpr uint64_t kEvenBytes = 0x00FF00FF00FF00FF;
-constexpr uint64_t kEvenPairs = 0x0000FFFF0000FFFF;
-constexpr uint64_t kLowHalf = 0x00000000FFFFFFFF;
-
-// Closes the gap between each even field and the odd one above it.
-template <int kField>
-HWY_INLINE hn::Vec<Tag> join(hn::Vec<Tag> v, uint64_t even_fields, int bits) {
-  const auto even = hn::Set(Tag(), even_fields);
-  return hn::Or(hn::And(v, even), hn::ShiftRightSame(hn::AndNot(even, v), kField - bits));
-}
-
-template <int kField>
-HWY_INLINE hn::Vec<Tag> part(hn::Vec<Tag> v, uint64_t lowest_bits, int bits) {
-  const uint64_t kept = (lowest_bits << bits) - lowest_bits;
-  const auto odd = hn::And(hn::ShiftLeftSame(v, kField - bits), hn::Set(Tag(), kept << kField));
-  return hn::Or(hn::And(v, hn::Set(Tag(), kept)), odd);
-}
-
 uint8_t* pack(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t* packed) {
-  const Tag d;
   for (size_t block = 0; block < blocks; ++block, bytes += kBlock) {
     uint64_t any =
         load<uint64_t>(bytes) | load<uint64_t>(bytes + 8) | load<uint64_t>(bytes + 16) | load<uint64_t>(bytes + 24);
@@ -38,39 +18,82 @@ uint8_t* pack(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t* pac
     any |= any >> 16;
     const int width = std::bit_width(static_cast<unsigned>(any | any >> 8) & 0xFFU);
     widths[block] = static_cast<uint8_t>(width);
-    if (width == 0) continue;
-    std::array<uint8_t, kBlock> words;
-    for (size_t i = 0; i < kBlock / 8; i += hn::Lanes(d)) {
-      const auto pairs = join<8>(get(d, bytes, i), kEvenBytes, width);
-      put(d, join<32>(join<16>(pairs, kEvenPairs, 2 * width), kLowHalf, 4 * width), words.data(), i);
-    }
-    for (size_t i = 0; i < kBlock; i += 8, packed += width) store(packed, load<uint64_t>(&words[i]));
+    if (width > 0) pack_block(bytes, width, packed);
+    packed += width * kBlock / 8;
   }
   return packed;
 }
 
-HWY_INLINE hn::Vec<Tag> words_at(const uint8_t* packed, size_t pitch) {
-#if HWY_MAX_BYTES >= 32
-  const hn::Half<Tag> half;
-  const auto pair = [&](const uint8_t* first) HWY_ATTR {
-    return hn::Dup128VecFromValues(half, load<uint64_t>(first), load<uint64_t>(first + pitch));
-  };
-  return hn::Combine(Tag(), pair(packed + 2 * pitch), pair(packed));
+void unpack(const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* bytes) {
+  for (size_t block = 0; block < blocks; packed += widths[block++] * kBlock / 8)
+    unpack_block(packed, widths[block], bytes + block * kBlock);
+}
+
+// The bits that are set in any lane.
+template <typename D>
+HWY_INLINE uint64_t union_of([[maybe_unused]] D d, hn::Vec<D> v) {
+#if HWY_TARGET == HWY_SCALAR
+  return hn::ReduceMax(d, v);
 #else
-  return hn::Dup128VecFromValues(Tag(), load<uint64_t>(packed),
-                                 hn::MaxLanes(Tag()) > 1 ? load<uint64_t>(packed + pitch) : 0);
+  using T = hn::TFromD<D>;
+  if constexpr (HWY_MAX_LANES_D(D) * sizeof(T) > 8) {
+    const hn::Half<D> half;
+    return union_of(half, hn::Or(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  } else {
+    uint64_t any = hn::GetLane(hn::BitCast(hn::Repartition<uint64_t, D>(), v));
+    for (size_t shift = 32; shift >= 8 * sizeof(T); shift /= 2) any |= any >> shift;
+    return static_cast<T>(any);
+  }
 #endif
 }
 
-void unpack(const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* bytes) {
-  const Tag d;
-  for (size_t block = 0; block < blocks; ++block, bytes += kBlock) {
-    const int width = widths[block];
-    for (size_t i = 0; i < kBlock / 8; i += hn::Lanes(d), packed += hn::Lanes(d) * width) {
-      const auto halves = part<32>(words_at(packed, width), 1, 4 * width);
-      put(d, part<8>(part<16>(halves, 0x0000000100000001, 2 * width), 0x0001000100010001, width), bytes, i);
-    }
+template <typename T>
+uint8_t* pack_as(const uint8_t* values, size_t blocks, uint8_t* widths, uint8_t* packed) {
+  const hn::ScalableTag<T> d;
+  for (size_t block = 0; block < blocks; ++block, values += kBlock * sizeof(T)) {
+    auto any = hn::Zero(d);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kBlock; i += hn::Lanes(d)) any = hn::Or(any, zigzagged(get(d, values, i)));
+    const uint64_t folded = union_of(d, any);
+    const auto is_signed = static_cast<unsigned>(folded & 1);
+    const auto width = static_cast<int>(std::bit_width(folded >> (1 - is_signed)));
+    widths[block] = static_cast<uint8_t>(2 * width + is_signed);
+    if (width == 0) continue;
+    split_values<T>(values, kBlock, is_signed != 0, packed, kBlock);
+    uint8_t* const top = packed + (width - 1) / 8 * kBlock;
+    pack_block(top, (width - 1) % 8 + 1, top);
+    packed += width * kBlock / 8;
   }
+  return packed;
+}
+
+template <typename T>
+void unpack_as(const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* values) {
+  // The top column, and zeros for those above it.
+  alignas(kBlock) std::array<uint8_t, kBlock * sizeof(T)> upper{};
+  for (size_t block = 0; block < blocks; ++block, values += kBlock * sizeof(T)) {
+    const size_t width = widths[block] / 2;
+    const size_t whole = std::min(width / 8, sizeof(T) - 1);
+    unpack_block(packed + whole * kBlock, static_cast<int>(width - 8 * whole), upper.data());
+    std::array<const uint8_t*, sizeof(T)> columns;
+    const std::array<uintptr_t, 2> origins{reinterpret_cast<uintptr_t>(upper.data()) - whole * kBlock,
+                                           reinterpret_cast<uintptr_t>(packed)};
+#pragma GCC unroll 8
+    for (size_t c = 0; c < sizeof(T); ++c) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): a branch on the width would often be mispredicted
+      columns[c] = reinterpret_cast<const uint8_t*>(origins[c < whole ? 1 : 0] + c * kBlock);
+    }
+    merge_values<T>(columns.data(), 0, kBlock, widths[block] % 2 == 1, values);
+    packed += width * kBlock / 8;
+  }
+}
+
+uint8_t* pack_any(size_t width, const uint8_t* values, size_t blocks, uint8_t* widths, uint8_t* packed) {
+  return with_type(width, [=]<typename T>(T) HWY_ATTR { return pack_as<T>(values, blocks, widths, packed); });
+}
+
+void unpack_any(size_t width, const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* values) {
+  with_type(width, [=]<typename T>(T) HWY_ATTR { unpack_as<T>(packed, widths, blocks, values); });
 }
 
 }  // namespace
@@ -87,6 +110,15 @@ uint8_t* pack_bits(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t
 
 void unpack_bits(const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* bytes) {
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(unpack)(packed, widths, blocks, bytes);
+}
+
+uint8_t* pack_values(size_t width, const uint8_t* values, size_t blocks, uint8_t* widths, uint8_t* packed) {
+  HWY_EXPORT_T(table, pack_any);
+  return HWY_DYNAMIC_DISPATCH_T(table)(width, values, blocks, widths, packed);
+}
+
+void unpack_values(size_t width, const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* values) {
+  HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(unpack_any)(width, packed, widths, blocks, values);
 }
 
 }  // namespace hcompress::codecs::simd

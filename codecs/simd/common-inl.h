@@ -125,6 +125,21 @@ HWY_INLINE V sign_mask(V v) {
   return hn::BitCast(d, hn::BroadcastSignBit(hn::BitCast(hn::RebindToSigned<decltype(d)>(), v)));
 }
 
+// The place of each lane's leading one, or 0. The top bit must be clear.
+template <typename V>
+HWY_INLINE V highest_bit(V v) {
+  const hn::DFromV<V> d;
+  v = hn::Or(v, hn::Set(d, 1));
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 && HWY_TARGET != HWY_SCALAR && sizeof(hn::TFromV<V>) == 4) {
+    // A float's exponent. The bit after the leading one is cleared, or the conversion could round up.
+    const auto bits = hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::AndNot(hn::ShiftRight<1>(v), v));
+    const auto as_float = hn::ConvertTo(hn::RebindToFloat<decltype(d)>(), bits);
+    return hn::Sub(hn::ShiftRight<23>(hn::BitCast(d, as_float)), hn::Set(d, 127));
+  } else {
+    return hn::HighestSetBitIndex(v);
+  }
+}
+
 template <typename V>
 HWY_INLINE V reordered(V v, uint64_t flip) {
   return hn::Xor(v, hn::And(sign_mask(v), hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(flip))));

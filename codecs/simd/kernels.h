@@ -51,6 +51,43 @@ struct Tap {
 inline constexpr size_t kStencilBlock = 16;
 void weigh_block(const uint32_t* values, std::span<const Tap> taps, uint32_t* sums);
 
+// --- Fitted prediction, of 32-bit integers. There must be kStencilBlock more after them, which keep their values.
+
+// Prediction along one axis: the values form lines of `length`, and neighbours in a line are `stride` apart.
+struct Stage {
+  uint32_t stride = 1;
+  uint32_t length = 1;
+  int precision = 0;  // of the weights, in bits; at most 31
+  // Each has the weights of the values before, nearest first, and more of them than the last. A value gets the longest
+  // that fits in its line.
+  std::vector<std::vector<int32_t>> predictors{};
+};
+
+// With a stride under this, so many lines are done side by side. `work` then needs room for twice as many.
+inline constexpr size_t kLinesAtOnce = 32;
+// Subtracts each value's prediction, or adds it back.
+void apply_stage(bool adds, int32_t* values, size_t count, const Stage& stage, int32_t* work);
+
+struct WideTap {
+  uint32_t lag = 0;
+  int32_t weight = 0;
+};
+// As weigh_block, modulo 2^64.
+void sum_block(const int32_t* values, std::span<const WideTap> taps, uint64_t* sums);
+
+// --- Fixed point: a float of width 4 or 8 as a 32-bit code, which grows as its value does, and the bits below that.
+
+inline constexpr int kFixedPointPlaces = 30;
+struct FixedPoint {
+  int unit_exponent = 1;  // as the floats store it; what is smaller, or 2^30 times as large, keeps all its bits
+  int low_zeros = 0;      // of every mantissa
+};
+// As split_bins and merge_bins.
+size_t split_fixed_point(size_t width, const uint8_t* values, size_t count, const FixedPoint& scale, uint8_t* codes,
+                         uint8_t* extra);
+bool merge_fixed_point(size_t width, const uint8_t* codes, size_t count, const FixedPoint& scale, const uint8_t* extra,
+                       size_t extra_size, uint8_t* values);
+
 // --- Bins: a signed value of width 4 or 8 as one byte (its length and top three bits) and the bits below these.
 
 inline constexpr size_t extra_bits_of(size_t bin) { return bin < 8 ? 0 : bin / 4 - 1; }
@@ -158,5 +195,10 @@ const uint8_t* rans_decode(const Rans& rans, const uint8_t* begin, const uint8_t
 uint8_t* pack_bits(const uint8_t* bytes, size_t blocks, uint8_t* widths, uint8_t* packed);
 // May read 8 bytes beyond the packed ones.
 void unpack_bits(const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* bytes);
+
+// The same for blocks of 32 signed values. A block's entry in `widths` is twice its bits, plus one if it has a negative
+// value, and so is zigzagged. `packed` needs room for all the values and 8 bytes more.
+uint8_t* pack_values(size_t width, const uint8_t* values, size_t blocks, uint8_t* widths, uint8_t* packed);
+void unpack_values(size_t width, const uint8_t* packed, const uint8_t* widths, size_t blocks, uint8_t* values);
 
 }  // namespace hcompress::codecs::simd

@@ -30,13 +30,18 @@ enum class Transform : uint8_t {
   constant = 11,
   fields = 12,
   context = 13,
+  fitted = 14,
+  mixed = 15,
+  wavelet = 16,
 };
 
-inline constexpr std::array<std::string_view, 14> kTransformNames{
+inline constexpr std::array<std::string_view, 17> kTransformNames{
     "none",   "shuffle", "delta",      "isobar", "primacy",  "lorenzo", "narrow",
-    "masked", "step",    "dictionary", "repeat", "constant", "fields",  "context"};
+    "masked", "step",    "dictionary", "repeat", "constant", "fields",  "context", "fitted", "mixed", "wavelet"};
 
 inline std::string_view name_of(Transform id) { return kTransformNames.at(static_cast<size_t>(id)); }
+
+inline bool is_fitted(Transform id) { return id == Transform::fitted || id == Transform::mixed; }
 
 // What compresses a stream.
 struct Coder {
@@ -50,6 +55,27 @@ struct Coder {
 using Lags = std::vector<uint32_t>;
 inline constexpr size_t kMostLags = 6;
 
+// The numbers that `fitted` and `mixed` predict. Stored in chunks.
+enum class Mapping : uint8_t { values = 0, steps = 1, ranks = 2 };
+
+// How much to spend on fitted taps along the axes.
+struct Fitting {
+  size_t most_taps = 8;    // along each
+  double tap_price = 0.04;  // the bits of each value that a tap must save
+  size_t runs = 48;        // of values to learn from
+  int finer_bits = 0;      // of floats, beyond those of the largest
+  Lags lags{};
+};
+
+// What `wavelet` may do to floats. It is the one transform that changes values.
+struct Tolerance {
+  double most_error = 0;
+  // Values outside these limits stay exact, and none leaves them.
+  double lowest = 0;
+  double highest = 0;
+  std::vector<double> fills{};  // no value is changed from or into one of these
+};
+
 // A transform and a coder for one plane, with what the analyzer found out for them.
 struct Method {
   Transform transform = Transform::none;
@@ -60,15 +86,25 @@ struct Method {
   std::optional<simd::Grid> grid{};  // for `step` and `context`
   size_t distinct = 0;  // about how many values `dictionary` and `repeat` will find; it only sizes their table
 
-  // For `context`: the distance between neighbours along each axis, from 1 up; and for a field smooth enough for a
-  // spline, the log2 of the distance between its knots along each, or 0.
-  Lags axes{};
+  Lags axes{};  // the distance between neighbours along each, from 1 up; for `context` and the transforms after it
+  // For `context`, if a field is smooth enough for a spline: the log2 of the distance between its knots, or 0.
   std::vector<uint8_t> log_spacings{};
+  // For `fitted` and `mixed`. Of several mappings, `mixed` takes the one that does best with quicker predictors.
+  std::vector<Mapping> mappings{};
+  Fitting fitting{};
+  std::optional<Tolerance> tolerance{};
 
   // For a choice among several, as shares of the plane's size. The method is tried only if the best result so far, with
   // its handicap, is above `worth_above`; and the least sum of size and handicap wins.
   double worth_above = 0;
   double handicap = 0;
+
+  // For the steps or ranks that stand for the values.
+  Method for_integers() const {
+    Method method = *this;
+    method.low_zeros.reset();
+    return method;
+  }
 };
 
 // Where several methods are listed, the first is always tried and the best result stays.

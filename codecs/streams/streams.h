@@ -15,6 +15,8 @@ class StreamWriter {
       : out_(out), start_(out.size()), on_raw_streams_(std::move(on_raw_streams)) {}
 
   void note(uint64_t number) { append_varint(directory_.buffer(), number); }
+  // With the bytes swapped, the zeros that end a round number make its varint short.
+  void note_real(double number) { note(__builtin_bswap64(std::bit_cast<uint64_t>(number))); }
   // Stores the bytes as they are where the coder gains too little. The reader must know their number.
   void add(ByteView bytes, const Coder& coder);
   // For a raw stream that is made in place: make(to) writes at most `room` bytes and returns how many. This notes it.
@@ -24,6 +26,10 @@ class StreamWriter {
     const size_t size = make(out_.extend(room));
     out_.resize(before + size);
     note(size);
+  }
+  void add_raw(ByteView bytes) {
+    out_.append(bytes);
+    note(bytes.size());
   }
 
   // The sizes of the three sections, for trying several encodings.
@@ -52,6 +58,7 @@ class StreamReader {
   explicit StreamReader(ByteView payload);
 
   uint64_t number(uint64_t most = UINT64_MAX) { return directory_.varint(most); }
+  double real() { return std::bit_cast<double>(__builtin_bswap64(number())); }
   // The next stream, of memory.size() bytes: where it lies in the payload if it is raw, and else in `memory`.
   ByteView view(MutableBytes memory);
   void read(MutableBytes out);

@@ -1,12 +1,12 @@
 #include "codecs/transforms/context.h"
 
 #include "codecs/transforms/decisions.h"
+#include "codecs/transforms/axes.h"
 
 namespace hcompress::codecs {
 namespace {
 
 constexpr size_t kBlock = simd::kStencilBlock;
-constexpr size_t kMostAxes = 4;
 static_assert(kBlock == kDecisionBlock);
 
 // An array with zeros before it for the lags to reach into, and a block of them after it.
@@ -242,17 +242,14 @@ bool encode_by_stencil(uint32_t* values, const Shape& shape, const Mask& mask, s
   }
   const Predictor predictor = fit(values, shape, shape.axes[copied_axis]);
   out.note(copied_axis);
-  for (const int32_t weight : predictor.weights) out.note(weight < 0 ? -2 * weight - 1 : 2 * weight);
+  for (const int32_t weight : predictor.weights) out.note(zigzag(weight));
   Walk<BinaryEncoder> walk(shape, predictor, mask.bits(), values);
   return encode_blocks(walk, shape.count, most, out);
 }
 
 void decode_by_stencil(uint32_t* values, const Shape& shape, const Mask& mask, StreamReader& in) {
   Predictor predictor{shape.axes[in.number(shape.axes.size() - 1)], std::vector<int32_t>(shape.lags.size() - 1)};
-  for (int32_t& weight : predictor.weights) {
-    const auto folded = static_cast<int32_t>(in.number(INT32_MAX));
-    weight = (folded >> 1) ^ -(folded & 1);
-  }
+  for (int32_t& weight : predictor.weights) weight = unzigzag(static_cast<uint32_t>(in.number(INT32_MAX)));
   Walk<BinaryDecoder> walk(shape, predictor, mask.bits(), values);
   decode_blocks(walk, shape.count, in);
 }
@@ -264,18 +261,13 @@ constexpr size_t kLeastToGuide = 600;
 
 void note_model(Model model, const Lags& axes, StreamWriter& out) {
   out.note(model);
-  out.note(axes.size() - 1);
-  for (const uint32_t axis : std::span(axes).subspan(1)) out.note(axis);
+  write_axes(axes, out);
 }
 
 }  // namespace
 
 bool encode_in_context(const Plane& integers, const Method& method, const Mask& mask, StreamWriter& out) {
-  Lags rising{1};
-  for (const uint32_t axis : method.axes) {
-    if (axis > rising.back() && axis < integers.count && rising.size() < kMostAxes) rising.push_back(axis);
-  }
-  const Shape shape(std::move(rising), integers.count);
+  const Shape shape(usable_axes(method.axes, integers.count), integers.count);
   const Padded<uint32_t> values(shape.reach, shape.count);
   const StreamWriter::Mark start = out.mark();
   note_model(kStencil, shape.axes, out);
@@ -305,12 +297,7 @@ bool encode_in_context(const Plane& integers, const Method& method, const Mask& 
 bool decode_in_context(const MutablePlane& integers, const Mask& mask, StreamReader& in) {
   const uint64_t model = in.number(kGuided);
   if (model == kNone) return false;
-  Lags axes(1 + in.number(kMostAxes - 1), 1);
-  for (size_t a = 1; a < axes.size(); ++a) {
-    axes[a] = static_cast<uint32_t>(in.number(integers.count - 1));
-    require_intact(axes[a] > axes[a - 1], "its axes are out of order");
-  }
-  const Shape shape(std::move(axes), integers.count);
+  const Shape shape(read_axes(integers.count, in), integers.count);
   const Padded<uint32_t> values(shape.reach, shape.count);
   if (model == kStencil) {
     decode_by_stencil(values.data(), shape, mask, in);

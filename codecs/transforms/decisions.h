@@ -1,4 +1,4 @@
-// What the two models of `context` share: a residual as binary decisions, and a stream of those, block by block.
+// What `context` and `wavelet` share: a residual as binary decisions, and a stream of those, block by block.
 #pragma once
 
 #include "codecs/entropy/binary_coder.h"
@@ -21,14 +21,9 @@ struct DistanceOdds {
 // For residuals above zero, and below.
 using Distances = std::array<DistanceOdds, 2>;
 
-// Whether it is zero, its sign, its number of bits in unary, and then the bits after the first.
+// A number above zero: its number of bits in unary, and then the bits after the first.
 template <typename Coder>
-[[gnu::always_inline]] inline uint32_t code_residual(Coder& coder, Situation& situation, Distances& distances,
-                                                     uint32_t residual) {
-  if (!coder.code(situation.is_off, residual != 0)) return 0;
-  const bool below = coder.code(situation.is_below, static_cast<int32_t>(residual) < 0);
-  const uint32_t distance = below ? 0 - residual : residual;
-  DistanceOdds& odds = distances[below ? 1 : 0];
+[[gnu::always_inline]] inline uint32_t code_distance(Coder& coder, DistanceOdds& odds, uint32_t distance) {
   size_t bits = 0;
   while (bits < odds.is_longer.size() && coder.code(odds.is_longer[bits], distance >> bits > 1)) ++bits;
   uint32_t result = 1;
@@ -36,21 +31,49 @@ template <typename Coder>
     result =
         2 * result + coder.code(bit + 1 == bits ? odds.second_bit[bits] : odds.low_bit, (distance >> bit & 1) != 0);
   }
+  return result;
+}
+
+template <typename Coder>
+[[gnu::always_inline]] inline uint32_t code_residual(Coder& coder, Situation& situation, Distances& distances,
+                                                     uint32_t residual) {
+  if (!coder.code(situation.is_off, residual != 0)) return 0;
+  const bool below = coder.code(situation.is_below, static_cast<int32_t>(residual) < 0);
+  const uint32_t result = code_distance(coder, distances[below ? 1 : 0], below ? 0 - residual : residual);
   return below ? 0 - result : result;
 }
+
+// A coder, and memory for its output.
+class GrowingEncoder {
+ public:
+  BinaryEncoder& coder() { return coder_; }
+
+  void make_room_for_a_block() {
+    if (coder_.size() + kRoom <= memory_.bytes().size()) return;
+    memory_.buffer().resize(2 * (coder_.size() + kRoom));
+    coder_.move_to(memory_.data());
+  }
+
+  void finish(StreamWriter& out) { out.add_raw(memory_.bytes().first(coder_.finish())); }
+
+ private:
+  static constexpr size_t kMostDecisions = 68;  // of a value
+  static constexpr size_t kRoom = (kDecisionBlock * kMostDecisions + 8) * BinaryEncoder::kMostBytes;
+
+  Scratch memory_{kRoom};
+  BinaryEncoder coder_{memory_.data()};
+};
 
 // Calls walk.code_block(coder, start) for each block. Returns false, and adds nothing, if that takes over `most` bytes.
 template <typename Walk>
 bool encode_blocks(Walk& walk, size_t count, size_t most, StreamWriter& out) {
-  constexpr size_t kMostDecisions = 64;
-  Scratch coded(most + (kDecisionBlock * kMostDecisions + 8) * BinaryEncoder::kMostBytes);
-  BinaryEncoder coder(coded.data());
+  GrowingEncoder encoder;
   for (size_t start = 0; start < count; start += kDecisionBlock) {
-    walk.code_block(coder, start);
-    if (coder.size() > most) return false;
+    encoder.make_room_for_a_block();
+    walk.code_block(encoder.coder(), start);
+    if (encoder.coder().size() > most) return false;
   }
-  const ByteView stream = coded.bytes().first(coder.finish());
-  out.add_raw(stream.size(), [&](uint8_t* to) { return std::ranges::copy(stream, to).out - to; });
+  encoder.finish(out);
   return true;
 }
 

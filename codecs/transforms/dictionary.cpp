@@ -3,6 +3,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include "codecs/transforms/predicted.h"
+#include "codecs/transforms/numbers.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -127,16 +128,16 @@ void encode_dictionary(const Plane& plane, const Method& method, StreamWriter& o
     encode_predicted({plane, sorted.data(), numbering.size()}, {{1}, method.low_zeros}, method.coder, sorted.data(),
                      out);
   });
-  encode_predicted({kIdType, ids.data(), plane.count}, {method.lags, {}, &mask}, method.coder, ids.data(), out);
+  encode_numbers({kIdType, ids.data(), plane.count}, method.for_integers(), mask, ids.data(), out);
 }
 
-void decode_dictionary(const MutablePlane& plane, StreamReader& in) {
+void decode_dictionary(const MutablePlane& plane, Transform transform, StreamReader& in) {
   const Mask mask(plane.count, in);
   const size_t distinct = read_distinct(plane, in);
   Scratch sorted(distinct * plane.width);
   decode_predicted({plane, sorted.data(), distinct}, nullptr, in);
   Scratch ids(plane.count * kIdType.width);
-  decode_predicted({kIdType, ids.data(), plane.count}, &mask, in);
+  decode_numbers({kIdType, ids.data(), plane.count}, transform, mask, in);
   look_up({plane, sorted.data(), distinct}, ids.as<uint32_t>(), plane);
   mask.restore(plane);
 }

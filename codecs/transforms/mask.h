@@ -16,6 +16,7 @@ class Mask {
   // Null where all values are present.
   const uint8_t* bits() const { return bits_; }
   size_t present() const { return present_; }
+  bool has(size_t index) const { return bits_ == nullptr || (bits_[index / 8] >> index % 8 & 1) != 0; }
   // Puts the fill value back.
   void restore(const MutablePlane& plane) const;
 

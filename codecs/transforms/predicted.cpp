@@ -1,6 +1,7 @@
 #include "codecs/transforms/predicted.h"
 
 #include "codecs/transforms/columns.h"
+#include "codecs/transforms/packed.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 constexpr uint64_t kBinned = 1;
 constexpr uint64_t kShifted = 2;
 constexpr int kFlagBits = 2;
+constexpr uint64_t kPacked = 32;  // above the number of lags
 constexpr size_t kManyExtraBytes = 2500;
 
 size_t shift_count(size_t count) { return (count + simd::kShiftBlock - 1) / simd::kShiftBlock; }
@@ -65,17 +67,22 @@ void encode_predicted(const Plane& plane, const Prediction& prediction, const Co
                       StreamWriter& out) {
   // Bins suit an entropy coder; what finds matches does better with whole bytes.
   const bool binned = coder.codec == CodecId::ans && plane.width >= 4;
-  out.note(prediction.lags.size() << kFlagBits | (binned ? kBinned : 0) | (prediction.low_zeros ? kShifted : 0));
+  const bool packed = coder.codec == CodecId::bitpack;
+  out.note(prediction.lags.size() << kFlagBits | (binned ? kBinned : 0) | (prediction.low_zeros ? kShifted : 0) |
+           (packed ? kPacked : 0));
   for (const size_t lag : prediction.lags) out.note(lag);
-  subtract_predictions(plane, prediction, work);
+  const bool as_they_are =
+      prediction.lags.empty() && !prediction.low_zeros && plane.flip() == 0 && bits_of(prediction.mask) == nullptr;
+  if (!as_they_are) subtract_predictions(plane, prediction, work);
 
-  const Plane residuals{plane, work, bits_of(prediction.mask) != nullptr ? prediction.mask->present() : plane.count};
+  const Plane residuals{plane, as_they_are ? plane.data : work, bits_of(prediction.mask) != nullptr ? prediction.mask->present() : plane.count};
   if (prediction.low_zeros) {
     out.note(*prediction.low_zeros);
     Scratch shifts(shift_count(residuals.count));
     simd::remove_low_zeros(plane.width, work, residuals.count, shifts.data());
-    out.add(shifts.bytes(), coder);
+    out.add(shifts.bytes(), packed ? Coder{CodecId::ans, kHurriedAns} : coder);
   }
+  if (packed) return encode_packed(residuals, out);
   if (!binned) {
     encode_columns(residuals, {.zigzag = true}, !finds_matches(coder.codec), coder, out);
     return;
@@ -83,14 +90,15 @@ void encode_predicted(const Plane& plane, const Prediction& prediction, const Co
   Scratch bins(residuals.count);
   size_t extra_size = 0;
   out.add_raw(residuals.size() + simd::kBinSlack, [&](uint8_t* extra) {
-    return extra_size = simd::split_bins(plane.width, work, residuals.count, bins.data(), extra);
+    return extra_size = simd::split_bins(plane.width, residuals.data, residuals.count, bins.data(), extra);
   });
   out.add(bins.bytes(), {CodecId::ans, extra_size > kManyExtraBytes ? kHurriedAns : 0});
 }
 
 void decode_predicted(const MutablePlane& plane, const Mask* mask, StreamReader& in) {
-  const uint64_t flags = in.number(kMostLags << kFlagBits | kBinned | kShifted);
-  Lags lags(flags >> kFlagBits);
+  const uint64_t flags = in.number(2 * kPacked - 1);
+  Lags lags(flags % kPacked >> kFlagBits);
+  require_intact(lags.size() <= kMostLags && (~flags & (kPacked | kBinned)) != 0, "a predictor has unknown flags");
   uint32_t longest = UINT32_MAX;
   for (uint32_t& lag : lags) longest = lag = static_cast<uint32_t>(in.number(longest));
   require_intact(longest > 0, "a predictor has a lag of zero");
@@ -100,7 +108,9 @@ void decode_predicted(const MutablePlane& plane, const Mask* mask, StreamReader&
   const int low_zeros = shifted ? static_cast<int>(in.number(8 * plane.width - 1)) : 0;
   Scratch shifts(shifted ? shift_count(residuals.count) : 0);
   in.read(shifts.bytes());
-  if ((flags & kBinned) != 0) {
+  if ((flags & kPacked) != 0) {
+    decode_packed(residuals, in);
+  } else if ((flags & kBinned) != 0) {
     const ByteView extra = in.view_raw();
     Scratch bins(residuals.count);
     require_intact(plane.width >= 4 && simd::merge_bins(plane.width, in.view(bins.bytes()).data(), residuals.count,

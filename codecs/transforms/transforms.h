@@ -27,7 +27,7 @@ void decode_primacy(const MutablePlane& plane, StreamReader& in);
 
 // For measurements with few levels: the values are sorted, and their ranks predicted along the axes.
 void encode_dictionary(const Plane& plane, const Method& method, StreamWriter& out);
-void decode_dictionary(const MutablePlane& plane, StreamReader& in);
+void decode_dictionary(const MutablePlane& plane, Transform transform, StreamReader& in);
 
 // For symmetric or copied regions: a value is predicted where it first occurs, and named by its number after that.
 // A copy, mirrored or not, then counts up or down by one.

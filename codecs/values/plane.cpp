@@ -49,6 +49,19 @@ Part whole_of(const std::vector<Field>& fields) {
   return {{Kind::bytes, parts.back().offset + parts.back().size()}, false, 0, 1};
 }
 
+std::vector<uint32_t> axes_of(const Part& part, std::span<const uint32_t> shape, size_t count) {
+  std::vector<uint32_t> axes{1};
+  size_t lag = 1;
+  const auto add = [&](size_t length) {
+    if (length <= 1 || lag >= count) return;
+    lag *= length;
+    if (lag < count && axes.size() < kMostAxes) axes.push_back(lag);
+  };
+  add(part.values);
+  std::for_each(shape.rbegin(), shape.rend(), add);
+  return axes;
+}
+
 Plane gather(const Part& part, ByteView elements, size_t element_size, Buffer& memory) {
   const size_t rows = elements.size() / element_size;
   Plane plane{part.type, elements.data(), rows * part.values};

@@ -32,6 +32,22 @@ struct BasicPlane : ValueType {
 using Plane = BasicPlane<const uint8_t>;
 using MutablePlane = BasicPlane<uint8_t>;
 
+// Calls body(T{}) with the unsigned type of a number's width.
+template <typename Body>
+auto with_unsigned(size_t width, const Body& body) {
+  if (width == 1) return body(uint8_t{});
+  if (width == 2) return body(uint16_t{});
+  return width == 4 ? body(uint32_t{}) : body(uint64_t{});
+}
+
+// A place in the `index`-th of `strata` equal parts of [0, range). It looks random, so as not to keep step with rows.
+inline size_t scattered(size_t index, size_t strata, size_t range) {
+  const uint64_t mixed = (index + 1) * 0x9E3779B97F4A7C15;
+  const uint64_t fraction = ((mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9) >> 48;
+  const size_t stride = range / strata;
+  return index * stride + (fraction * stride >> 16);
+}
+
 // The bytes of each element that make one plane.
 struct Part {
   ValueType type;
@@ -46,6 +62,10 @@ struct Part {
 std::vector<Part> parts_of(const std::vector<Field>& fields);
 // The only part of an element that has but one; else the whole element, as bytes.
 Part whole_of(const std::vector<Field>& fields);
+
+inline constexpr size_t kMostAxes = 4;
+// The distances between neighbours along each axis, in a plane of `count` values of that part.
+std::vector<uint32_t> axes_of(const Part& part, std::span<const uint32_t> shape, size_t count);
 
 // That part of each of `elements`. It uses `memory` unless they are a plane already.
 Plane gather(const Part& part, ByteView elements, size_t element_size, Buffer& memory);

@@ -263,14 +263,21 @@ Features Analysis::features(Transform transform, CodecId codec) const {
 
 codecs::Method Analysis::method(Transform transform, const codecs::Coder& coder) const {
   codecs::Method method{transform, coder, coder.codec == CodecId::bitpack ? packing_lags_ : lags_};
-  const bool masks = transform == Transform::masked || transform == Transform::step ||
+  const bool masks = transform == Transform::masked || transform == Transform::step || codecs::is_fitted(transform) ||
                      transform == Transform::context || transform == Transform::dictionary;
   if (masks && fill_) method.fill = fill_->bits;
   if (transform == Transform::narrow || (narrows_ && transform != Transform::lorenzo))
     method.low_zeros = levels_.low_zeros;
   method.grid = levels_.grid;
-  if (transform == Transform::context)
-    std::tie(method.axes, method.log_spacings) = std::tie(axes_, smoothness_.log_spacings);
+  if (transform >= Transform::context) method.axes = axes_;
+  if (transform == Transform::context) method.log_spacings = smoothness_.log_spacings;
+  if (codecs::is_fitted(transform)) {
+    if (levels_.grid && step_.entropy < masked_.entropy) method.mappings.push_back(codecs::Mapping::steps);
+    method.mappings.push_back(codecs::Mapping::values);
+    if (dictionary_bits_) method.mappings.push_back(codecs::Mapping::ranks);
+    if (transform == Transform::mixed) method.fitting = {16, 0.004, 200};
+    method.fitting.lags = lags_;
+  }
   method.distinct = static_cast<size_t>(repetition_.distinct);
   return method;
 }

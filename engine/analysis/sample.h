@@ -8,13 +8,8 @@
 
 namespace hcompress::engine {
 
-// A place in the `index`-th of `strata` equal parts of [0, range). It looks random, so as not to keep step with rows.
-inline size_t scattered(size_t index, size_t strata, size_t range) {
-  const uint64_t mixed = (index + 1) * 0x9E3779B97F4A7C15;
-  const uint64_t fraction = ((mixed ^ mixed >> 29) * 0xBF58476D1CE4E5B9) >> 48;
-  const size_t stride = range / strata;
-  return index * stride + (fraction * stride >> 16);
-}
+using codecs::scattered;
+using codecs::with_unsigned;
 
 // The bits a symbol that an order-0 coder would need for the whole, from the counts of a sample of `total`.
 double sampled_entropy(std::span<const uint32_t> counts, size_t total);
@@ -38,13 +33,5 @@ class Sample {
   std::vector<size_t> starts_;
   Buffer values_;
 };
-
-// Calls body(T{}) with the unsigned type of a number's width.
-template <typename Body>
-auto with_unsigned(size_t width, const Body& body) {
-  if (width == 1) return body(uint8_t{});
-  if (width == 2) return body(uint16_t{});
-  return width == 4 ? body(uint32_t{}) : body(uint64_t{});
-}
 
 }  // namespace hcompress::engine

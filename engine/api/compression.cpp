@@ -3,7 +3,7 @@
 #include "codecs/chunk/chunk.h"
 #include "codecs/chunk/payload.h"
 #include "engine/api/c_barrier.h"
-#include "engine/encode/compress.h"
+#include "engine/encode/write_once.h"
 #include "engine/staging/chunk_format.h"
 
 namespace {
@@ -37,7 +37,19 @@ int hcompress_compress(const void* data, size_t size, const hcompress_array* arr
     non_null(stored_size, "stored_size");
     const codecs::Layout layout = layout_of(array, size);
     const std::string label = label_of(array, size);
-    Buffer result = compress(bytes_at(data, size, "data"), layout, options_of(options), bytes_of(label));
+    Buffer result = compress_once(bytes_at(data, size, "data"), layout, options_of(options), bytes_of(label));
+    *stored_size = result.size();
+    *stored = result.release();
+  });
+}
+
+int hcompress_compress_chunk(const void* data, size_t size, const hcompress_array* array,
+                             const hcompress_options* options, int written_once, void** stored, size_t* stored_size) {
+  return c_barrier([&] {
+    non_null(stored, "stored");
+    non_null(stored_size, "stored_size");
+    const auto encode = written_once != 0 ? compress_once : compress;
+    Buffer result = encode(bytes_at(data, size, "data"), layout_of(array, size), options_of(options), {});
     *stored_size = result.size();
     *stored = result.release();
   });

@@ -56,6 +56,11 @@ typedef struct hcompress_array {
 int hcompress_compress(const void* data, size_t size, const hcompress_array* array, const hcompress_options* options,
                        void** stored, size_t* stored_size);
 
+/* For a chunk of a larger array: what the filter would store for it, without the array's description. An error bound
+ * keeps to the grid, so that the chunk can be rewritten, unless `written_once` is set, as hcompress_compress has it. */
+int hcompress_compress_chunk(const void* data, size_t size, const hcompress_array* array,
+                             const hcompress_options* options, int written_once, void** stored, size_t* stored_size);
+
 /* These also take a chunk that H5Dread_chunk read from a dataset with the filter. */
 int hcompress_decompressed_size(const void* stored, size_t stored_size, size_t* size);
 int hcompress_decompress(const void* stored, size_t stored_size, void* data, size_t size);

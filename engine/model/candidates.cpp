@@ -64,6 +64,8 @@ constexpr auto kCandidates = std::to_array<Candidate>({
     {"repeat+zstd1", T::repeat, kZstd1, kBalanced | kArchive},
     {"context+ans", T::context, kAns, kBalanced | kArchive, "step+ans"},
     {"step+zstd1", T::step, kZstd1, kBalanced | kArchive, "lorenzo+zstd1"},
+    {"fitted+ans", T::fitted, kAns, kBalanced | kArchive},
+    {"mixed+ans", T::mixed, kAns, kArchive},
     {"step+zstd19", T::step, kZstd19, kArchive, "lorenzo+zstd19"},
 });
 

@@ -149,4 +149,15 @@ std::optional<codecs::simd::Grid> grid_of(const codecs::Part& part, const codecs
   return codecs::is_usable(grid, part.type.width) ? std::optional(grid) : std::nullopt;
 }
 
+codecs::Tolerance tolerance_of(const codecs::Part& part, const codecs::Layout& layout, const Accuracy& accuracy) {
+  const Rounding rounding = rounding_for(part.type.width, layout, accuracy);
+  const double largest = part.type.width == 4 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+  const auto [lowest, highest] = accuracy.valid_range.value_or(std::array{-largest, largest});
+  // Cut as the step is, it is short to store.
+  codecs::Tolerance tolerance{rounding.step / 2, std::max(lowest, -largest), std::min(highest, largest)};
+  for (const double fill : std::span(rounding.fills).first(rounding.fill_count))
+    tolerance.fills.push_back(part.type.width == 4 ? static_cast<float>(fill) : fill);
+  return tolerance;
+}
+
 }  // namespace hcompress::engine

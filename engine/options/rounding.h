@@ -1,7 +1,7 @@
 // Spends the error that a user allows: each float is rounded by itself, and the result is then coded without loss.
 #pragma once
 
-#include "codecs/simd/kernels.h"
+#include "codecs/streams/recipe.h"
 #include "codecs/values/plane.h"
 #include "engine/options/accuracy.h"
 
@@ -14,6 +14,9 @@ ByteView rounded(ByteView elements, const codecs::Layout& layout, const Accuracy
 // The grid on which that leaves the values of one part, if there is one that `step` can use.
 std::optional<codecs::simd::Grid> grid_of(const codecs::Part& part, const codecs::Layout& layout,
                                           const Accuracy& accuracy);
+
+// The same bound for `wavelet`, where there is such a grid.
+codecs::Tolerance tolerance_of(const codecs::Part& part, const codecs::Layout& layout, const Accuracy& accuracy);
 
 // The value of a little-endian IEEE float of 2, 4 or 8 bytes.
 double float_at(const uint8_t* bytes, size_t width);

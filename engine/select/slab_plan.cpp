@@ -15,7 +15,6 @@ constexpr size_t kLeastBytesPerField = 512;
 // A value of bytes this wide is worth compressing by itself, and so few of them make no columns.
 constexpr size_t kWideValue = 64;
 constexpr size_t kFewestRows = 16;
-constexpr size_t kMostAxes = 4;
 
 // A full search for repeats pays where a stored byte is worth this many seconds of compressing.
 constexpr double kThoroughAnalysisTime = 3e-9;
@@ -24,27 +23,13 @@ constexpr double kCopySpeed = 10e9;
 // Taking the fields apart, or putting them together.
 constexpr double kStridedCopySpeed = 3e9;
 
-// The distances between neighbours along each axis, in values of that part.
-std::vector<uint32_t> axes_of(const codecs::Part& part, std::span<const uint32_t> shape, size_t count) {
-  std::vector<uint32_t> axes{1};
-  size_t lag = 1;
-  const auto add = [&](size_t length) {
-    if (length <= 1 || lag >= count) return;
-    lag *= length;
-    if (lag < count && axes.size() < kMostAxes) axes.push_back(lag);
-  };
-  add(part.values);
-  std::for_each(shape.rbegin(), shape.rend(), add);
-  return axes;
-}
-
 Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal,
                  const Accuracy& accuracy) {
   codecs::Scratch memory;
   codecs::Plane plane = codecs::gather(part, elements, layout.element_size(), memory.buffer());
   if (plane.width >= kWideValue && plane.count < kFewestRows) plane = {{plane.kind, 1}, plane.data, plane.size()};
   const bool thorough = goal.weights.ratio / goal.bandwidth > kThoroughAnalysisTime * goal.weights.compress;
-  return {plane, axes_of(part, layout.shape, plane.count), thorough, grid_of(part, layout, accuracy)};
+  return {plane, codecs::axes_of(part, layout.shape, plane.count), thorough, grid_of(part, layout, accuracy)};
 }
 
 // Not every codec is modelled with every transform. A pinned one gets the transform that its nearest relative would.

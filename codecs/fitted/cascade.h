@@ -1,0 +1,25 @@
+// Prediction with a few fitted taps along each axis in turn. The stages multiply, so that eight taps on three axes reach
+// as many values as a stencil of 729 would.
+#pragma once
+
+#include "codecs/fitted/whole_numbers.h"
+
+namespace hcompress::codecs {
+
+inline constexpr size_t kMostTaps = 32;
+
+// Replaces the numbers by their residuals, and writes the stages. `axes` rise from 1. A tap is taken only where it saves
+// `tap_price` bits of each value.
+void encode_cascade(const PaddedIntegers& numbers, const Lags& axes, const Fitting& fitting, StreamWriter& out);
+
+class Cascade {
+ public:
+  Cascade(size_t count, StreamReader& in);
+  bool empty() const { return stages_.empty(); }
+  void add_predictions(const PaddedIntegers& residuals) const;
+
+ private:
+  std::vector<simd::Stage> stages_;
+};
+
+}  // namespace hcompress::codecs
