@@ -51,8 +51,7 @@ std::vector<Slab> cut_slabs(size_t size, const Layout& layout, size_t longest) {
   if (size <= longest) return {{0, size}};
   // The largest run of whole rows, planes and so on that fits in a slab.
   size_t unit = layout.element_size();
-  for (auto axis = layout.shape.rbegin(); axis != layout.shape.rend() && *axis > 0 && unit * *axis <= longest;
-       ++axis) {
+  for (auto axis = layout.shape.rbegin(); axis != layout.shape.rend() && *axis > 0 && unit * *axis <= longest; ++axis) {
     unit *= *axis;
   }
   const size_t units = std::max<size_t>(1, size / unit);
@@ -122,6 +121,12 @@ ChunkReader::ChunkReader(ByteView stored) {
     covered += header.length;
   }
   require_intact(in.at_end(), "it has bytes after its last sub-task");
+}
+
+void ChunkReader::require_size(size_t size) const {
+  if (raw_size_ == size) return;
+  throw DamagedChunk("it holds " + std::to_string(raw_size_) + " bytes where " + std::to_string(size) +
+                     " were expected");
 }
 
 void ChunkReader::verify(const SubTask& subtask) const {

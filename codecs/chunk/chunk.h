@@ -63,6 +63,8 @@ class ChunkReader {
   explicit ChunkReader(ByteView stored);
 
   size_t raw_size() const { return raw_size_; }
+  // Throws DamagedChunk unless that is the raw size.
+  void require_size(size_t size) const;
   ByteView label() const { return label_; }
   const std::vector<SubTask>& subtasks() const { return subtasks_; }
   // Throws DamagedChunk unless the sub-task's checksum holds.

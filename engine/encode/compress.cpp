@@ -29,10 +29,7 @@ Buffer decompress(ByteView stored) {
 
 void decompress(ByteView stored, MutableBytes out) {
   const codecs::ChunkReader reader(stored);
-  if (reader.raw_size() != out.size()) {
-    throw codecs::DamagedChunk("it holds " + std::to_string(reader.raw_size()) + " bytes where " +
-                               std::to_string(out.size()) + " were expected");
-  }
+  reader.require_size(out.size());
   decode(reader, out);
 }
 

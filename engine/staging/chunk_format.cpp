@@ -13,7 +13,7 @@ namespace hcompress::engine {
 Buffer OwnFormat::encode(ByteView elements) const { return compress(elements, layout_, options_); }
 
 void OwnFormat::decode(ByteView stored, FilterMask skipped, MutableBytes elements) const {
-  if ((skipped & all_filters()) == 0) return decompress(stored, elements);
+  if (has_subtasks(skipped)) return decompress(stored, elements);
   codecs::require_intact(stored.size() == elements.size(), "it is stored unfiltered, with a wrong size");
   std::ranges::copy(stored, elements.data());
 }

@@ -23,6 +23,8 @@ class ChunkFormat {
   // As overflow: for a chunk that is about to be drained.
   virtual Staged stage_in_memory(Stager& stager, ByteView elements) const = 0;
 
+  // Whether a chunk with that mask is made of sub-tasks, as LazyChunk needs.
+  virtual bool has_subtasks(FilterMask /*skipped*/) const { return false; }
   // The mask of a chunk that is stored as it is.
   virtual FilterMask all_filters() const = 0;
   virtual bool may_be_uncompressed(size_t stored_size, size_t raw_size) const = 0;
@@ -40,6 +42,7 @@ class OwnFormat final : public ChunkFormat {
   void decode(ByteView stored, FilterMask skipped, MutableBytes elements) const override;
   Staged stage(Stager& stager, ByteView elements, Redundancy redundancy) const override;
   Staged stage_in_memory(Stager& stager, ByteView elements) const override;
+  bool has_subtasks(FilterMask skipped) const override { return (skipped & all_filters()) == 0; }
   FilterMask all_filters() const override { return 1; }
   bool may_be_uncompressed(size_t stored_size, size_t raw_size) const override { return stored_size == raw_size; }
   bool reads_environment() const override;

@@ -28,7 +28,7 @@ class Fetch {
         handle_(access.handle),
         plan_(plan),
         version_(others.version),
-        cached_(Session::current().cache.find(dataset_.key, plan.origin, version_)) {
+        cached_(Session::current().cache.find_any(dataset_.key, plan.origin, version_)) {
     if (cached_ != nullptr) return;
     if (access.file.read_cache) {
       cached_chunk_ = std::make_unique<CachedChunk>(access, plan);
@@ -47,11 +47,16 @@ class Fetch {
     cached_chunk_ ? cached_chunk_->assemble(elements) : source_->assemble(elements);
   }
 
-  // Any thread may call it.
+  // Those of the plan, at least. Any thread may call it, unless the chunk is cached.
   const uint8_t* elements() {
-    if (cached_ != nullptr) return cached_->data();
-    if (decoded_.empty()) decoded_ = cached_chunk_ ? cached_chunk_->assemble() : source_->assemble();
-    return decoded_.data();
+    if (cached_ == nullptr && decoded_.elements.empty()) start_decoding();
+    DecodedChunk& chunk = cached_ != nullptr ? *cached_ : decoded_;
+    if (chunk.rest && !chunk.rest->is_complete()) {
+      plan_.for_each_span(dataset_.geometry.element_size,
+                          [&](size_t offset, size_t, size_t, size_t length) { chunk.rest->want(offset, length); });
+      chunk.rest->decode_wanted(chunk.elements);
+    }
+    return chunk.elements.data();
   }
 
   void add_to_read_cache() {
@@ -60,21 +65,31 @@ class Fetch {
 
   // A chunk that was read in part is likely to be asked for again.
   void keep_if_partly_read() {
-    if (!is_cacheable_ || decoded_.empty() || plan_.elements >= dataset_.geometry.usable_elements(plan_.origin)) return;
+    if (!is_cacheable_ || decoded_.elements.empty() || !is_partial()) return;
+    if (decoded_.rest && decoded_.rest->is_complete()) decoded_.rest.reset();
     Session::current().cache.insert(dataset_.key, plan_.origin, std::move(decoded_), dataset_.cache_limit(handle_),
                                     version_);
   }
 
  private:
+  bool is_partial() const { return plan_.elements < dataset_.geometry.usable_elements(plan_.origin); }
+
+  void start_decoding() {
+    const size_t size = dataset_.geometry.chunk_bytes();
+    if (source_ && size > codecs::kSlabSize && is_partial()) decoded_.rest = source_->take_undecoded();
+    decoded_.elements =
+        decoded_.rest ? Buffer(size) : (cached_chunk_ ? cached_chunk_->assemble() : source_->assemble());
+  }
+
   Dataset& dataset_;
   void* handle_;
   const ChunkPlan& plan_;
   uint64_t version_;
-  const Buffer* cached_;
+  DecodedChunk* cached_;
   bool is_cacheable_ = true;
   std::optional<ChunkSource> source_;
   std::unique_ptr<CachedChunk> cached_chunk_;
-  Buffer decoded_;
+  DecodedChunk decoded_;
 };
 
 void copy_out(Fetch& fetch, const ChunkPlan& plan, const Geometry& geometry, uint8_t* memory) {
@@ -156,7 +171,7 @@ void read_in_step(const Access& access, const std::function<Read()>& prepare) {
     std::vector<engine::MarkedChunk> wanted;
     attempt([&] {
       for (const ChunkPlan& plan : slice) {
-        if (Session::current().cache.find(dataset.key, plan.origin) != nullptr) continue;
+        if (Session::current().cache.find_any(dataset.key, plan.origin) != nullptr) continue;
         std::optional<engine::MarkedChunk> marked = find_marked(access.file, dataset, access.handle, plan.origin);
         if (marked && remote.is_remote(marked->name)) wanted.push_back(std::move(*marked));
       }

@@ -239,6 +239,14 @@ void ChunkSource::assemble(MutableBytes elements) {
   apply_partials(elements);
 }
 
+std::unique_ptr<engine::LazyChunk> ChunkSource::take_undecoded() {
+  const bool is_staged = staged_ != nullptr || stored_.staged;
+  if (has_partials() || !exists() || !dataset_->coding.format->has_subtasks(is_staged ? 0 : stored_.skipped))
+    return nullptr;
+  Buffer stored = staged_ != nullptr ? staged_->read_any() : (is_staged ? stored_.staged() : std::move(stored_.bytes));
+  return std::make_unique<engine::LazyChunk>(std::move(stored), geometry_->chunk_bytes());
+}
+
 std::pair<size_t, size_t> ChunkSource::range_of_partials() {
   parse_logs();
   size_t first = SIZE_MAX;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/commit/prefill.h"
+#include "engine/encode/lazy_chunk.h"
 #include "vol/chunks/partial_writes.h"
 #include "vol/hdf5/native.h"
 #include "vol/policy/creation.h"
@@ -93,6 +94,8 @@ class ChunkSource {
   void apply_partials(MutableBytes elements);
   void assemble(MutableBytes elements);
   Buffer assemble();
+  // In place of assembling it. Null unless the chunk is one that is stored in sub-tasks, with nothing to merge into it.
+  std::unique_ptr<engine::LazyChunk> take_undecoded();
 
  private:
   bool has_partials() const { return !evicted_.empty() || !logs_.empty() || !partials_.empty(); }

@@ -126,11 +126,11 @@ TEST_CASE("the cache drops the chunk that was used longest ago", "[connector]") 
   ChunkCache cache;
   const ObjectKey dataset{.file = 1}, other{.file = 2};
   constexpr size_t kLimit = 25000;
-  cache.insert(dataset, {0}, Buffer(10000), kLimit);
-  cache.insert(dataset, {1}, Buffer(10000), kLimit);
+  cache.insert(dataset, {0}, {Buffer(10000)}, kLimit);
+  cache.insert(dataset, {1}, {Buffer(10000)}, kLimit);
   CHECK(cache.find(other, {0}) == nullptr);
   CHECK(cache.find(dataset, {0}) != nullptr);
-  cache.insert(other, {0}, Buffer(10000), kLimit);
+  cache.insert(other, {0}, {Buffer(10000)}, kLimit);
   CHECK(cache.find(dataset, {1}) == nullptr);
   CHECK(cache.find(dataset, {0}) != nullptr);
   cache.erase(dataset);
