@@ -1,27 +1,47 @@
 #include "codecs/chunk/payload.h"
 
+#include <cmath>
 #include "codecs/transforms/transforms.h"
 
 namespace hcompress::codecs {
 namespace {
+
+// A result owes itself to matches if they saved more than one part in so many.
+constexpr size_t kMatchedShare = 40;
+constexpr double kNear = 1.1;
 
 // Encodes with each method that is worth trying, and keeps only the output of the best, the earliest among equals.
 template <typename Encode>
 Encoding keep_best(std::span<const Method> methods, size_t raw_size, StreamWriter& out, const Encode& encode) {
   const StreamWriter::Mark start = out.mark();
   Encoding best;
-  std::optional<double> best_score;
-  for (const Method& method : methods) {
-    if (best_score && *best_score <= method.worth_above) continue;
+  double best_score = INFINITY;
+  double error = 1;
+  const Method* matching = nullptr;  // the best of those that owe something to matches
+  double matching_score = INFINITY;
+  for (const Method& listed : methods) {
+    const bool is_first = &listed == methods.data();
+    const bool needs_matches = !is_first && listed.condition != Method::Condition::none;
+    if (!is_first && best_score <= listed.worth_above * (listed.expected ? error : 1)) continue;
+    if (needs_matches && (matching == nullptr || matching_score > kNear * best_score)) continue;
+    std::optional<Method> stronger;
+    if (needs_matches && listed.condition == Method::Condition::strengthens)
+      stronger.emplace(*matching).coder = listed.coder;
+    const Method& method = stronger ? *stronger : listed;
+
+    const size_t matched_before = out.matched_bytes();
     const StreamWriter::Mark middle = out.mark();
     const Encoding next = encode(method);
     const StreamWriter::Mark end = out.mark();
-    const double score =
-        static_cast<double>(end.total() - middle.total()) / static_cast<double>(raw_size) + method.handicap;
-    if (!best_score || score < *best_score) {
+    const size_t size = end.total() - middle.total();
+    const double share = static_cast<double>(size) / static_cast<double>(raw_size);
+    const double score = share + method.handicap;
+    if (is_first) error = shared_error(share, listed.expected);
+    if (score < matching_score && (out.matched_bytes() - matched_before) * kMatchedShare > size)
+      std::tie(matching, matching_score) = std::pair(&listed, score);
+    if (is_first || score < best_score) {
       out.drop(start, middle);
-      best = next;
-      best_score = score;
+      std::tie(best, best_score) = std::pair(next, score);
     } else {
       out.drop(middle, end);
     }

@@ -37,7 +37,7 @@ Setup choose_setup(const BlockClasses& classes, size_t size, bool hurried) {
   Setup setup{.tables = classes.histograms.size(), .skips = classes.skips};
   const int wanted = static_cast<int>(std::bit_width(size / std::max<size_t>(1, setup.tables))) - 2;
   // Several full-size tables would not fit the decoder's first-level cache.
-  setup.precision = std::clamp(wanted, kLeastPrecision, setup.tables > 2 ? 11 : 12);
+  setup.precision = std::clamp(wanted, kLeastPrecision, setup.tables > 4 ? 10 : (setup.tables > 2 ? 11 : 12));
   const double affordable = classes.estimated_bits / 8 / kBytesPerLane * (hurried ? 4 : 1);
   setup.lanes =
       std::bit_floor(std::clamp(static_cast<size_t>(affordable), hurried ? 2 * kFewLanes : kFewLanes, kManyLanes));

@@ -9,6 +9,7 @@ namespace hcompress::codecs {
 namespace {
 
 constexpr size_t kMostStages = 4;
+constexpr size_t kMostTapsOfSeveral = 8;
 // Of lines that are decoded side by side, and so have to stay in the cache.
 constexpr size_t kLongestShortLine = 4096;
 // Neighbouring samples share their weight, which follows how rough the data is there.
@@ -88,7 +89,8 @@ class AxisSample {
   }
 
  private:
-  void add_run(const int32_t* first, size_t length, size_t stride, std::span<const std::pair<size_t, uint32_t>> corners) {
+  void add_run(const int32_t* first, size_t length, size_t stride,
+               std::span<const std::pair<size_t, uint32_t>> corners) {
     const size_t start = rows_.size();
     rows_.resize(start + length * (taps_ + 1));
     for (size_t tap = 0; tap <= taps_; ++tap) {
@@ -135,8 +137,8 @@ std::vector<int32_t> whole_weights(const std::vector<double>& weights, int preci
 
 // Gives the stage its predictors, or none.
 void fit_stage(const PaddedIntegers& numbers, std::span<const uint32_t> others, const Fitting& fitting,
-               simd::Stage& stage) {
-  const size_t taps = std::min<size_t>({fitting.most_taps, kMostTaps, (stage.length + 1) / 3});
+               size_t most_taps, simd::Stage& stage) {
+  const size_t taps = std::min<size_t>({most_taps, kMostTaps, (stage.length + 1) / 3});
   const size_t runs = std::clamp<size_t>(numbers.size() / 256, 1, fitting.runs);
   const AxisSample sample(numbers, stage, taps, others, runs);
   if (taps == 0 || sample.size() < 4 * taps) return;
@@ -176,13 +178,18 @@ void write(const simd::Stage& stage, StreamWriter& out) {
 
 }  // namespace
 
-void encode_cascade(const PaddedIntegers& numbers, const Lags& axes, const Fitting& fitting, StreamWriter& out) {
+void encode_cascade(const PaddedIntegers& numbers, const Lags& axes, const Lags& lags, const Fitting& fitting,
+                    StreamWriter& out) {
   const size_t count = numbers.size();
   for (size_t a = std::min(axes.size(), kMostStages); a-- > 0 && fitting.most_taps > 0;) {
     const size_t length = ((a + 1 < axes.size() ? axes[a + 1] : count) + axes[a] - 1) / axes[a];
     simd::Stage stage{axes[a], line_length(axes[a], length, count)};
     Lags others;
-    fit_stage(numbers, others, fitting, stage);
+    std::ranges::copy_if(std::span(axes).first(a), std::back_inserter(others),
+                         [&](uint32_t faster) { return std::ranges::count(lags, faster) > 0; });
+    // With several axes, more taps would only amplify the noise of rounding.
+    fit_stage(numbers, others, fitting,
+              axes.size() > 1 ? std::min(fitting.most_taps, kMostTapsOfSeveral) : fitting.most_taps, stage);
     if (stage.predictors.empty()) continue;
     write(stage, out);
     apply(false, numbers, stage);

@@ -30,7 +30,8 @@ class RunningTaps {
   [[gnu::always_inline]] int64_t at(size_t i, int32_t before) const {
     uint64_t sum = sums_[i % kBlock] + constant_;
     if constexpr (!kKnown) {
-      for (const simd::WideTap& tap : near_) sum += static_cast<uint64_t>(int64_t{tap.weight} * *(values_ + i - tap.lag));
+      for (const simd::WideTap& tap : near_)
+        sum += static_cast<uint64_t>(int64_t{tap.weight} * *(values_ + i - tap.lag));
       sum += first_weight_ * static_cast<uint64_t>(before);
     }
     return static_cast<int64_t>(sum);
@@ -63,7 +64,8 @@ class Mixer {
   [[gnu::always_inline]] float mix(size_t i, Lanes guesses) {
     guesses_ = guesses;
     const Lanes above = errors(i - row_);
-    const Lanes nearby = ((errors(i - row_ - 1) + errors(i - row_ + 1)) + (errors(i - 2) + kFloor)) + (above + above) + (last_ + last_);
+    const Lanes nearby =
+        ((errors(i - row_ - 1) + errors(i - row_ + 1)) + (errors(i - 2) + kFloor)) + (above + above) + (last_ + last_);
     Lanes weights = 65536.0F / nearby;
     weights *= weights;
     weights *= weights;
@@ -108,7 +110,9 @@ struct Guess {
   // Three neighbours are equal, and so is the prediction.
   static constexpr uint32_t kFlat = 3;
 
-  int32_t residual_of(int32_t actual) const { return wrapped((int64_t{wrapped(int64_t{actual} - value)} ^ mirror) - mirror); }
+  int32_t residual_of(int32_t actual) const {
+    return wrapped((int64_t{wrapped(int64_t{actual} - value)} ^ mirror) - mirror);
+  }
   int32_t actual_of(int32_t residual) const { return wrapped(value + ((int64_t{residual} ^ mirror) - mirror)); }
   int32_t miss_of(int32_t residual) const {
     const int64_t miss = std::abs(int64_t{residual} * (1 << kMissBits) - (fraction >> (kPrecision - kMissBits)));
@@ -129,13 +133,14 @@ class Predictor {
     const int32_t above = *(here - around_.row);
     const int32_t corner = *(here - around_.row - 1);
     // From here on, as a difference from the value before.
-    auto exact = static_cast<int64_t>(static_cast<uint64_t>(stencil_.at(i, before)) - (static_cast<uint64_t>(before) << kPrecision));
+    auto exact = static_cast<int64_t>(static_cast<uint64_t>(stencil_.at(i, before)) -
+                                      (static_cast<uint64_t>(before) << kPrecision));
     if constexpr (kMixes) {
       const int32_t rise = wrapped(int64_t{above} - before);
       const int32_t slope = around_.layer > 0 ? wrapped(int64_t{*(here - around_.layer)} - *(here - around_.layer - 1))
                                               : wrapped(int64_t{above} - corner);
       const Lanes guesses{static_cast<float>(exact) * 0x1p-16F, 0, static_cast<float>(rise), static_cast<float>(slope)};
-      exact = static_cast<int64_t>(mixer_.mix(i, guesses) * 0x1p15F) * 2;
+      exact = static_cast<int64_t>(mixer_.mix(i, guesses) * 0x1p15F) << 1;
     }
     const auto raised = static_cast<int64_t>(static_cast<uint64_t>(exact) + kHalf);
     const int32_t value = wrapped(before + (raised >> kPrecision));
@@ -194,12 +199,11 @@ class ResidualCode {
   [[gnu::always_inline]] Context context(float spread, uint32_t situation) {
     // Half-octaves, from a quarter of a miss.
     constexpr int kLeast = 2 * (127 + kPrecision - 2);
-    const auto level = static_cast<uint32_t>(std::clamp((std::bit_cast<int32_t>(spread) >> 22) - kLeast, 0, kLevels - 1));
-    const bool is_small = level < kSmallLevels;
-    const bool is_flat = situation == Guess::kFlat;
-    const uint32_t row = is_small || is_flat ? situation : 0;
-    return {&odds_[is_small || is_flat ? level < kSmallLevels ? level * Guess::kSituations + row : kFlatContexts + level : kLargeContexts + level],
-            is_small || is_flat ? 0 : level / 2 - (kMissBits + 2)};
+    const auto level =
+        static_cast<uint32_t>(std::clamp((std::bit_cast<int32_t>(spread) >> 22) - kLeast, 0, kLevels - 1));
+    if (level < kSmallLevels) return {&odds_[level * Guess::kSituations + situation], 0};
+    if (situation == Guess::kFlat) return {&odds_[kFlatContexts + level], 0};
+    return {&odds_[kLargeContexts + level], level / 2 - (kMissBits + 2)};
   }
 
   [[gnu::always_inline]] void put(SymbolEncoder& coder, Context context, int32_t residual) {
@@ -240,7 +244,8 @@ class ResidualCode {
   static constexpr std::array<uint8_t, 16> kBitsOf{0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2, 3, 4, 5, 6, 0};
   static constexpr auto kSymbolOf = [] {
     std::array<uint8_t, kFirstOf[kLong] + 1> symbols{};
-    for (uint8_t symbol = 0; symbol <= kLong; ++symbol) std::fill(symbols.begin() + kFirstOf[symbol], symbols.end(), symbol);
+    for (uint8_t symbol = 0; symbol <= kLong; ++symbol)
+      std::fill(symbols.begin() + kFirstOf[symbol], symbols.end(), symbol);
     return symbols;
   }();
   static constexpr uint32_t kLeastLongBits = 7;
@@ -273,8 +278,8 @@ struct Residuals {
 
 // `begin` is a multiple of the block.
 template <bool kMixes>
-void find_residuals(const int32_t* values, size_t begin, size_t end, const WeightedSum& stencil, const Neighbourhood& around,
-                    const Mask& mask, Residuals& found) {
+void find_residuals(const int32_t* values, size_t begin, size_t end, const WeightedSum& stencil,
+                    const Neighbourhood& around, const Mask& mask, Residuals& found) {
   Predictor<true, kMixes> predictor(stencil, around, values);
   int32_t* __restrict const residuals = found.values.data();
   int32_t* __restrict const misses = found.misses.data();
@@ -296,8 +301,8 @@ void find_residuals(const int32_t* values, size_t begin, size_t end, const Weigh
 }
 
 // Whether mixing shortens the code of a few stretches by enough to pay for its time.
-bool mixing_pays(const PaddedIntegers& numbers, const WeightedSum& stencil, const Neighbourhood& around, const Mask& mask,
-                 Residuals& found) {
+bool mixing_pays(const PaddedIntegers& numbers, const WeightedSum& stencil, const Neighbourhood& around,
+                 const Mask& mask, Residuals& found) {
   constexpr size_t kStretches = 8;
   const size_t blocks = numbers.size() / kBlock;
   const size_t warming = (around.row + kBlock) / kBlock;
@@ -318,6 +323,20 @@ bool mixing_pays(const PaddedIntegers& numbers, const WeightedSum& stencil, cons
     }
   }
   return costs[1] < costs[0] - costs[0] / 500;
+}
+
+// Among counts and indices, a hot pixel or the start of a new row says nothing of the values after it. Returns the
+// limit.
+int32_t limit_misses(const PaddedIntegers& misses) {
+  std::array<size_t, 32> by_length{};
+  for (const int32_t miss : std::span(misses.data(), misses.size()))
+    ++by_length[std::bit_width(static_cast<uint32_t>(miss))];
+  if (2 * by_length[0] < misses.size()) return INT32_MAX;
+  size_t median = 1;
+  for (size_t seen = by_length[1]; 2 * seen < misses.size() - by_length[0];) seen += by_length[++median];
+  const auto limit = static_cast<int32_t>(std::min<int64_t>(int64_t{2} << median, INT32_MAX));
+  for (int32_t& miss : std::span(misses.data(), misses.size())) miss = std::min(miss, limit);
+  return limit;
 }
 
 void write(const WeightedSum& sum, StreamWriter& out) {
@@ -350,6 +369,7 @@ void decode_values(const PaddedIntegers& numbers, size_t reach, const Neighbourh
   Predictor<false, kMixes> predictor(read_sum(reach, in), around, values);
   RunningTaps<false> spread(read_sum(reach, in), misses);
   const auto average_weight = static_cast<float>(in.number(INT32_MAX));
+  const auto most_miss = static_cast<int32_t>(INT32_MAX - in.number(INT32_MAX));
   const ByteView coded = in.view_raw();
   SymbolDecoder coder(coded, in.view_raw());
   RunningAverage averages(around, count);
@@ -369,11 +389,12 @@ void decode_values(const PaddedIntegers& numbers, size_t reach, const Neighbourh
       miss = stand_in(misses + i, around.row);
     } else {
       const Guess guess = predictor.guess(i, before);
-      const int32_t residual = code.take(coder, code.context(spread_of(spread.at(i, miss), average, average_weight), guess.situation));
+      const int32_t residual =
+          code.take(coder, code.context(spread_of(spread.at(i, miss), average, average_weight), guess.situation));
       const int32_t actual = guess.actual_of(residual);
       predictor.learn(i, before, actual);
       before = actual;
-      miss = guess.miss_of(residual);
+      miss = std::min(guess.miss_of(residual), most_miss);
     }
     values[i] = before;
     misses[i] = miss;
@@ -396,6 +417,7 @@ void encode_mixing(const PaddedIntegers& numbers, const Lags& axes, const Mask& 
   const bool mixes = mixing_pays(numbers, stencil, around, mask, found);
   (mixes ? find_residuals<true> : find_residuals<false>)(numbers.data(), 0, count, stencil, around, mask, found);
 
+  const int32_t most_miss = stencil.taps.size() > 1 || has_gaps ? INT32_MAX : limit_misses(found.misses);
   const int32_t* const misses = found.misses.data();
   Scratch average_memory(count * sizeof(float));
   auto* const averages = average_memory.as<float>();
@@ -406,6 +428,7 @@ void encode_mixing(const PaddedIntegers& numbers, const Lags& axes, const Mask& 
   write(stencil, out);
   write(spread.of_misses, out);
   out.note(spread.of_average);
+  out.note(INT32_MAX - most_miss);
 
   RunningTaps<true> of_misses(spread.of_misses, misses);
   const auto average_weight = static_cast<float>(spread.of_average);
@@ -416,7 +439,8 @@ void encode_mixing(const PaddedIntegers& numbers, const Lags& axes, const Mask& 
   for (size_t i = 0; i < count; ++i) {
     if (i % kBlock == 0) of_misses.start_block(i);
     if (has_gaps && !mask.has(i)) continue;
-    code.put(coder, code.context(spread_of(of_misses.at(i, 0), averages[i], average_weight), situations[i]), residuals[i]);
+    code.put(coder, code.context(spread_of(of_misses.at(i, 0), averages[i], average_weight), situations[i]),
+             residuals[i]);
   }
   out.add_raw(coder.most_coded_size(), [&](uint8_t* to) { return coder.code_symbols(to); });
   out.add_raw(coder.raw_bits());

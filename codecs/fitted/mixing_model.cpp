@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "codecs/base/exact_math.h"
 #include "codecs/fitted/least_squares.h"
 
 namespace hcompress::codecs {
@@ -10,13 +11,20 @@ namespace {
 constexpr size_t kRun = 8;
 constexpr size_t kMostRuns = 400;
 constexpr double kLargestWeight = 1000;
+constexpr double kLeastGain = 0.01;  // bits a value
 
 // Steps back along the axes, fastest first.
 using Offset = std::array<int8_t, 4>;
 
 // The likeliest to matter come first, and a small plane takes only those.
-constexpr auto kImage = std::to_array<Offset>({{1}, {0, 1}, {1, 1}, {-1, 1}, {2}, {0, 2}, {2, 1}, {-2, 1}, {1, 2}, {-1, 2}, {2, 2}, {-2, 2}, {3}, {0, 3}, {3, 1}, {-3, 1}, {1, 3}, {-1, 3}, {4}, {0, 4}, {3, 2}, {-3, 2}, {2, 3}, {-2, 3}});
-constexpr auto kVolume = std::to_array<Offset>({{1}, {0, 1}, {0, 0, 1}, {1, 1}, {1, 0, 1}, {0, 1, 1}, {1, 1, 1}, {0, 0, 0, 1}, {1, 0, 0, 1}, {0, 1, 0, 1}, {0, 0, 1, 1}, {-1, 1}, {2}, {0, 2}, {-1, 0, 1}, {0, -1, 1}, {0, 0, 2}, {2, 1}, {1, 2}, {-2, 1}, {-1, 2}, {2, 2}, {1, 0, 2}, {0, 1, 2}, {1, 1, 2}, {2, 0, 1}, {0, 2, 1}, {-1, 1, 1}, {1, -1, 1}, {-1, -1, 1}, {3}, {0, 3}, {2, 1, 1}, {1, 2, 1}});
+constexpr auto kImage = std::to_array<Offset>({{1},    {0, 1},  {1, 1}, {-1, 1}, {2},    {0, 2},  {2, 1}, {-2, 1},
+                                               {1, 2}, {-1, 2}, {2, 2}, {-2, 2}, {3},    {0, 3},  {3, 1}, {-3, 1},
+                                               {1, 3}, {-1, 3}, {4},    {0, 4},  {3, 2}, {-3, 2}, {2, 3}, {-2, 3}});
+constexpr auto kVolume = std::to_array<Offset>(
+    {{1},          {0, 1},       {0, 0, 1},   {1, 1}, {1, 0, 1}, {0, 1, 1},  {1, 1, 1},  {0, 0, 0, 1}, {1, 0, 0, 1},
+     {0, 1, 0, 1}, {0, 0, 1, 1}, {-1, 1},     {2},    {0, 2},    {-1, 0, 1}, {0, -1, 1}, {0, 0, 2},    {2, 1},
+     {1, 2},       {-2, 1},      {-1, 2},     {2, 2}, {1, 0, 2}, {0, 1, 2},  {1, 1, 2},  {2, 0, 1},    {0, 2, 1},
+     {-1, 1, 1},   {1, -1, 1},   {-1, -1, 1}, {3},    {0, 3},    {2, 1, 1},  {1, 2, 1}});
 
 // Nothing where the offset needs an axis that there is not, or does not lead back within the plane.
 std::optional<uint32_t> lag_of(const Offset& offset, const Lags& axes, size_t count) {
@@ -57,20 +65,37 @@ std::vector<size_t> sampled_runs(size_t count, size_t reach, const Mask& mask) {
 }
 
 int32_t whole_weight(double weight) {
-  return std::abs(weight) < kLargestWeight ? static_cast<int32_t>(std::lround(std::ldexp(weight, WeightedSum::kPrecision))) : 0;
+  return std::abs(weight) < kLargestWeight
+             ? static_cast<int32_t>(std::lround(std::ldexp(weight, WeightedSum::kPrecision)))
+             : 0;
 }
 
-}  // namespace
+// How long the code of the runs would be, up to a constant.
+double cost_of(const WeightedSum& sum, const PaddedIntegers& numbers, std::span<const size_t> runs) {
+  double bits = 0;
+  for (const size_t start : runs) {
+    for (const int32_t& value : std::span(numbers.data() + start, kRun)) {
+      auto predicted = static_cast<double>(sum.constant);
+      for (const simd::WideTap& tap : sum.taps) predicted += static_cast<double>(tap.weight) * *(&value - tap.lag);
+      bits += portable_log2(0.5 + std::abs(std::floor(predicted / (1 << WeightedSum::kPrecision) + 0.5) - value));
+    }
+  }
+  return bits;
+}
 
-size_t reach_of(const Lags& axes, size_t count) {
-  const Neighbourhood around(axes);
-  return std::max({std::min<size_t>(count, 4 * size_t{axes.back()} + 32), around.row + 1, around.layer + 1});
+// The median of the values, or with a `lag`, the value so far back plus the median step.
+WeightedSum plain_predictor(const PaddedIntegers& numbers, std::span<const size_t> runs, uint32_t lag) {
+  std::vector<int64_t> steps{0};
+  for (const size_t start : runs)
+    steps.push_back(int64_t{numbers.data()[start]} - (lag > 0 ? *(numbers.data() + start - lag) : 0));
+  std::ranges::nth_element(steps, steps.begin() + std::ssize(steps) / 2);
+  WeightedSum sum{steps[steps.size() / 2] * (1 << WeightedSum::kPrecision)};
+  if (lag > 0) sum.taps.push_back({lag, 1 << WeightedSum::kPrecision});
+  return sum;
 }
 
 // The inputs are the neighbours' differences from the value before, then that value's from a typical one, and 1.
-WeightedSum fit_stencil(const PaddedIntegers& numbers, const Lags& axes, const Mask& mask) {
-  const Lags lags = stencil_of(axes, numbers.size());
-  const std::vector<size_t> runs = sampled_runs(numbers.size(), std::ranges::max(lags), mask);
+WeightedSum least_squares_stencil(const PaddedIntegers& numbers, const Lags& lags, std::span<const size_t> runs) {
   const size_t inputs = lags.size() + 1;
   const double typical = runs.empty() ? 0 : numbers.data()[runs[runs.size() / 2]];
   std::vector<double> rows;
@@ -125,10 +150,39 @@ WeightedSum fit_stencil(const PaddedIntegers& numbers, const Lags& axes, const M
   return sum;
 }
 
+}  // namespace
+
+size_t reach_of(const Lags& axes, size_t count) {
+  const Neighbourhood around(axes);
+  return std::max({std::min<size_t>(count, 4 * size_t{axes.back()} + 32), around.row + 1, around.layer + 1});
+}
+
+WeightedSum fit_stencil(const PaddedIntegers& numbers, const Lags& axes, const Mask& mask) {
+  const Lags lags = stencil_of(axes, numbers.size());
+  const std::vector<size_t> runs = sampled_runs(numbers.size(), std::ranges::max(lags), mask);
+  // Counts and indices are mostly predicted exactly, and taps would only spread the rare large errors.
+  WeightedSum best = least_squares_stencil(numbers, lags, runs);
+  double least = cost_of(best, numbers, runs) + kLeastGain * static_cast<double>(runs.size() * kRun);
+  for (const uint32_t lag : {1, 0}) {
+    WeightedSum plain = plain_predictor(numbers, runs, lag);
+    const double cost = cost_of(plain, numbers, runs);
+    if (cost < least) std::tie(best, least) = std::pair(std::move(plain), cost);
+  }
+  return best;
+}
+
 Spread fit_spread(const PaddedIntegers& misses, const float* averages, const Lags& axes, const Mask& mask) {
   // The neighbours of a group share one weight.
   const std::vector<std::vector<Offset>> line{{{1}}, {{2}}, {{3}, {4}}, {{5}, {6}, {7}, {8}}};
-  const std::vector<std::vector<Offset>> box{{{1}}, {{2}, {3}}, {{0, 1}}, {{1, 1}, {-1, 1}}, {{0, 2}, {2, 1}, {-2, 1}, {1, 2}, {-1, 2}}, {{0, 0, 1}}, {{1, 0, 1}, {-1, 0, 1}, {0, 1, 1}, {0, -1, 1}}, {{0, 0, 2}}, {{0, 0, 0, 1}}};
+  const std::vector<std::vector<Offset>> box{{{1}},
+                                             {{2}, {3}},
+                                             {{0, 1}},
+                                             {{1, 1}, {-1, 1}},
+                                             {{0, 2}, {2, 1}, {-2, 1}, {1, 2}, {-1, 2}},
+                                             {{0, 0, 1}},
+                                             {{1, 0, 1}, {-1, 0, 1}, {0, 1, 1}, {0, -1, 1}},
+                                             {{0, 0, 2}},
+                                             {{0, 0, 0, 1}}};
   std::vector<Lags> groups;
   size_t reach = 0;
   for (const std::vector<Offset>& offsets : axes.size() == 1 ? line : box) {
@@ -144,7 +198,8 @@ Spread fit_spread(const PaddedIntegers& misses, const float* averages, const Lag
   std::vector<float> rows;
   for (const size_t start : sampled_runs(misses.size(), reach, mask)) {
     for (size_t i = start; i < start + kRun; ++i) {
-      if (misses.data()[i] == 0 && misses.data()[i - 1] == 0) continue;
+      // A flat region has contexts of its own, and would say that nothing is certain elsewhere.
+      if (misses.data()[i] == 0 && misses.data()[i - 1] == 0 && averages[i] > 2 << kMissBits) continue;
       for (const Lags& lags : groups) {
         float total = 0;
         for (const uint32_t lag : lags) total += static_cast<float>(*(misses.data() + i - lag));
@@ -166,7 +221,7 @@ Spread fit_spread(const PaddedIntegers& misses, const float* averages, const Lag
       float spread = 1;
       for (size_t k = 0; k < inputs; ++k) spread += weights[k] * row[k];
       const float inverse = 1 / spread;
-      const float excess = std::min(row[inputs] * inverse, 6.0F);
+      const float excess = std::min(row[inputs], 6 * spread + (2 << kMissBits)) * inverse;
       for (size_t k = 0; k < inputs; ++k) {
         given[k] += row[k] * inverse;
         wanted[k] += row[k] * inverse * excess;

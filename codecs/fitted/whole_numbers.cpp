@@ -21,7 +21,7 @@ int count_low_zeros(const Plane& plane) {
 }
 
 template <typename T>
-simd::FixedPoint choose_scale(const Plane& plane, int finer) {
+simd::FixedPoint choose_scale(const Plane& plane) {
   const int mantissa = mantissa_bits(sizeof(T));
   const int infinite = sizeof(T) == 4 ? 0xFF : 0x7FF;
   const int low_zeros = std::min(count_low_zeros<T>(plane), mantissa);
@@ -31,7 +31,7 @@ simd::FixedPoint choose_scale(const Plane& plane, int finer) {
     const int exponent = static_cast<int>(load<T>(plane.data + i * sizeof(T)) >> mantissa) & infinite;
     if (exponent != infinite) largest = {std::max(largest[0], exponent), std::clamp(exponent, largest[1], largest[0])};
   }
-  const int places = std::min(mantissa - low_zeros + finer, simd::kFixedPointPlaces - kHeadroom);
+  const int places = std::min(mantissa - low_zeros, simd::kFixedPointPlaces - kHeadroom);
   return {std::max(1, (largest[1] > 0 ? largest[1] : largest[0]) - places), low_zeros};
 }
 
@@ -55,7 +55,8 @@ void widen(const int32_t* numbers, uint64_t origin, int low_zeros, const Mutable
   using Wide = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
   uint8_t* const values = plane.data;
   for (size_t i = 0, count = plane.count; i < count; ++i)
-    store(values + i * sizeof(T), static_cast<T>((static_cast<Wide>(numbers[i]) << low_zeros) + static_cast<Wide>(origin)));
+    store(values + i * sizeof(T),
+          static_cast<T>((static_cast<Wide>(numbers[i]) << low_zeros) + static_cast<Wide>(origin)));
 }
 
 bool integers_to_numbers(const Plane& plane, uint64_t origin, const PaddedIntegers& numbers, StreamWriter& out) {
@@ -71,7 +72,7 @@ bool integers_to_numbers(const Plane& plane, uint64_t origin, const PaddedIntege
 
 }  // namespace
 
-bool to_whole_numbers(const Plane& plane, const Mask& mask, int finer, const PaddedIntegers& numbers, StreamWriter& out) {
+bool to_whole_numbers(const Plane& plane, const Mask& mask, const PaddedIntegers& numbers, StreamWriter& out) {
   size_t first = 0;
   while (first + 1 < plane.count && !mask.has(first)) ++first;
   const uint64_t origin = plane.width == 8 && !plane.is_wide_float() ? load<uint64_t>(plane.data + 8 * first) : 0;
@@ -84,7 +85,7 @@ bool to_whole_numbers(const Plane& plane, const Mask& mask, int finer, const Pad
   }
   if (!plane.is_wide_float()) return integers_to_numbers(values, origin, numbers, out);
 
-  const simd::FixedPoint scale = (plane.width == 4 ? choose_scale<uint32_t> : choose_scale<uint64_t>)(values, finer);
+  const simd::FixedPoint scale = (plane.width == 4 ? choose_scale<uint32_t> : choose_scale<uint64_t>)(values);
   out.note(scale.low_zeros);
   out.note(scale.unit_exponent);
   out.add_raw(plane.size() + simd::kBinSlack, [&](uint8_t* extra) {

@@ -1,8 +1,8 @@
 // A plane's values as the 32-bit integers that fitted predictors work on.
 #pragma once
 
+#include "codecs/streams/mask.h"
 #include "codecs/streams/streams.h"
-#include "codecs/transforms/mask.h"
 
 namespace hcompress::codecs {
 
@@ -29,8 +29,8 @@ class PaddedIntegers {
 };
 
 // Writes what else the values need. Absent ones become 0. Returns false, and writes nothing, for integers that span
-// more than 32 bits. `finer` bits more are kept of floats than the largest of them have.
-bool to_whole_numbers(const Plane& plane, const Mask& mask, int finer, const PaddedIntegers& numbers, StreamWriter& out);
+// more than 32 bits.
+bool to_whole_numbers(const Plane& plane, const Mask& mask, const PaddedIntegers& numbers, StreamWriter& out);
 
 // Reads that, to make the values once their numbers are known.
 class FromWholeNumbers {

@@ -1,4 +1,6 @@
 // The analyzer's one pass over all the values.
+#include "codecs/simd/with_avx512.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/anchors.cpp"
 #include <hwy/foreach_target.h>
@@ -9,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace hcompress::codecs::simd::HWY_NAMESPACE {
 namespace {
 
-using Tag = hn::CappedTag<uint32_t, 8>;
+using Tag = hn::CappedTag<uint32_t, kAnchorGroup>;
 
 template <size_t kWidth>
 HWY_INLINE hn::Vec<Tag> words_at(const uint8_t* words, size_t i) {

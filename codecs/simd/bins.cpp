@@ -1,4 +1,6 @@
 // Residuals as a bin, which an entropy coder takes, and extra bits, which are noise.
+#include "codecs/simd/with_avx512.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/bins.cpp"
 #include <hwy/foreach_target.h>

@@ -106,16 +106,31 @@ HWY_INLINE V shuffle_by_mask(V v, size_t bits) {
   }
 }
 
-// hn::Compress and hn::Expand for up to 8 lanes, but with anything in the other lanes. Highway's own are several times
-// slower under GCC, which copies a table of theirs to the stack at every call.
+template <typename V>
+HWY_INLINE auto mask_of(size_t bits) {
+  return hn::LoadMaskBits(hn::DFromV<V>(), reinterpret_cast<const uint8_t*>(&bits));
+}
+
+// hn::Compress and hn::Expand, but with anything in the other lanes. `bits` are those of the mask. Before AVX-512,
+// Highway's own are several times slower under GCC, which copies a table of theirs to the stack at every call.
 template <typename V>
 HWY_INLINE V squeeze(V v, size_t bits) {
-  return shuffle_by_mask<true>(v, bits);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+  // Highway has no such instruction for four lanes of 8 bytes.
+  if constexpr (sizeof(hn::TFromV<V>) < 8)
+    return hn::Compress(v, mask_of<V>(bits));
+  else
+#endif
+    return shuffle_by_mask<true>(v, bits);
 }
 
 template <typename V>
 HWY_INLINE V spread(V packed, size_t bits) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL
+  return hn::Expand(packed, mask_of<V>(bits));
+#else
   return shuffle_by_mask<false>(packed, bits);
+#endif
 }
 
 // All ones in the lanes whose top bit is set.

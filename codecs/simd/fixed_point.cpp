@@ -1,4 +1,6 @@
 // Floats as integers on one scale, and the bits below it.
+#include "codecs/simd/with_avx512.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/fixed_point.cpp"
 #include <hwy/foreach_target.h>

@@ -148,13 +148,15 @@ void round_floats(size_t width, const uint8_t* values, size_t count, const Round
 
 // --- Anchors: a sample of places that depends on what is there, so that it holds all copies of a thing or none.
 
+inline constexpr size_t kAnchorGroup = 16;
+
 // Looks at one 32-bit word of each value of `width` bytes, 4 or 8, and passes over those equal to the next.
 struct AnchorSearch {
   size_t width = 4;
   bool high_word = false;        // of 8 bytes
   uint32_t sequence_mask = ~0U;  // the bits of the words that a sequence's anchor depends on
   int rarity = 0;                // one place in 2^rarity is taken
-  size_t most = 0;               // each list has room for 8 more; when one is full, it takes no more
+  size_t most = 0;               // each list has room for a group more; when one is full, it takes no more
 };
 struct Anchors {
   uint32_t* of_values = nullptr;     // indices, taken for the word alone
@@ -163,7 +165,7 @@ struct Anchors {
   size_t sequences = 0;
   size_t changes = 0;  // words that were not passed over
 };
-// Reads up to 16 values beyond `count`, which is a multiple of 8.
+// Reads up to 16 values beyond `count`, which is a multiple of the group.
 void find_anchors(const AnchorSearch& search, const uint8_t* values, size_t count, Anchors& found);
 
 // --- Entropy coders. They work on blocks of 32 bytes.

@@ -125,14 +125,7 @@ void accumulate_values(size_t width, uint8_t* values, size_t count, size_t lag, 
 
 void look_up_values(size_t width, const uint8_t* table, uint32_t last, const uint32_t* ids, size_t count,
                     uint8_t* out) {
-  if (width == 4) {
-    upwards<uint32_t>(0, count, [=](auto d, size_t i) HWY_ATTR {
-      const auto indices =
-          hn::BitCast(hn::RebindToSigned<decltype(d)>(), hn::Min(hn::LoadU(d, ids + i), hn::Set(d, last)));
-      put(d, hn::GatherIndex(d, reinterpret_cast<const uint32_t*>(table), indices), out, i);
-    });
-    return;
-  }
+  // One by one: the gather instruction is microcoded on many CPUs.
   with_type(width, [=]<typename T>(T) HWY_ATTR {
 #pragma GCC unroll 8
     for (size_t i = 0; i < count; ++i)

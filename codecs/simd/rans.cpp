@@ -1,4 +1,6 @@
 // Range ANS with interleaved states in [2^15, 2^31), which move 16 bits at a time.
+#include "codecs/simd/with_avx512.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/rans.cpp"
 #include <hwy/foreach_target.h>

@@ -1,4 +1,6 @@
 // Linear prediction in integers, with sums of 64 bits.
+#include "codecs/simd/with_avx512.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/taps.cpp"
 #include <hwy/foreach_target.h>
@@ -123,8 +125,9 @@ void transpose(int32_t* lines, size_t length, int32_t* lanes) {
 #pragma GCC unroll 4
       for (size_t k = 0; k < 4; ++k) {
 #if HWY_MAX_BYTES >= 32
-        v[k] = kInwards ? hn::Combine(d, hn::LoadU(quad, across + (k + 4) * length), hn::LoadU(quad, across + k * length))
-                        : hn::LoadU(d, along + k * kLinesAtOnce);
+        v[k] = kInwards
+                   ? hn::Combine(d, hn::LoadU(quad, across + (k + 4) * length), hn::LoadU(quad, across + k * length))
+                   : hn::LoadU(d, along + k * kLinesAtOnce);
 #else
         v[k] = hn::LoadU(quad, kInwards ? across + k * length : along + k * kLinesAtOnce);
 #endif

@@ -1,3 +1,7 @@
+// clang-format off
+#include "codecs/simd/with_avx512.h"
+// clang-format on
+
 #include <hwy/highway.h>
 #include <hwy/targets.h>
 
@@ -25,7 +29,8 @@ std::vector<std::string> targets() {
 void use_target(const std::string& name) {
   int64_t chosen = 0;
   for (const int64_t target : available()) {
-    if (name == hwy::TargetName(target)) chosen = target;
+    // The lesser ones too, for the kernels that lack it.
+    if (chosen != 0 || name == hwy::TargetName(target)) chosen |= target;
   }
   if (chosen == 0 && !name.empty()) throw std::invalid_argument("this build or CPU lacks the SIMD target " + name);
   hwy::SetSupportedTargetsForTest(chosen);

@@ -36,8 +36,8 @@ enum class Transform : uint8_t {
 };
 
 inline constexpr std::array<std::string_view, 17> kTransformNames{
-    "none",   "shuffle", "delta",      "isobar", "primacy",  "lorenzo", "narrow",
-    "masked", "step",    "dictionary", "repeat", "constant", "fields",  "context", "fitted", "mixed", "wavelet"};
+    "none",       "shuffle", "delta",    "isobar", "primacy", "lorenzo", "narrow", "masked", "step",
+    "dictionary", "repeat",  "constant", "fields", "context", "fitted",  "mixed",  "wavelet"};
 
 inline std::string_view name_of(Transform id) { return kTransformNames.at(static_cast<size_t>(id)); }
 
@@ -47,7 +47,8 @@ inline bool is_fitted(Transform id) { return id == Transform::fitted || id == Tr
 struct Coder {
   CodecId codec = CodecId::none;
   int level = 0;
-  bool or_ans = false;  // use `ans` on the streams where that comes out smaller
+  bool or_ans = false;       // use `ans` on the streams where that comes out smaller
+  bool or_stronger = false;  // and on the others, the slowest codecs
 };
 
 // Distances in values, longest first. Taking the difference at each in turn is a Lorenzo predictor: a row's length
@@ -55,16 +56,15 @@ struct Coder {
 using Lags = std::vector<uint32_t>;
 inline constexpr size_t kMostLags = 6;
 
-// The numbers that `fitted` and `mixed` predict. Stored in chunks.
-enum class Mapping : uint8_t { values = 0, steps = 1, ranks = 2 };
+// The numbers that `fitted` and `mixed` predict. With `layers`, each image of a stack is mapped by itself: GRIB, for
+// one, packs each with a step of its own. Stored in chunks.
+enum class Mapping : uint8_t { values = 0, steps = 1, ranks = 2, layers = 3 };
 
 // How much to spend on fitted taps along the axes.
 struct Fitting {
-  size_t most_taps = 8;    // along each
+  size_t most_taps = 8;     // along each
   double tap_price = 0.04;  // the bits of each value that a tap must save
-  size_t runs = 48;        // of values to learn from
-  int finer_bits = 0;      // of floats, beyond those of the largest
-  Lags lags{};
+  size_t runs = 48;         // of values to learn from
 };
 
 // What `wavelet` may do to floats. It is the one transform that changes values.
@@ -98,6 +98,15 @@ struct Method {
   // its handicap, is above `worth_above`; and the least sum of size and handicap wins.
   double worth_above = 0;
   double handicap = 0;
+  // Estimates from one sample err together. If this is set, `worth_above` follows the first method's error.
+  std::optional<double> expected{};
+  // What a codec finds of repeats is hard to foresee, and slow codecs gain nothing where there are none.
+  enum class Condition : uint8_t {
+    none,
+    after_matches,  // tried only if a method has found matches, and is the best or near it
+    strengthens,    // the same, and only the coder counts: the rest is that method's
+  };
+  Condition condition = Condition::none;
 
   // For the steps or ranks that stand for the values.
   Method for_integers() const {
@@ -106,6 +115,11 @@ struct Method {
     return method;
   }
 };
+
+// The factor by which a result that was `expected` moves the estimates that err with it.
+inline double shared_error(double result, std::optional<double> expected) {
+  return expected ? std::clamp(result / *expected, 0.75, 1.2) : 1;
+}
 
 // Where several methods are listed, the first is always tried and the best result stays.
 struct Recipe {

@@ -6,6 +6,9 @@ namespace {
 // In the place of a codec: every byte of the stream is the one noted next.
 constexpr uint8_t kConstantStream = 127;
 constexpr size_t kShortestCoded = 16;
+// They are tried only where matches have saved one part in so many.
+constexpr std::array kStrongCoders{Coder{CodecId::zstd, 9}, Coder{CodecId::bzip2, 9}, Coder{CodecId::lzma, 2}};
+constexpr size_t kLeastMatchedShare = 20;
 
 // A number that is read from its end.
 void append_backward(Buffer& out, uint64_t number) {
@@ -38,9 +41,9 @@ void StreamWriter::add(ByteView bytes, const Coder& coder) {
   const size_t before = coded.size();
   // A gain under 1% does not pay for decoding.
   size_t most = bytes.size() - bytes.size() / 128 - 4;
-  const auto attempt = [&](CodecId id) {
+  const auto attempt = [&](CodecId id, int level) {
     const size_t kept = coded.size();
-    const std::optional<size_t> size = codec_of(id).compress(bytes, {coded.extend(most), most}, coder.level);
+    const std::optional<size_t> size = codec_of(id).compress(bytes, {coded.extend(most), most}, level);
     if (size && kept > before) std::memmove(coded.data() + before, coded.data() + kept, *size);
     coded.resize(size ? before + *size : kept);
     if (!size) return;
@@ -50,8 +53,14 @@ void StreamWriter::add(ByteView bytes, const Coder& coder) {
   if (coder.codec != CodecId::none && bytes.size() >= kShortestCoded && bytes.size() <= kLargestCodecInput) {
     if (on_raw_streams_ && out_.size() > start_)
       std::exchange(on_raw_streams_, nullptr)(ByteView(out_).subspan(start_));
-    attempt(coder.codec);
-    if (coder.or_ans) attempt(CodecId::ans);
+    if (coder.or_ans) attempt(CodecId::ans, 0);
+    const size_t unmatched_size = std::exchange(most, used == CodecId::ans ? most - 1 : most);
+    attempt(coder.codec, coder.level);
+    const size_t matched = finds_matches(used) ? unmatched_size - most : 0;
+    matched_bytes_ += matched;
+    if (coder.or_stronger && matched * kLeastMatchedShare > most) {
+      for (const Coder& strong : kStrongCoders) attempt(strong.codec, strong.level);
+    }
   }
   note(static_cast<uint8_t>(used));
   if (used == CodecId::none) {

@@ -32,6 +32,9 @@ class StreamWriter {
     note(bytes.size());
   }
 
+  // How much a codec that finds matches has saved so far, over `ans` where that was tried too.
+  size_t matched_bytes() const { return matched_bytes_; }
+
   // The sizes of the three sections, for trying several encodings.
   struct Mark {
     std::array<size_t, 3> sizes{};
@@ -48,6 +51,7 @@ class StreamWriter {
 
   Buffer& out_;
   size_t start_;
+  size_t matched_bytes_ = 0;
   std::function<void(ByteView)> on_raw_streams_;
   Scratch coded_;
   Scratch directory_;

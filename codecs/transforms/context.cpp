@@ -1,7 +1,7 @@
 #include "codecs/transforms/context.h"
 
-#include "codecs/transforms/decisions.h"
-#include "codecs/transforms/axes.h"
+#include "codecs/streams/axes.h"
+#include "codecs/streams/decisions.h"
 
 namespace hcompress::codecs {
 namespace {

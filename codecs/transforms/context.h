@@ -2,7 +2,7 @@
 // is far smaller than any code for residuals alone, and several times slower.
 #pragma once
 
-#include "codecs/transforms/mask.h"
+#include "codecs/streams/mask.h"
 #include "codecs/transforms/spline.h"
 
 namespace hcompress::codecs {

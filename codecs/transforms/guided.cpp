@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "codecs/transforms/decisions.h"
+#include "codecs/streams/decisions.h"
 #include "codecs/transforms/predicted.h"
 
 namespace hcompress::codecs {

@@ -2,26 +2,26 @@
 
 #include "codecs/fitted/cascade.h"
 #include "codecs/fitted/mixing.h"
-#include "codecs/transforms/axes.h"
+#include "codecs/streams/axes.h"
 #include "codecs/transforms/predicted.h"
 
 namespace hcompress::codecs {
 namespace {
 
-bool encode_fitted(const Plane& plane, const Method& method, const Mask& mask, StreamWriter& out) {
+bool encode_by_fitting(const Plane& plane, const Method& method, const Mask& mask, StreamWriter& out) {
   const bool mixed = method.transform == Transform::mixed;
   const Lags axes = usable_axes(method.axes, plane.count);
   const PaddedIntegers numbers(mixed ? reach_of(axes, plane.count) : 0, plane.count);
   const StreamWriter::Mark start = out.mark();
   out.note(1);
-  if (!to_whole_numbers(plane, mask, method.fitting.finer_bits, numbers, out)) {
+  if (!to_whole_numbers(plane, mask, numbers, out)) {
     out.drop(start, out.mark());
     out.note(0);
     return false;
   }
   const bool has_gaps = mask.bits() != nullptr;
   if (has_gaps && !mixed) simd::hold_gaps(4, numbers.bytes(), plane.count, mask.bits(), axes[axes.size() > 1 ? 1 : 0]);
-  encode_cascade(numbers, axes, has_gaps && mixed ? Fitting{.most_taps = 0} : method.fitting, out);
+  encode_cascade(numbers, axes, method.lags, has_gaps && mixed ? Fitting{.most_taps = 0} : method.fitting, out);
   if (mixed) {
     write_axes(axes, out);
     encode_mixing(numbers, axes, mask, out);
@@ -31,7 +31,7 @@ bool encode_fitted(const Plane& plane, const Method& method, const Mask& mask, S
   return true;
 }
 
-void decode_fitted(const MutablePlane& plane, bool mixed, const Mask& mask, StreamReader& in) {
+void decode_by_fitting(const MutablePlane& plane, bool mixed, const Mask& mask, StreamReader& in) {
   const FromWholeNumbers conversion(plane, in);
   const Cascade cascade(plane.count, in);
   const Lags axes = mixed ? read_axes(plane.count, in) : Lags{};
@@ -44,12 +44,13 @@ void decode_fitted(const MutablePlane& plane, bool mixed, const Mask& mask, Stre
 }  // namespace
 
 void encode_numbers(const Plane& plane, const Method& method, const Mask& mask, uint8_t* work, StreamWriter& out) {
-  if (is_fitted(method.transform) && encode_fitted(plane, method, mask, out)) return;
+  if (is_fitted(method.transform) && encode_by_fitting(plane, method, mask, out)) return;
   encode_predicted(plane, {method.lags, method.low_zeros, &mask}, method.coder, work, out);
 }
 
 void decode_numbers(const MutablePlane& plane, Transform transform, const Mask& mask, StreamReader& in) {
-  if (is_fitted(transform) && in.number(1) == 1) return decode_fitted(plane, transform == Transform::mixed, mask, in);
+  if (is_fitted(transform) && in.number(1) == 1)
+    return decode_by_fitting(plane, transform == Transform::mixed, mask, in);
   decode_predicted(plane, &mask, in);
 }
 

@@ -1,7 +1,7 @@
 // The last step of `lorenzo`, `step` and `dictionary`, which `fitted` and `mixed` replace with one of their own.
 #pragma once
 
-#include "codecs/transforms/mask.h"
+#include "codecs/streams/mask.h"
 
 namespace hcompress::codecs {
 

@@ -1,7 +1,7 @@
 // Numbers as the residuals of a Lorenzo predictor. Every numeric transform ends in this.
 #pragma once
 
-#include "codecs/transforms/mask.h"
+#include "codecs/streams/mask.h"
 
 namespace hcompress::codecs {
 

@@ -17,6 +17,16 @@ Transform nearest_possible(const Plane& plane, const Method& method);
 void encode_plane(const Plane& plane, Transform transform, const Method& method, StreamWriter& out);
 void decode_plane(const MutablePlane& plane, Transform transform, StreamReader& in);
 
+// --- Numbers as they are, less any fill value. These serve `narrow` and `masked` too.
+
+void encode_lorenzo(const Plane& plane, const Method& method, StreamWriter& out);
+void decode_lorenzo(const MutablePlane& plane, Transform transform, StreamReader& in);
+
+// --- `fitted` and `mixed`: one of the transforms here maps the values to numbers, and they predict those.
+
+void encode_fitted(const Plane& plane, Method method, StreamWriter& out);
+void decode_fitted(const MutablePlane& plane, Transform transform, StreamReader& in);
+
 // --- PRIMACY (Shah et al.): the two high-order bytes of each float become an ID ranked by frequency,
 // the IDs are laid out by column, and the other bytes go to ISOBAR. For floats of 4 and 8 bytes.
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "codecs/transforms/decisions.h"
+#include "codecs/streams/decisions.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -49,13 +49,17 @@ void project(Sizes& earlier, const Band& band, uint8_t* hints) {
   const Lengths& to = band.lengths;
   std::vector<size_t> columns(to[0]);
   for (size_t x = 0; x < to[0]; ++x) columns[x] = uint64_t{x} * from[0] / to[0];
-  const auto nearest = [&](size_t index, size_t axis) { return static_cast<size_t>(uint64_t{index} * from[axis] / to[axis]); };
+  const auto nearest = [&](size_t index, size_t axis) {
+    return static_cast<size_t>(uint64_t{index} * from[axis] / to[axis]);
+  };
   for (size_t w = 0; w < to[3]; ++w) {
     for (size_t z = 0; z < to[2]; ++z) {
       for (size_t y = 0; y < to[1]; ++y) {
-        const int8_t* const row = earlier.data() + ((nearest(w, 3) * from[2] + nearest(z, 2)) * from[1] + nearest(y, 1)) * from[0];
+        const int8_t* const row =
+            earlier.data() + ((nearest(w, 3) * from[2] + nearest(z, 2)) * from[1] + nearest(y, 1)) * from[0];
         for (const size_t x : columns)
-          *hints++ = static_cast<uint8_t>(std::min(2 * std::abs(row[x]) + std::abs(*(row + x - 1)) + std::abs(row[x + 1]), 255));
+          *hints++ = static_cast<uint8_t>(
+              std::min(2 * std::abs(row[x]) + std::abs(*(row + x - 1)) + std::abs(row[x + 1]), 255));
       }
     }
   }
@@ -65,7 +69,8 @@ template <typename Coder>
 class Walk {
  public:
   // The encoder has the `exact` coefficients.
-  Walk(const float* exact, float step, float* rounded) : exact_(exact), step_(step), per_step_(1 / step), rounded_(rounded) {
+  Walk(const float* exact, float step, float* rounded)
+      : exact_(exact), step_(step), per_step_(1 / step), rounded_(rounded) {
     earlier_->reset({0, {1, 1, 1, 1}});
   }
 
@@ -93,7 +98,9 @@ class Walk {
 
   // Half-octaves.
   static size_t level_of(uint32_t total) {
-    return total < 2 ? total : std::min<size_t>(kLevels - 1, 2 * std::bit_width(total) - 4 + (total >> (std::bit_width(total) - 2)));
+    return total < 2
+               ? total
+               : std::min<size_t>(kLevels - 1, 2 * std::bit_width(total) - 4 + (total >> (std::bit_width(total) - 2)));
   }
   static size_t hint_of(uint32_t hint) { return std::min<size_t>(kHints - 1, std::bit_width((hint + 1) / 2)); }
   static size_t side_of(int8_t size) { return size > 0 ? 1 : (size < 0 ? 2 : 0); }
@@ -103,7 +110,8 @@ class Walk {
   }
   bool has_any(size_t first, size_t count) const {
     uint32_t any = 0;
-    for (size_t i = first; i < first + count; ++i) any |= std::abs(exact_[i]) * per_step_ + (1 - kRoundsUpFrom) >= 1 ? 1 : 0;
+    for (size_t i = first; i < first + count; ++i)
+      any |= std::abs(exact_[i]) * per_step_ + (1 - kRoundsUpFrom) >= 1 ? 1 : 0;
     return any != 0;
   }
 
@@ -120,7 +128,8 @@ class Walk {
       hinted |= hints[i];
     }
     if (around == 0) {
-      const bool busy = coder.code(block_is_busy_[hint_of(hinted)][was_busy_ ? 1 : 0], Coder::kEncodes && has_any(offset + start, length));
+      const bool busy = coder.code(block_is_busy_[hint_of(hinted)][was_busy_ ? 1 : 0],
+                                   Coder::kEncodes && has_any(offset + start, length));
       was_busy_ = busy;
       if (!busy) return;
     }
@@ -128,14 +137,16 @@ class Walk {
     for (size_t i = 0; i < length; ++i) {
       int8_t* const here = sizes + i;
       const auto size = [here](size_t lag) { return static_cast<uint32_t>(std::abs(*(here - lag))); };
-      const size_t level = level_of(3 * (size(1) + size(row)) + 2 * size(layer) + size(2) + size(row + 1) + size(row - 1) +
-                                    size(layer + 1) + size(layer - 1) + size(layer - row) + size(layer + row));
+      const size_t level =
+          level_of(3 * (size(1) + size(row)) + 2 * size(layer) + size(2) + size(row + 1) + size(row - 1) +
+                   size(layer + 1) + size(layer - 1) + size(layer - row) + size(layer + row));
       const size_t hint = hint_of(hints[i]);
       const uint32_t steps = Coder::kEncodes ? whole_steps(offset + start + i) : 0;
       if (!coder.code(is_nonzero_[is_first ? kLevels : level][hint], steps != 0)) continue;
       is_first = false;
-      const bool negative = coder.code(is_negative_[side_of(here[-1])][side_of(*(here - row))][side_of(*(here - layer))],
-                                       Coder::kEncodes && exact_[offset + start + i] < 0);
+      const bool negative =
+          coder.code(is_negative_[side_of(here[-1])][side_of(*(here - row))][side_of(*(here - layer))],
+                     Coder::kEncodes && exact_[offset + start + i] < 0);
       const uint32_t distance = code_distance(coder, distances_[level], steps);
       const auto cut = static_cast<int>(std::min<uint32_t>(distance, kLargestSize));
       *here = static_cast<int8_t>(negative ? -cut : cut);
@@ -162,10 +173,12 @@ class Walk {
 
 }  // namespace
 
-void encode_coefficients(const PacketTree& tree, const float* coefficients, float step, float* rounded, StreamWriter& out) {
+void encode_coefficients(const PacketTree& tree, const float* coefficients, float step, float* rounded,
+                         StreamWriter& out) {
   GrowingEncoder encoder;
   Walk<BinaryEncoder> walk(coefficients, step, rounded);
-  for (const Band& band : tree.leaves()) walk.code_band(encoder.coder(), band, [&] { encoder.make_room_for_a_block(); });
+  for (const Band& band : tree.leaves())
+    walk.code_band(encoder.coder(), band, [&] { encoder.make_room_for_a_block(); });
   encoder.finish(out);
 }
 

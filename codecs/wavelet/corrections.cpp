@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "codecs/transforms/decisions.h"
+#include "codecs/streams/decisions.h"
 
 namespace hcompress::codecs {
 namespace {
@@ -148,7 +148,8 @@ void encode_as(const Plane& plane, const float* approximations, const Lags& axes
 }
 
 template <typename Float>
-void decode_as(const MutablePlane& plane, const float* approximations, const Lags& axes, const Units& units, StreamReader& in) {
+void decode_as(const MutablePlane& plane, const float* approximations, const Lags& axes, const Units& units,
+               StreamReader& in) {
   BinaryDecoder coder(in.view_raw());
   Walk<Float, BinaryDecoder> walk(plane, approximations, axes, units);
   walk.unread = ByteReader(in.view_raw());

@@ -3,7 +3,7 @@
 #include <cfloat>
 #include <cmath>
 
-#include "codecs/transforms/axes.h"
+#include "codecs/streams/axes.h"
 #include "codecs/wavelet/coefficients.h"
 #include "codecs/wavelet/corrections.h"
 
@@ -13,7 +13,7 @@ namespace {
 // Steps are stored in 16ths of a unit.
 constexpr float kStepUnit = 1.0F / 16;
 constexpr uint64_t kLargestStep = 4096;
-constexpr uint64_t kFirstStep = 40;
+constexpr uint64_t kFirstStep = 44;
 // Beyond this many units from the middle, a float's own error is several.
 constexpr double kFarthest = 0x1p26;
 
@@ -69,7 +69,8 @@ void encode_wavelet(const Plane& plane, const Lags& wanted_axes, const Tolerance
   for (const double number : {units.lowest, units.highest, units.unit}) out.note_real(number);
   tree.write(out);
 
-  // A longer step takes fewer bits for the coefficients and more for corrections. The search goes on while that gains.
+  // A longer step takes fewer bits for the coefficients and more for corrections. The search goes on while that gains a
+  // percent.
   Scratch rounded(plane.count * sizeof(float));
   const StreamWriter::Mark start = out.mark();
   const auto is_better = [&](uint64_t step) {
@@ -79,9 +80,10 @@ void encode_wavelet(const Plane& plane, const Lags& wanted_axes, const Tolerance
     tree.synthesize(rounded.as<float>());
     encode_corrections(plane, rounded.as<float>(), axes, units, tolerance, out);
     const StreamWriter::Mark end = out.mark();
-    const bool better = middle.total() == start.total() || end.total() - middle.total() < middle.total() - start.total();
+    const bool better =
+        middle.total() == start.total() || end.total() - middle.total() < middle.total() - start.total();
     better ? out.drop(start, middle) : out.drop(middle, end);
-    return better;
+    return better && 100 * (end.total() - middle.total()) < 99 * (middle.total() - start.total());
   };
   uint64_t best = kFirstStep;
   is_better(best);

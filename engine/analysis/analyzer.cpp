@@ -27,7 +27,18 @@ constexpr double kFixedBytes = 64;
 
 double log_share(double share) { return portable_log2(kLeastShare + share * (1 - kLeastShare)); }
 
-bool predicts(Transform transform) { return transform >= Transform::lorenzo && transform <= Transform::repeat; }
+// Fitted taps pay for their storage and time only in a plane of so many values, with so many bits in each.
+constexpr size_t kFewestToFit = 8192;
+constexpr double kFewestBitsToFit = 2;
+constexpr double kLeastFittingGain = 0.03;
+constexpr double kMostGapsToFit = 0.1;
+constexpr size_t kFewestToMix = 1024;
+constexpr double kLeastGainToMix = 0.7;  // bits, for taps along the axes to be worth trying before the mixing
+constexpr codecs::Fitting kThoroughFitting{24, 0.004, 200};
+
+bool predicts(Transform transform) {
+  return (transform >= Transform::lorenzo && transform <= Transform::repeat) || codecs::is_fitted(transform);
+}
 
 }  // namespace
 
@@ -41,8 +52,9 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
   if (constant_) return;
   const Sample sample(plane);
   bytes_ = measure_bytes(sample);
-  const size_t searched = thorough ? count_ : (count_ + 3) / 4;
-  repetition_ = measure_repetition({plane, plane.data + (count_ - searched) / 2 * plane.width, searched}, axes);
+  const size_t searched = thorough || plane.width == 8 ? count_ : (count_ + 3) / 4;
+  repetition_ = measure_repetition({plane, plane.data + (count_ - searched) / 2 * plane.width, searched}, axes,
+                                   bytes_.column_changes);
   double matched = 0;
   for (size_t c = 0; c < bytes_.by_column.size(); ++c)
     matched += bytes_.by_column[c] * (1 - repetition_.column_novelty[c]);
@@ -53,6 +65,7 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
   if (plane.is_number()) {
     measure_numbers(sample, axes, grid);
     if (grid && thorough && is_on_grid() && !fill_) smoothness_ = measure_smoothness(plane, axes_, grid->factor);
+    if (thorough && may_gain_by_fitting()) fitting_gain_ = measure_fitting_gain(plane, axes_, lags_, prefers_steps());
     bits = std::min({bits, lorenzo_.entropy, narrow_.entropy, masked_.entropy, step_.entropy});
   }
   common_[feature("one")] = 1;
@@ -66,6 +79,18 @@ Analysis::Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, b
 }
 
 bool Analysis::is_on_grid() const { return rounded_ && levels_.grid && levels_.correction_bits < 0.5; }
+
+bool Analysis::prefers_steps() const { return levels_.grid && step_.entropy < masked_.entropy; }
+
+double Analysis::unfitted_bits() const { return prefers_steps() ? step_.entropy : masked_.entropy; }
+
+// Taps would have to predict across gaps, and cannot follow low zeros that differ from place to place.
+bool Analysis::may_gain_by_fitting() const {
+  const bool has_halves = type_.kind == codecs::Kind::floating && !type_.is_wide_float();
+  return count_ >= kFewestToFit && unfitted_bits() > kFewestBitsToFit && !has_halves &&
+         (!fill_ || (fill_->bits == 0 && fill_->share < kMostGapsToFit)) && bytes_.flat < 0.5 &&
+         (!narrows_ || levels_.low_zeros > 0);
+}
 
 double Analysis::changing() const { return std::max(1 - bytes_.flat, kLeastShare); }
 
@@ -172,6 +197,10 @@ bool Analysis::suits(Transform transform) const {
     case Transform::step:
     case Transform::context:
       return levels_.grid.has_value();
+    case Transform::fitted:
+      return fitting_gain_ > kLeastFittingGain * unfitted_bits();
+    case Transform::mixed:
+      return count_ >= kFewestToMix;
     case Transform::dictionary:
       return dictionary_bits_.has_value();
     case Transform::repeat:
@@ -181,14 +210,23 @@ bool Analysis::suits(Transform transform) const {
   }
 }
 
+bool Analysis::has_repeated_sequences() const { return unmatched_ < kMostNovelty; }
+
+// A float that recurs makes a match by itself, where no grid explains it. A small integer does not.
+bool Analysis::has_repeats() const {
+  const bool values_recur = type_.is_wide_float() && !levels_.grid && size() >= kSmallPlane;
+  return std::min({unmatched_, repetition_.shape_novelty, values_recur ? repetition_.value_novelty : 1}) < kMostNovelty;
+}
+
 bool Analysis::is_promising(Transform transform, CodecId codec) const {
   // The transforms before `step` are blind to the grid.
   if (is_on_grid() && transform < Transform::step && codec != CodecId::none) return false;
-  // In a short column, a matcher's set-up and tables pay only where something repeats.
-  const bool repeats = std::min({unmatched_, repetition_.shape_novelty, changing() + 0.3}) < kMostNovelty;
   const bool is_heavy =
       transform == Transform::primacy || (codecs::finds_matches(codec) && codecs::codes_entropy(codec));
-  if (type_.is_number() && type_.width > 1 && size() < kSmallPlane && is_heavy && !repeats) return false;
+  if (type_.is_number() && type_.width > 1 && is_heavy && !has_repeats() &&
+      !(narrows_ && transform == Transform::lorenzo && size() >= kSmallPlane)) {
+    return false;
+  }
   if (transform != Transform::none || codec == CodecId::none || !type_.is_number() || type_.width == 1) return true;
   const double novelty = std::min({repetition_.value_novelty + 0.3, repetition_.sequence_novelty, changing() + 0.3});
   return codecs::finds_matches(codec) && novelty < kMostNovelty;
@@ -224,6 +262,9 @@ Analysis::Outlook Analysis::number_outlook(Transform transform, CodecId codec) c
   if (transform == Transform::step) cost = step_;
   if (transform == Transform::dictionary) cost.entropy = dictionary_bits_.value_or(cost.entropy);
   if (transform == Transform::repeat) cost.entropy = repeat_bits_.value_or(cost.entropy);
+  // Taps cannot go below the noise of rounding, which the gains along several axes may together.
+  if (codecs::is_fitted(transform)) cost.entropy = std::max(unfitted_bits() - fitting_gain_, 0.5 * unfitted_bits());
+  if (transform == Transform::mixed) cost.entropy = std::min(cost.entropy, dictionary_bits_.value_or(cost.entropy));
   const bool corrected = transform == Transform::step && levels_.correction_bits > 0;
   Outlook outlook{cost.entropy, std::min(1.0, cost.entropy) * (corrected ? 16 : 8) / raw_bits()};
   if (codec == CodecId::bitpack) {
@@ -263,20 +304,21 @@ Features Analysis::features(Transform transform, CodecId codec) const {
 
 codecs::Method Analysis::method(Transform transform, const codecs::Coder& coder) const {
   codecs::Method method{transform, coder, coder.codec == CodecId::bitpack ? packing_lags_ : lags_};
-  const bool masks = transform == Transform::masked || transform == Transform::step || codecs::is_fitted(transform) ||
+  const bool masks = transform == Transform::masked || transform == Transform::step || transform == Transform::mixed ||
                      transform == Transform::context || transform == Transform::dictionary;
-  if (masks && fill_) method.fill = fill_->bits;
+  if (fill_ && (masks || (transform == Transform::fitted && fill_->bits != 0))) method.fill = fill_->bits;
   if (transform == Transform::narrow || (narrows_ && transform != Transform::lorenzo))
     method.low_zeros = levels_.low_zeros;
   method.grid = levels_.grid;
   if (transform >= Transform::context) method.axes = axes_;
   if (transform == Transform::context) method.log_spacings = smoothness_.log_spacings;
   if (codecs::is_fitted(transform)) {
-    if (levels_.grid && step_.entropy < masked_.entropy) method.mappings.push_back(codecs::Mapping::steps);
+    if (prefers_steps()) method.mappings.push_back(codecs::Mapping::steps);
     method.mappings.push_back(codecs::Mapping::values);
-    if (dictionary_bits_) method.mappings.push_back(codecs::Mapping::ranks);
-    if (transform == Transform::mixed) method.fitting = {16, 0.004, 200};
-    method.fitting.lags = lags_;
+    if (type_.width == 2 || dictionary_bits_ || repetition_.value_novelty < kMostNovelty)
+      method.mappings.insert(method.mappings.end(), {codecs::Mapping::ranks, codecs::Mapping::layers});
+    if (transform == Transform::mixed)
+      method.fitting = fitting_gain_ > kLeastGainToMix ? kThoroughFitting : codecs::Fitting{0};
   }
   method.distinct = static_cast<size_t>(repetition_.distinct);
   return method;

@@ -13,7 +13,8 @@ namespace hcompress::engine {
 class Analysis {
  public:
   // `axes` holds the distance, in values, between neighbours along each axis.
-  // Unless `thorough`, it seeks repeats in a part of the plane only. `grid` is one that the values were rounded to.
+  // Unless `thorough`, it seeks repeats in a part of the plane only, and fits no taps.
+  // `grid` is one that the values were rounded to.
   Analysis(const codecs::Plane& plane, std::span<const uint32_t> axes, bool thorough,
            const std::optional<codecs::simd::Grid>& grid);
 
@@ -23,9 +24,14 @@ class Analysis {
   // Whether nearly all values lie on the grid that they were rounded to.
   bool is_on_grid() const;
   bool is_smooth() const { return smoothness_.along_all; }
+  // About what bitshuffle with lz4 leaves of the plane.
+  double share_in_bit_planes() const { return bytes_.bit_planes; }
+  bool has_repeated_sequences() const;
+  // Whether some values of noisy floats end in zero bits, and others do not.
+  bool has_shifting_zeros() const { return narrows_ && levels_.low_zeros == 0 && narrow_.entropy > raw_bits() / 2; }
   // Whether the data has what the transform is made for.
   bool suits(codecs::Transform transform) const;
-  // Not so, unless they repeat, for wide numbers left as they are or for a heavy codec on a few: only an error of
+  // Not so, unless they repeat, for wide numbers left as they are or for a heavy codec: only an error of
   // prediction could favour those.
   bool is_promising(codecs::Transform transform, codecs::CodecId codec) const;
   Features features(codecs::Transform transform, codecs::CodecId codec) const;
@@ -45,6 +51,10 @@ class Analysis {
   void price_repeats();
   double raw_bits() const { return 8 * static_cast<double>(type_.width); }
   double changing() const;
+  bool has_repeats() const;
+  bool prefers_steps() const;
+  double unfitted_bits() const;
+  bool may_gain_by_fitting() const;
   Outlook byte_outlook(codecs::Transform transform, codecs::CodecId codec) const;
   Outlook number_outlook(codecs::Transform transform, codecs::CodecId codec) const;
 
@@ -66,6 +76,7 @@ class Analysis {
   ResidualCost narrow_;
   ResidualCost masked_;
   ResidualCost step_;
+  double fitting_gain_ = 0;
   std::optional<double> dictionary_bits_;
   std::optional<double> repeat_bits_;
   double unmatched_ = 1;  // what is left of the byte columns once repeated sequences are free

@@ -39,6 +39,33 @@ bool looks_like_noise(ByteView column) {
   return taken >= 64 && equal_pairs * 256 < taken * (taken - 1) * 2 / 3;
 }
 
+// The shares of a column's runs that change at all, and in each bit.
+struct Changes {
+  Changes(ByteView column, size_t run) {
+    std::array<uint16_t, 9> counts{};
+    for (size_t start = 0; start < column.size(); start += run) {
+      uint8_t changes = 0;
+      for (const uint8_t byte : column.subspan(start, run)) changes |= byte ^ column[start];
+      for (size_t bit = 0; bit < by_bit.size(); ++bit) counts[bit] += changes >> bit & 1;
+      counts.back() += changes != 0 ? 1 : 0;
+    }
+    const double share = static_cast<double>(run) / static_cast<double>(column.size());
+    for (size_t bit = 0; bit < by_bit.size(); ++bit) by_bit[bit] = counts[bit] * share;
+    at_all = counts.back() * share;
+  }
+
+  // A bit plane shrinks only where it stays the same for several runs. Floats that stay the same do so in regions.
+  double bits_in_planes(bool of_floats) const {
+    double bits = 0;
+    for (const double changing : by_bit)
+      bits += of_floats ? std::min(at_all, 1.3 * changing) : std::min(1.0, 2 * changing);
+    return bits;
+  }
+
+  std::array<double, 8> by_bit{};
+  double at_all = 0;
+};
+
 }  // namespace
 
 ByteStatistics measure_bytes(const Sample& sample) {
@@ -49,7 +76,7 @@ ByteStatistics measure_bytes(const Sample& sample) {
   codecs::Scratch columns(values.size());
   codecs::simd::split_columns(values.width, values.data, n, false, columns.data());
 
-  ByteStatistics sum{0, 0, 0, 0, {}, 0, 0, 0, probe(sample.plane())};
+  ByteStatistics sum{0, 0, 0, 0, {}, 0, 0, 0, 0, probe(sample.plane())};
   codecs::Scratch memory(2 * n);
   uint8_t* const changed = memory.data();
   uint8_t* const deltas = changed + n;
@@ -61,8 +88,10 @@ ByteStatistics measure_bytes(const Sample& sample) {
     double bits = 8;
     double delta_bits = 8;
     double change_bits = 8;
+    double plane_bits = 8;
+    double run_bits = 8;
     if (codecs::is_constant(column)) {
-      bits = delta_bits = change_bits = 0;
+      bits = delta_bits = change_bits = plane_bits = run_bits = 0;
     } else if (looks_like_noise(column)) {
       std::fill_n(changed, n, 1);
     } else {
@@ -79,15 +108,20 @@ ByteStatistics measure_bytes(const Sample& sample) {
       delta_bits = values.is_number() ? bits : sampled_entropy(ByteView(deltas, n));
       const double changes = 1 - static_cast<double>(unchanged) / static_cast<double>(n);
       change_bits = std::min(bits, changes * (bits + 8 * (1 - changes)));
+      const Changes in_runs(column, run);
+      plane_bits = run > 1 ? in_runs.bits_in_planes(values.kind == codecs::Kind::floating) : 8;
+      run_bits = std::min(run > 1 ? 8 * in_runs.at_all : 8, 1.9 * change_bits);
     }
+    sum.bit_planes += plane_bits;
     sum.column_entropy += bits;
     sum.delta_entropy += delta_bits;
     sum.column_changes += change_bits;
-    sum.column_runs += std::min(8.0, 1.9 * change_bits);
+    sum.column_runs += run_bits;
     sum.by_column[c % 8] += change_bits;
     if (bits > 0 && bits < kNoiseBits) sum.busy += 8;
   }
-  for (double* bits : {&sum.column_entropy, &sum.delta_entropy, &sum.column_changes, &sum.column_runs, &sum.busy}) {
+  for (double* bits :
+       {&sum.column_entropy, &sum.delta_entropy, &sum.column_changes, &sum.column_runs, &sum.busy, &sum.bit_planes}) {
     *bits /= 8 * static_cast<double>(measured);
   }
   for (double& bits : sum.by_column) bits /= 8 * static_cast<double>(measured);

@@ -21,6 +21,7 @@ struct ByteStatistics {
   double delta_entropy = 1;           // of each column's differences; not measured for numbers
   double busy = 0;                    // in columns that are neither noise nor constant
   double flat = 0;                    // in values that equal the one before
+  double bit_planes = 1;              // about what lz4 leaves of them, as after bitshuffle
   double probe = 1;                   // what lz4 leaves of a few stretches; not measured for wide numbers
 };
 
@@ -70,7 +71,14 @@ struct Repetition {
   double shape_novelty = 1;  // of the steps within such sequences, as in a mesh's connectivity
 };
 
-Repetition measure_repetition(const codecs::Plane& plane, std::span<const uint32_t> axes);
+// `share` is what an entropy coder leaves of the plane.
+Repetition measure_repetition(const codecs::Plane& plane, std::span<const uint32_t> axes, double share);
+
+// --- The bits of each value that fitted taps, and floats on one scale, would save over a Lorenzo predictor with
+// `lags`.
+
+double measure_fitting_gain(const codecs::Plane& plane, const codecs::Lags& axes, const codecs::Lags& lags,
+                            bool on_grid);
 
 // --- Whether rounded values are far smoother than their grid, as those of a well-resolved simulation are.
 

@@ -108,7 +108,10 @@ ResidualCost ResidualProbe::price(const codecs::MutablePlane& residuals) const {
     const std::span run(bins + start, std::min(kRun, n - start));
     const uint8_t least = extremes[2 * start / kRun];
     const uint8_t most = extremes[2 * start / kRun + 1];
-    packed += run.size() * (most < 4 ? std::bit_width(most) : most / 4 + 2);
+    // A block is two runs long, and so as likely again to have one value far above the others, as at a float's zero.
+    const size_t width = most < 4 ? std::bit_width(most) : most / 4 + 2;
+    const bool has_outlier = width > 4 && std::ranges::count_if(run, [&](uint8_t bin) { return bin + 8 > most; }) < 3;
+    packed += run.size() * (has_outlier ? width + 2 : width);
     if (least == most) {
       extra += run.size() * simd::extra_bits_of(most);
       continue;
@@ -129,7 +132,23 @@ ResidualCost ResidualProbe::price(const codecs::MutablePlane& residuals) const {
   return {bin_bits * per_value(coded) + per_value(extra), per_value(packed)};
 }
 
-ResidualCost ResidualProbe::cost(const codecs::Lags& lags) { return price(residuals(lags)); }
+ResidualCost ResidualProbe::cost(const codecs::Lags& lags) {
+  const codecs::MutablePlane values = residuals(lags);
+  ResidualCost cost = price(values);
+  if (lags.size() > 1 || values.count == 0) return cost;
+  // A block with no negative value is packed without its signs.
+  size_t unsigned_values = 0;
+  with_unsigned(values.width, [&]<typename T>(T) {
+    for (size_t start = 0; start + simd::kBlock <= values.count; start += simd::kBlock) {
+      T any = 0;
+      for (size_t i = start; i < start + simd::kBlock; ++i) any |= load<T>(values.data + i * sizeof(T));
+      unsigned_values += static_cast<std::make_signed_t<T>>(any) > 0 ? simd::kBlock : 0;
+    }
+  });
+  cost.packed =
+      std::max(cost.packed / 2, cost.packed - static_cast<double>(unsigned_values) / static_cast<double>(values.count));
+  return cost;
+}
 
 std::optional<ResidualCost> ResidualProbe::narrowed_cost(const codecs::Lags& lags) {
   size_t shifted = 0;

@@ -200,8 +200,9 @@ class SlabJob {
     const size_t start = stored.size();
     Estimate best = trials.front().estimate;
     double best_score = 1 / encode(part, best.candidate, stored) + trials.front().handicap;
+    const double error = codecs::shared_error(best_score - trials.front().handicap, trials.front().expected());
     for (const Trial& rival : std::span(trials).subspan(1)) {
-      if (best_score <= rival.worth_above) continue;
+      if (best_score <= rival.worth_above * (rival.expected() ? error : 1)) continue;
       codecs::Scratch other;
       const double score = 1 / encode(part, rival.estimate.candidate, other.buffer()) + rival.handicap;
       if (score >= best_score) continue;

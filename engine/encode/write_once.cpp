@@ -13,12 +13,12 @@ namespace {
 // Wavelets gain from depth along every axis, and at their ratios a sub-task's headers weigh.
 constexpr size_t kLongestSpan = size_t{16} << 20;
 // Where the grid takes more bits a value than this, its rounding noise is not what they are spent on.
-constexpr double kMostBits = 5;
+constexpr double kMostBits = 7;
 
 bool considers_wavelets(const codecs::Layout& layout, const Options& options) {
-  const bool asked = options.transform.empty()
-                         ? options.priority == config::Priority::archive && options.goal().relative && options.codec.empty()
-                         : options.pinned_transform() == codecs::Transform::wavelet;
+  const bool asked = options.transform.empty() ? options.priority == config::Priority::archive &&
+                                                     options.goal().relative && options.codec.empty()
+                                               : options.pinned_transform() == codecs::Transform::wavelet;
   return asked && grid_of(codecs::whole_of(layout.fields), layout, options.accuracy);
 }
 
@@ -43,7 +43,8 @@ Buffer encode_span(const codecs::ChunkWriter& writer, codecs::Slab span, ByteVie
   std::vector<Buffer> on_grid(options.transform.empty() ? slabs.size() : 0);
   parallel_for(on_grid.size(), [&](size_t s) {
     codecs::Scratch memory;
-    const ByteView values = rounded(bytes.subspan(slabs[s].offset, slabs[s].length), layout, options.accuracy, memory.buffer());
+    const ByteView values =
+        rounded(bytes.subspan(slabs[s].offset, slabs[s].length), layout, options.accuracy, memory.buffer());
     writer.encode(span.offset + slabs[s].offset, values, SlabPlan(values, layout, options).best_recipe(), on_grid[s]);
   });
   Buffer joined;

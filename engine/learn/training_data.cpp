@@ -73,11 +73,38 @@ class Generator {
     return field;
   }
 
+  // A simulation that resolves its flow has no power at the shortest waves.
+  void resolve() {
+    note("resolved");
+    for (const size_t lag : {size_t{1}, row_, row_ * rows_}) {
+      for (size_t pass = 1 + below(5); pass > 0; --pass) {
+        for (size_t i = values_.size(); i-- > lag;) values_[i] = (values_[i] + values_[i - lag]) / 2;
+      }
+    }
+  }
+
+  // Photons, at a rate that varies over the detector.
+  void make_counts() {
+    note("counts");
+    const double rate = log_uniform(0.01, 20);
+    const double contrast = chance(0.4) ? 0 : uniform(0, 1);
+    values_ = smooth_field(10, 200, 2);
+    for (double& value : values_) {
+      double left = std::min(100.0, rate * std::exp(contrast * value));
+      for (value = 0; (left += std::log(1 - uniform())) > 0;) ++value;
+    }
+    natural_step_ = 1;
+    counts_ = true;
+  }
+
   void make_signal() {
     const double kind = uniform();
-    if (kind < 0.7) {
+    if (kind < 0.2 && slab_.layout.fields[0].kind != Kind::floating) {
+      make_counts();
+    } else if (kind < 0.7) {
       note("field");
       values_ = smooth_field(0.5, 40, 3);
+      if (chance(0.3)) resolve();
     } else if (kind < 0.88) {
       note("noise");
       const size_t distribution = below(4);
@@ -129,6 +156,7 @@ class Generator {
   }
 
   void make_integers(size_t width) {
+    if (counts_) return;
     const double most = std::min(1e6, std::exp2(8.0 * static_cast<double>(width) - 3));
     const double scale = natural_step_ > 0 ? 1 / natural_step_ : log_uniform(0.5, most);
     const double offset = chance(0.4) && width > 1 ? 0 : 4 * scale;
@@ -236,6 +264,7 @@ class Generator {
   size_t row_ = 1;
   size_t rows_ = 1;
   double natural_step_ = 0;
+  bool counts_ = false;
 };
 
 }  // namespace

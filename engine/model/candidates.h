@@ -14,7 +14,9 @@ namespace hcompress::engine {
 // bandwidths the filter considers those of all priorities, and the tiers' engine, which learns, considers every one.
 using Priorities = unsigned;
 inline constexpr Priorities bit_of(config::Priority priority) { return 1U << static_cast<unsigned>(priority); }
-inline constexpr Priorities kAnyPriority = 7;
+// No priority's: `archive` tries the slow codecs only after a quick one has found matches.
+inline constexpr Priorities kSlowStorage = 8;
+inline constexpr Priorities kAnyPriority = 15;
 
 struct Candidate {
   std::string_view name;  // models know it by this

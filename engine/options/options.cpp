@@ -17,7 +17,7 @@ constexpr double kUsualBandwidth = 100e6;
 config::Weights weights_of(config::Priority priority) {
   switch (priority) {
     case config::Priority::fast:
-      return {1, 3, 0.2};
+      return {1, 3, 0.1};
     case config::Priority::archive:
       return {1, 1, 200};
     default:

@@ -5,8 +5,9 @@
 namespace hcompress::engine {
 namespace {
 
-constexpr size_t kMostTrials = 5;
-// Beyond this ratio or below this size, a percent of the result is too few bytes to spend more time on.
+constexpr size_t kMostTrials = 6;
+// Beyond this ratio or below this size, a percent of the result is too few bytes to spend more time on, unless
+// size is nearly all that counts.
 constexpr double kHighestPricedRatio = 64;
 constexpr double kLeastPricedBytes = 2048;
 // The candidate that looks best is the likeliest to have been overrated, the more so the wider its spread.
@@ -40,6 +41,14 @@ double break_even(double effort, double reach) {
 
 }  // namespace
 
+std::optional<double> Trial::expected() const {
+  using codecs::Transform;
+  const Candidate& candidate = candidates()[estimate.candidate];
+  const bool predicts = (candidate.transform >= Transform::lorenzo && candidate.transform <= Transform::dictionary) ||
+                        codecs::is_fitted(candidate.transform);
+  return predicts && candidate.coder.codec == codecs::CodecId::ans ? std::optional(1 / estimate.ratio) : std::nullopt;
+}
+
 double cost_of(const Estimate& estimate, const Goal& goal) {
   return goal.weights.compress / estimate.compress_speed + goal.weights.decompress / estimate.decompress_speed +
          goal.weights.ratio / (estimate.ratio * goal.bandwidth);
@@ -50,7 +59,8 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
   if (goal.relative) {
     // A small chunk's time is mostly fixed costs. A slower codec adds little to them, but a second attempt adds much.
     const double dilution = 1 + kSizeOfFixedCosts / static_cast<double>(std::max<size_t>(size, 2048));
-    const double highest = std::clamp(static_cast<double>(size) / kLeastPricedBytes, 2.0, kHighestPricedRatio);
+    const double limit = goal.weights.ratio > 0.9 ? 8 * kHighestPricedRatio : kHighestPricedRatio;
+    const double highest = std::clamp(static_cast<double>(size) / kLeastPricedBytes, 2.0, limit);
     goal.bandwidth /= std::min(best_ratio, highest) * dilution;
     thrift = dilution * dilution * dilution * dilution;
   }
@@ -76,8 +86,11 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
     const double handicap = goal.weights.decompress / estimate->decompress_speed / price;
     double effort = thrift * goal.weights.compress / estimate->compress_speed / price;
     if (goal.relative && size >= kLeastGuardedSize && guards_against_gzip(*estimate)) effort /= 8;
-    trials.push_back(
-        {*estimate, share + handicap + break_even(effort, share * std::min(0.9, 1.5 * estimate->spread)), handicap});
+    // A sample has seen too little of such sparse residuals to rule their entropy coder out.
+    const bool is_unseen =
+        goal.relative && thrift < 2 && estimate->ratio > kHighestPricedRatio && Trial{*estimate}.expected();
+    const double worth_above = share + handicap + break_even(effort, share * std::min(0.9, 1.5 * estimate->spread));
+    trials.push_back({*estimate, is_unseen ? worth_above / 2 : worth_above, handicap});
   }
   // Only the rivals that are likeliest to be worth it stay.
   std::stable_sort(trials.begin() + 1, trials.end(),
@@ -87,6 +100,25 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
   std::stable_partition(trials.begin() + 1, trials.end(), [](const Trial& trial) {
     return candidates()[trial.estimate.candidate].transform != codecs::Transform::none;
   });
+  return trials;
+}
+
+std::vector<Trial> shortlist_within(std::span<const Estimate> estimates, const Goal& goal, double most_share,
+                                    size_t size) {
+  const double best_ratio = std::ranges::max(estimates, {}, &Estimate::ratio).ratio;
+  const double least_ratio = std::min(1 / most_share, best_ratio);
+  std::vector<Estimate> enough;
+  std::ranges::copy_if(estimates, std::back_inserter(enough), [&](const Estimate& one) {
+    // On noise the candidates lie close together, and a second attempt is dear.
+    const double doubt = least_ratio < 2 ? 1 + kCaution * one.spread : 0.98;
+    return one.ratio == best_ratio || one.ratio / doubt >= least_ratio;
+  });
+  std::vector<Trial> trials = shortlist(enough, goal, best_ratio, size);
+  if (size < kLeastGuardedSize) return trials;
+  for (Trial& trial : trials) {
+    trial.worth_above = std::min(trial.worth_above, std::max(most_share, 1 / trial.estimate.ratio) * 1.01);
+    trial.handicap = 0;
+  }
   return trials;
 }
 

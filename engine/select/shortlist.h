@@ -18,9 +18,17 @@ struct Trial {
   Estimate estimate;
   double worth_above = 0;
   double handicap = 0;
+
+  // Set where the estimate rests on the sample's residuals alone.
+  std::optional<double> expected() const;
 };
 
 // The cheapest first. A relative goal is priced by the best ratio within reach and the size of the data.
 std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, double best_ratio = 1, size_t size = 0);
+
+// For `fast`, which must not lose to the quick filters. The cheapest of those that should leave no more than
+// `most_share` of the size, with the others standing by in case it does.
+std::vector<Trial> shortlist_within(std::span<const Estimate> estimates, const Goal& goal, double most_share,
+                                    size_t size);
 
 }  // namespace hcompress::engine

@@ -23,6 +23,12 @@ constexpr double kCopySpeed = 10e9;
 // Taking the fields apart, or putting them together.
 constexpr double kStridedCopySpeed = 3e9;
 
+// Above this, the quick filters gain nothing that counts.
+constexpr double kShareOfNoise = 0.985;
+// A result of less than this share of what the model expects of Blosc is out of its reach.
+constexpr double kBeyondTheModel = 0.5;
+constexpr size_t kLeastSizeToFollowUp = 131072;
+
 Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal,
                  const Accuracy& accuracy) {
   codecs::Scratch memory;
@@ -60,10 +66,13 @@ void keep_in_order(std::vector<Estimate>& estimates) {
   }
 }
 
+size_t index_of(std::string_view candidate) {
+  return std::ranges::find(candidates(), candidate, &Candidate::name) - candidates().begin();
+}
+
 Estimate predict(const Model& model, size_t candidate, const Analysis& analysis) {
   const Candidate& asked = candidates()[candidate];
-  const Candidate& modelled =
-      asked.relative.empty() ? asked : *std::ranges::find(candidates(), asked.relative, &Candidate::name);
+  const Candidate& modelled = asked.relative.empty() ? asked : candidates()[index_of(asked.relative)];
   Estimate estimate =
       model.predict(&modelled - candidates().data(), analysis.features(modelled.transform, modelled.coder.codec));
   estimate.candidate = candidate;
@@ -127,8 +136,8 @@ void SlabPlan::choose_for_parts(ByteView elements, const codecs::Layout& layout,
   double compress_time = total / kStridedCopySpeed;
   double decompress_time = total / kStridedCopySpeed;
   for (size_t p = 0; p < parts.size(); ++p) {
-    const std::vector<Trial> trials = shortlist(estimates[p], goal_, total / least_size, analyses[p].size());
-    by_part_.push_back(methods_for(&analyses[p], trials));
+    const std::vector<Trial> trials = trials_for(&analyses[p], estimates[p], total / least_size, analyses[p].size());
+    add_follow_ups(analyses[p], by_part_.emplace_back(methods_for(&analyses[p], trials)));
     const Estimate& expected = trials.front().estimate;
     const auto bytes = static_cast<double>(analyses[p].size());
     size += bytes / expected.ratio;
@@ -173,6 +182,47 @@ std::vector<Estimate> SlabPlan::estimates_for(const Analysis& analysis, const Mo
   return estimates;
 }
 
+bool SlabPlan::is_left_to(config::Priority priority) const {
+  return priority_ == priority && goal_.relative && !codec_ && !transform_;
+}
+
+std::vector<Trial> SlabPlan::trials_for(const Analysis* analysis, std::span<const Estimate> estimates,
+                                        double best_ratio, size_t size) const {
+  if (!is_left_to(config::Priority::fast) || analysis == nullptr || analysis->is_constant())
+    return shortlist(estimates, goal_, best_ratio, size);
+  const Estimate blosc = predict(Model::built_in(), index_of("shuffle+lz4"), *analysis);
+  const double share = std::min(1 / blosc.ratio, analysis->share_in_bit_planes());
+  return shortlist_within(estimates, goal_, share > kShareOfNoise ? 1 : share, size);
+}
+
+void SlabPlan::add_follow_ups(const Analysis& analysis, std::vector<codecs::Method>& methods) const {
+  using Condition = codecs::Method::Condition;
+  if (analysis.is_constant() || !is_left_to(priority_)) return;
+  const auto add = [&](Transform transform, const codecs::Coder& coder, Condition condition) {
+    const auto is_same = [&](const codecs::Method& other) {
+      return other.transform == transform && other.coder.codec == coder.codec;
+    };
+    if (!analysis.suits(transform) || analysis.is_on_grid() || is_same(methods.front())) return;
+    if (condition == Condition::none) std::erase_if(methods, is_same);
+    codecs::Method method = analysis.method(transform, coder);
+    std::tie(method.condition, method.handicap) = std::tie(condition, methods.front().handicap);
+    if (condition == Condition::none)
+      method.worth_above = kBeyondTheModel / predict(Model::built_in(), index_of("shuffle+lz4"), analysis).ratio;
+    methods.push_back(std::move(method));
+  };
+  const bool is_large = analysis.size() >= kLeastSizeToFollowUp;
+  if (priority_ == config::Priority::fast) {
+    // What Blosc makes of repeats, and bitshuffle of zeros that come and go, only a trial tells.
+    if (is_large && analysis.has_repeated_sequences()) add(Transform::shuffle, {CodecId::lz4, 1}, Condition::none);
+    if (is_large && analysis.has_shifting_zeros()) add(Transform::isobar, {CodecId::ans}, Condition::none);
+    return;
+  }
+  // Mirrored and shifted copies match after some transforms and not after others.
+  const bool archives = priority_ == config::Priority::archive;
+  if (is_large || archives) add(Transform::shuffle, {CodecId::zstd, 1, true}, Condition::after_matches);
+  if (archives) methods.push_back({.coder = {CodecId::zstd, 1, true, true}, .condition = Condition::strengthens});
+}
+
 std::vector<codecs::Method> SlabPlan::methods_for(const Analysis* analysis, std::span<const Trial> trials) const {
   std::vector<codecs::Method> methods;
   methods.reserve(trials.size());
@@ -186,6 +236,7 @@ std::vector<codecs::Method> SlabPlan::methods_for(const Analysis* analysis, std:
                                           : codecs::Method{chosen.transform});
     methods.back().worth_above = trial.worth_above;
     methods.back().handicap = trial.handicap;
+    methods.back().expected = trial.expected();
   }
   return methods;
 }
@@ -217,7 +268,11 @@ codecs::Recipe SlabPlan::recipe(size_t candidate) const { return recipe_for(std:
 codecs::Recipe SlabPlan::best_recipe() const {
   const codecs::DefaultFloatEnvironment environment;
   const std::vector<Estimate> all = estimates(Model::built_in(), true);
-  return recipe_for(shortlist(all, goal_, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_));
+  const Analysis* const analysis = whole_ ? &*whole_ : nullptr;
+  codecs::Recipe recipe =
+      recipe_for(trials_for(analysis, all, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_));
+  if (analysis != nullptr) add_follow_ups(*analysis, recipe.methods);
+  return recipe;
 }
 
 }  // namespace hcompress::engine

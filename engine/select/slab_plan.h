@@ -29,6 +29,12 @@ class SlabPlan {
  private:
   std::vector<Estimate> estimates_for(const Analysis& analysis, const Model& model, bool frozen) const;
   bool considers(const Analysis& analysis, const Candidate& candidate, bool frozen) const;
+  // Whether that priority, and nothing else, guides the choice.
+  bool is_left_to(config::Priority priority) const;
+  std::vector<Trial> trials_for(const Analysis* analysis, std::span<const Estimate> estimates, double best_ratio,
+                                size_t size) const;
+  // What a priority tries beyond the model's advice, where there are repeats.
+  void add_follow_ups(const Analysis& analysis, std::vector<codecs::Method>& methods) const;
   std::vector<codecs::Method> methods_for(const Analysis* analysis, std::span<const Trial> trials) const;
   codecs::Recipe recipe_for(std::span<const Trial> trials) const;
   void choose_for_parts(ByteView elements, const codecs::Layout& layout, const Accuracy& accuracy);

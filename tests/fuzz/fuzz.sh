@@ -9,7 +9,7 @@ target=${1:?name a target}
 work=build/fuzz/$target
 
 # These are built with the sanitizers. The rest comes from the ordinary library.
-codecs=(codecs/{adapters,chunk,entropy,simd,streams,transforms,values}/*.cpp codecs/base/{exact_math,scratch}.cpp)
+codecs=(codecs/{adapters,chunk,entropy,fitted,simd,streams,transforms,values,wavelet}/*.cpp codecs/base/{exact_math,scratch}.cpp)
 case $target in
   chunk) sources=("${codecs[@]}") ;;
   cd_values) sources=("${codecs[@]}" filter/cd_values.cpp engine/analysis/*.cpp

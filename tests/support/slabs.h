@@ -72,6 +72,8 @@ inline std::vector<codecs::Method> every_method(uint64_t seed) {
       method.grid = {static_cast<double>(random() % 2), 100, random() % 2 == 0};
       method.axes.assign(method.lags.rbegin(), method.lags.rend());
       method.log_spacings.assign(std::max<size_t>(1, method.axes.size()), random() % 5);
+      method.mappings = {static_cast<codecs::Mapping>(random() % 4), static_cast<codecs::Mapping>(random() % 4)};
+      method.fitting = {random() % 20, 0};
       methods.push_back(method);
     }
   }

@@ -1,4 +1,4 @@
-#include "codecs/transforms/mask.h"
+#include "codecs/streams/mask.h"
 
 namespace hcompress::codecs {
 
