@@ -19,6 +19,7 @@ from hcompress._archive.file.elements import Bytes
 from hcompress._archive.file.geometry import Box, Shape, cell_count, spread
 from hcompress._archive.file.object_graph import Node, ObjectGraph
 from hcompress._archive.file.opening import open_file
+from hcompress._archive.repack.accuracy import Bound
 from hcompress._archive.repack.classic import UnconvertibleError, sample_of
 from hcompress._archive.repack.plan import Plan, plans_for, properties_for
 from hcompress._archive.repack.roles import roles_of
@@ -130,6 +131,17 @@ def _gzip_trial(dataset: Dataset, values: Bytes, plan: Plan) -> Cost:
     return Cost(len(stored), written - start, time.process_time() - written)
 
 
+def _bounded_trial(dataset: Dataset, values: Bytes, plan: Plan, bound: Bound, priority: str) -> Cost:
+    """As repack makes it, which may be with wavelets where the filter keeps to the grid."""
+    chunk = plan.chunk or dataset.chunk or ()
+    with dataset.fill_value() as fill:
+        start = time.process_time()
+        stored = chunk_codec.encode_bounded(values, chunk, fill, bound.dtype, priority=priority, **bound.options())
+        written = time.process_time()
+    chunk_codec.decode_hcompress(stored, math.prod(chunk) * dataset.element.size)
+    return Cost(len(stored), written - start, time.process_time() - written)
+
+
 def _seconds(cost: Cost) -> float:
     return cost.compress_seconds + cost.decompress_seconds
 
@@ -158,6 +170,8 @@ def _measure(
         for name, properties in lists.items():
             trials = [_trial(dataset, values, properties, oldest_format) for _ in range(repeats)]
             cost, index = min(trials, key=lambda trial: _seconds(trial[0]))
+            if name == "archive" and (bound := candidate.plan.bound):
+                cost = _bounded_trial(dataset, values, candidate.plan, bound, name)
             sums[name] = sums[name].plus(cost)
             index_bytes = index if name == GZIP else index_bytes
         ours = (_gzip_trial(dataset, values, candidate.plan) for _ in range(repeats))

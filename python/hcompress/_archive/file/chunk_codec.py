@@ -82,21 +82,35 @@ def encode_hcompress(values: Bytes, chunk: Shape, fill: Bytes, cd_values: Sequen
         free(buffer)
 
 
-def encode_gzip(
-    values: Bytes, chunk: Shape, fill: Bytes, level: int, floats: np.dtype[Any] | None = None, **bound: object
-) -> bytes:
-    """As HDF5's shuffle and deflate. A bound needs the type of the floats."""
-    if values.shape[:-1] != chunk or not values.flags.c_contiguous:
-        values = _fill_chunk(np.empty((*chunk, fill.size), np.uint8), values, fill)
-    whole, array = c_array(values.reshape(-1).view(floats or f"V{fill.size}"))
+def _encode(function: str, values: Bytes, dtype: np.dtype[Any] | str, how: int, options: dict[str, object]) -> bytes:
+    whole, array = c_array(values.view(dtype)[..., 0])
     stored, size = _pointer(), _size()
-    with c_options(bound) if bound else contextlib.nullcontext() as options:
-        arguments = ctypes.byref(array), options, ctypes.c_int(level), ctypes.byref(stored), ctypes.byref(size)
-        call("hcompress_deflate", whole, whole.nbytes, *arguments)
+    with c_options(options) if options else contextlib.nullcontext() as handle:
+        arguments = ctypes.byref(array), handle, ctypes.c_int(how), ctypes.byref(stored), ctypes.byref(size)
+        call(function, whole, whole.nbytes, *arguments)
     try:
         return bytes(_memory_at(stored.value or 0, size.value))
     finally:
         free(stored)
+
+
+def _whole_chunk(values: Bytes, chunk: Shape, fill: Bytes) -> Bytes:
+    if values.shape[:-1] == chunk and values.flags.c_contiguous:
+        return values
+    return _fill_chunk(np.empty((*chunk, fill.size), np.uint8), values, fill)
+
+
+def encode_bounded(values: Bytes, chunk: Shape, fill: Bytes, floats: np.dtype[Any], **options: object) -> bytes:
+    """For a dataset whose own filter is lossless, so that a chunk is never rounded again."""
+    return _encode("hcompress_compress_chunk", _whole_chunk(values, chunk, fill), floats, 1, options)
+
+
+def encode_gzip(
+    values: Bytes, chunk: Shape, fill: Bytes, level: int, floats: np.dtype[Any] | None = None, **bound: object
+) -> bytes:
+    """As HDF5's shuffle and deflate. A bound needs the type of the floats."""
+    elements = _whole_chunk(values, chunk, fill).reshape(-1, fill.size)
+    return _encode("hcompress_deflate", elements, floats or f"V{fill.size}", level, bound)
 
 
 def decode_hcompress(stored: bytes, size: int) -> Bytes:

@@ -9,8 +9,9 @@ from typing import Any
 
 from h5py import h5d, h5f, h5g, h5l, h5o, h5p
 
+import hcompress
 from hcompress._archive.file import chunk_codec, hdf5
-from hcompress._archive.file.dataset import Dataset, filters_of
+from hcompress._archive.file.dataset import Dataset
 from hcompress._archive.file.elements import Bytes, attribute_values, element_of
 from hcompress._archive.file.geometry import Box, Shape
 from hcompress._archive.file.object_graph import (
@@ -59,17 +60,12 @@ def _create_file(source: ObjectGraph, path: Path) -> Any:
 class _Encoder:
     """Turns blocks of one dataset into its chunks, on any thread."""
 
-    def __init__(self, source: Dataset, target: Dataset, plan: Plan, settings: Settings) -> None:
+    def __init__(self, target: Dataset, plan: Plan, settings: Settings) -> None:
         self._target = target
         self._chunk = target.chunk or ()
         self._bound = plan.bound
         self._settings = settings
         self._cd_values = target.filters[0].values
-        if plan.bound and not settings.gzip:
-            with hdf5.memory_file() as scratch:  # the filter completes its parameters when a dataset is made
-                bounded = properties_for(source, plan, settings)
-                made = h5d.create(scratch.id, b"bounded", source.type.copy(), source.space, bounded)
-                self._cd_values = filters_of(made.get_create_plist())[0].values
         with target.fill_value() as fill:
             self._fill = fill.copy()
 
@@ -81,6 +77,9 @@ class _Encoder:
 
     def _encode_chunk(self, values: Bytes) -> bytes:
         bound = self._bound
+        if bound and not self._settings.gzip:
+            options = hcompress.options_of(self._cd_values) | bound.options()
+            return chunk_codec.encode_bounded(values, self._chunk, self._fill, bound.dtype, **options)
         if not self._settings.gzip:
             return chunk_codec.encode_hcompress(values, self._chunk, self._fill, self._cd_values)
         level = chunk_codec.GZIP_LEVELS[self._settings.priority]
@@ -224,7 +223,7 @@ class _Rebuilder:
                     continue
                 target = Dataset(self._file, node.path)
                 if plan.chunk:
-                    encoder = _Encoder(dataset, target, plan, self._settings)
+                    encoder = _Encoder(target, plan, self._settings)
                     for box in dataset.blocks(plan.unit(dataset)):
                         work = functools.partial(encoder.encode, box, chunk_codec.fetch(dataset, box))
                         yield box.size * dataset.element.size, work
