@@ -35,6 +35,11 @@ def load_arrays(folder: Path | None = None) -> dict[str, np.ndarray]:
     return arrays
 
 
+def load_fields(folder: Path | None = None) -> dict[str, np.ndarray]:
+    """The corpus's larger fields and images, unless the data is the user's own."""
+    return load_arrays(CORPUS / "fields") if folder is None and (CORPUS / "fields").is_dir() else {}
+
+
 def numeric(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {name: array for name, array in arrays.items() if array.dtype.kind in "fiu"}
 

@@ -10,7 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from arrays import MIB, chunk_shape, chunks_of, load_arrays, numeric
+from arrays import MIB, chunk_shape, chunks_of, load_arrays, load_fields, numeric
 
 import hcompress
 from hcompress._buffers import c_array
@@ -238,7 +238,7 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder of HDF5 files, instead of the corpus")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
-        bench = Bench(load_arrays(arguments.data), Path(scratch))
+        bench = Bench(load_arrays(arguments.data) | load_fields(arguments.data), Path(scratch))
         for part in arguments.only:
             getattr(bench, part)()
 

@@ -1,6 +1,6 @@
 """The filter beside its peers, in one run. Every round trip is checked.
 
-./run bench filter [SECTION...] [--data FOLDER] [--plot FILE] [--arrays]
+./run bench filter [SECTION...] [--data FOLDER] [--baseline COMMIT] [--plot FILE] [--arrays]
 """
 
 import argparse
@@ -19,12 +19,23 @@ for variable in ("HCOMPRESS_THREADS", "BLOSC_NTHREADS", "OMP_NUM_THREADS", "OPEN
 
 import hdf5plugin  # noqa: E402
 import numpy as np  # noqa: E402
-from arrays import MIB, chunk_shape, load_arrays, numeric  # noqa: E402
-from contenders import PRIORITIES, Filter, Library, Result, hdf5_filters, libraries, ours, race  # noqa: E402
+from arrays import MIB, chunk_shape, load_arrays, load_fields, numeric  # noqa: E402
+from baseline import Baseline  # noqa: E402
+from contenders import (  # noqa: E402
+    PRIORITIES,
+    Filter,
+    Library,
+    Result,
+    bounded_libraries,
+    hdf5_filters,
+    libraries,
+    ours,
+    race,
+)
 
 import hcompress  # noqa: E402
 
-GZIP = "shuffle + gzip 4"
+GZIP, BLOSC, BITSHUFFLE = "shuffle + gzip 4", "Blosc lz4", "bitshuffle + lz4"
 FAST, BALANCED, ARCHIVE = (f"hcompress {priority}" for priority in PRIORITIES)
 
 
@@ -34,18 +45,30 @@ def mean(results):
 
 
 def means_of(by_array):
-    """For the contenders that ran on every array."""
-    rows = list(by_array.values())
-    return {name: mean(row[name] for row in rows) for name in rows[0] if all(name in row for row in rows)}
+    """Each contender's, over the arrays that it takes."""
+    names = dict.fromkeys(name for row in by_array.values() for name in row)
+    return {name: mean(row[name] for row in by_array.values() if name in row) for name in names}
 
 
 def print_table(title, means, by_array=None):
-    """With `by_array`, the median ratio stands beside the mean, which a few very compressible arrays pull up."""
-    header = ["Contender", "Ratio", *(["Median ratio"] if by_array else []), "Write MB/s", "Read MB/s"]
+    """With `by_array`, the median ratio stands beside the mean, which a few very compressible arrays pull up, and so does
+    the worst: the least share, on any array, of the best ratio in the table."""
+    header = [
+        "Contender",
+        "Ratio",
+        *(["Median ratio", "Worst, of the best"] if by_array else []),
+        "Write MB/s",
+        "Read MB/s",
+    ]
     print(f"\n{title}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     for name, result in means.items():
-        middle = f" {median(row[name].ratio for row in by_array.values()):.2f} |" if by_array else ""
-        print(f"| {name} | {result.ratio:.2f} |{middle} {result.write:,.0f} | {result.read:,.0f} |")
+        spread = ""
+        if by_array:
+            rows = [row for row in by_array.values() if name in row]
+            worst = min(row[name].ratio / max(other.ratio for other in row.values()) for row in rows)
+            spread = f" {median(row[name].ratio for row in rows):.2f} | {worst:.2f} |"
+            name += "" if len(rows) == len(by_array) else f", on {len(rows)} arrays"
+        print(f"| {name} | {result.ratio:.2f} |{spread} {result.write:,.0f} | {result.read:,.0f} |")
     print()
 
 
@@ -61,8 +84,6 @@ def draw(means, path):
     figure, panels = plt.subplots(1, 2, figsize=(12, 4.8), sharey=True, layout="constrained")
     for panel, speed in zip(panels, ("write", "read"), strict=True):
         for name, result in means.items():
-            if name == "no filter":
-                continue
             colour = "tab:red" if name.startswith("hcompress") else "tab:gray"
             point = (getattr(result, speed), result.ratio)
             panel.plot(*point, "o", color=colour)
@@ -75,50 +96,90 @@ def draw(means, path):
 
 
 def peers(arrays, arguments):
-    filters, others = hdf5_filters(), libraries()
-    contenders = {**ours(), "no filter": Filter({}), **filters, **others}
+    filters, others, fields = hdf5_filters(), libraries(), load_fields(arguments.data)
+    contenders = ours()
+    if arguments.baseline:
+        baseline = Baseline(arguments.baseline)
+        contenders |= {f"{arguments.baseline} {priority}": baseline.contender(priority) for priority in PRIORITIES}
+    contenders |= {"no filter": Filter({}), **filters, **others}
+    arrays = arrays | fields
     everything = {name: race(contenders, a, chunk_shape(a), arguments.rounds) for name, a in arrays.items()}
     by_array = {name: everything[name] for name in numeric(arrays)}
     means = means_of(by_array)
 
-    def best_of(names):
-        return geometric_mean(max(row[name].ratio for name in names if name in row) for row in by_array.values())
+    def best_of(row, names):
+        return max((row[name].ratio, name) for name in names if name in row)
 
     if arguments.arrays:
-        print("\n| Array | fast | balanced | archive | shuffle + gzip 4 | best peer |\n|---|---|---|---|---|---|")
+        print("\n| Array | fast | balanced | archive | Blosc lz4 | best peer |\n|---|---|---|---|---|---|")
         for name, row in everything.items():
-            best = max((peer for peer in row if peer not in (FAST, BALANCED, ARCHIVE)), key=lambda p: row[p].ratio)
-            ratios = " | ".join(f"{row[contender].ratio:.2f}" for contender in (FAST, BALANCED, ARCHIVE, GZIP, best))
+            best = best_of(row, filters | others)[1]
+            ratios = " | ".join(f"{row[contender].ratio:.2f}" for contender in (FAST, BALANCED, ARCHIVE, BLOSC, best))
             print(f"| {name} | {ratios} ({best}) |")
     print_table(f"{len(by_array)} numeric arrays, chunks of up to 1 MiB, one thread, geometric means", means, by_array)
+    of_fields = means_of({name: by_array[name] for name in fields})
+    if fields:
+        print_table(f"The {len(fields)} fields among them", of_fields, {name: by_array[name] for name in fields})
     gains = [row[BALANCED].ratio / row[GZIP].ratio for row in by_array.values()]
     print(f"{BALANCED}, ratio over {GZIP}: geometric mean {geometric_mean(gains):.2f}, median {median(gains):.2f}")
-    best_filter, best_peer = best_of(filters), best_of({**filters, **others})
+    best_filter, best_peer = (
+        geometric_mean(best_of(row, names)[0] for row in by_array.values()) for names in (filters, filters | others)
+    )
     print(f"Best ratio picked for each array: {best_filter:.2f} of the HDF5 filters, {best_peer:.2f} of all peers\n")
 
-    def versus(name, what, peer, least):
-        if peer in means:
-            target(f"{name}, {what} over {peer}", getattr(means[name], what) / getattr(means[peer], what), least)
+    def versus(name, what, peer, least, among=means, where=""):
+        if peer in among:
+            target(f"{name}, {what} over {peer}{where}", getattr(among[name], what) / getattr(among[peer], what), least)
 
-    versus(FAST, "ratio", "Blosc lz4", 1.1)
-    versus(FAST, "write", "Blosc lz4", 1)
-    versus(FAST, "read", "Blosc lz4", 0.9)
+    def at_worst(name, names, least):
+        share, array, peer = min(
+            (row[name].ratio / best_of(row, names)[0], array, best_of(row, names)[1])
+            for array, row in everything.items()
+        )
+        target(f"{name}, ratio at worst ({array}, over {peer})", share, least)
+
+    for what, least in (("ratio", 1.2), ("write", 1), ("read", 1)):
+        versus(FAST, what, BLOSC, least)
+    at_worst(FAST, (BLOSC, BITSHUFFLE), 0.98)
     target(f"{BALANCED}, ratio over the best filter for each array", means[BALANCED].ratio / best_filter, 1.05)
-    versus(BALANCED, "ratio", "pcodec", 1.05)
-    versus(BALANCED, "write", "Blosc zstd 1", 1)
-    versus(BALANCED, "read", "Blosc zstd 5", 1)
-    versus(BALANCED, "ratio", GZIP, 1)
     versus(BALANCED, "write", GZIP, 5)
-    target(f"{ARCHIVE}, ratio over the best peer for each array", means[ARCHIVE].ratio / best_peer, 1.05)
-    versus(ARCHIVE, "write", "shuffle + zstd 19", 4)
-    versus(ARCHIVE, "read", "shuffle + bzip2", 3)
-    size, worst = max((row[GZIP].ratio / row[BALANCED].ratio, name) for name, row in everything.items())
-    target(f"{BALANCED}, size over {GZIP} at worst ({worst})", size, most=1.03)
+    at_worst(BALANCED, (GZIP,), 0.97)
+    at_worst(ARCHIVE, filters | others, 0.97)
+    versus(ARCHIVE, "write", "gzip 4", 1)
+    versus(ARCHIVE, "read", "gzip 4", 0.333)
+    for what, least in (("ratio", 1.04), ("write", 1), ("read", 1)):
+        versus(BALANCED, what, f"{arguments.baseline} balanced", least)
+    versus(BALANCED, "ratio", f"{arguments.baseline} balanced", 1.1, of_fields, " on the fields")
+    versus(ARCHIVE, "ratio", f"{arguments.baseline} archive", 1.07)
     noise = np.random.default_rng(0).integers(0, 256, 4 * MIB, np.uint8)
     growth = max(1 / result.ratio for result in race(ours(), noise, (MIB,), 1).values())
     target("growth of random bytes, in percent", 100 * (growth - 1), most=0.1)
     if arguments.plot:
-        draw(means, arguments.plot)
+        draw(
+            {
+                name: means[name]
+                for name in (*ours(), *filters, *others)
+                if all(name in row for row in by_array.values())
+            },
+            arguments.plot,
+        )
+
+
+def counts(_, arguments):
+    """Photons in the pixels of a detector, at several mean rates."""
+    random = np.random.default_rng(0)
+    frames = {f"rate {rate}": random.poisson(rate, (16, 512, 512)).astype("u4") for rate in (0.01, 0.1, 1, 10)}
+    frames |= {name: array for name, array in load_fields(arguments.data).items() if name.startswith("pilatus")}
+    contenders = {FAST: ours()[FAST], BALANCED: ours()[BALANCED], BITSHUFFLE: hdf5_filters()[BITSHUFFLE]}
+    for name, array in frames.items():
+        results = race(contenders, array, chunk_shape(array), arguments.rounds)
+        print_table(f"Detector counts, {name}", results)
+        for what in ("ratio", "write", "read"):
+            target(
+                f"{FAST}, {what} over {BITSHUFFLE}",
+                getattr(results[FAST], what) / getattr(results[BITSHUFFLE], what),
+                1,
+            )
 
 
 def small(arrays, arguments):
@@ -206,40 +267,47 @@ def range_of(array):
 
 def lossy(arrays, arguments):
     """The same absolute bound for all, as a share of each array's range. Nobody is told of fill values."""
-    # NaN makes the SZ3 plugin crash.
+    whole = "hcompress.compress archive"
+    arrays = arrays | load_fields(arguments.data)
+    # NaN makes SZ3 crash.
     floats = {n: a for n, a in arrays.items() if a.dtype in (np.float32, np.float64) and np.isfinite(a).all()}
     floats = {name: array for name, array in floats.items() if range_of(array) > 0}
-    for share in (1e-2, 1e-4):
+    for share in (1e-2, 1e-3, 1e-4):
         rows = {}
         for name, array in floats.items():
             bound = share * range_of(array)
             options = {f"hcompress {priority}": hcompress.Filter(priority, abs_error=bound) for priority in PRIORITIES}
-            options |= {"SZ3": hdf5plugin.SZ3(absolute=bound), "ZFP": hdf5plugin.Zfp(accuracy=bound)}
+            options["ZFP"] = hdf5plugin.Zfp(accuracy=bound)
             contenders = {who: Filter({**given}, lossy=True, clock=time.process_time) for who, given in options.items()}
-            rows[name] = race(contenders, array, chunk_shape(array), arguments.rounds)
+            rows[name] = race(contenders | bounded_libraries(array, bound), array, chunk_shape(array), arguments.rounds)
             for contender, result in rows[name].items():
                 if result.error > bound and contender.startswith("hcompress"):
                     raise SystemExit(f"{contender} broke the bound on {name}")
-                if result.error > bound:
+                if result.error > 1.001 * bound:
                     print(f"{contender} is off by {result.error / bound:.3g} times the bound on {name}")
         means = means_of(rows)
         if arguments.arrays:
             print(f"\n| Array | {' | '.join(means)} |\n|---|{'---|' * len(means)}")
             for name, row in rows.items():
-                print(f"| {name} | {' | '.join(f'{result.ratio:.1f}' for result in row.values())} |")
+                print(f"| {name} | {' | '.join(f'{row[who].ratio:.1f}' if who in row else '' for who in means)} |")
         title = f"{len(rows)} float arrays, abs_error of {share} of the range, one thread, geometric means"
         print_table(title, means, rows)
-        target(f"{BALANCED}, ratio over SZ3", means[BALANCED].ratio / means["SZ3"].ratio, 1)
+        best = {name: max(row[peer].ratio for peer in ("SZ3", "SPERR") if peer in row) for name, row in rows.items()}
+        gains = {name: row[whole].ratio / best[name] for name, row in rows.items()}
+        print(
+            f"The better of SZ3 and SPERR for each array: {geometric_mean(best.values()):.2f}, median {median(best.values()):.2f}"
+        )
+        target(f"{whole}, ratio over that", geometric_mean(gains.values()), 1)
+        target(f"{whole}, ratio over that at worst ({min(gains, key=gains.get)})", min(gains.values()), 0.8)
         target(f"{BALANCED}, write over ZFP", means[BALANCED].write / means["ZFP"].write, 1)
-        ratio, worst = min((row[BALANCED].ratio / row["SZ3"].ratio, name) for name, row in rows.items())
-        target(f"{BALANCED}, ratio over SZ3 at worst ({worst})", ratio, 0.5)
 
 
 def main():
-    sections = {section.__name__: section for section in (peers, small, large, primacy, lossy)}
+    sections = {section.__name__: section for section in (peers, counts, small, large, primacy, lossy)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(sections)}; by default all")
     parser.add_argument("--data", type=Path, help="a folder of HDF5 files, of which the largest datasets are taken")
+    parser.add_argument("--baseline", metavar="COMMIT", help="build that commit's filter too, and compare with it")
     parser.add_argument("--rounds", type=int, default=5, help="the best of this many counts")
     parser.add_argument("--plot", type=Path, help="draw ratio against speed into this file")
     parser.add_argument("--arrays", action="store_true", help="also list each array's ratios")

@@ -68,9 +68,10 @@ class Library:
     compress: Callable[[np.ndarray], bytes]
     decompress: Callable[[bytes], Any]
     kinds: str = "fiu"
+    least_width: int = 2
 
     def run(self, array: np.ndarray, chunks: tuple[int, ...]) -> Result | None:
-        if array.dtype.kind not in self.kinds or not array.dtype.isnative or array.itemsize == 1:
+        if array.dtype.kind not in self.kinds or not array.dtype.isnative or array.itemsize < self.least_width:
             return None
         pieces = list(chunks_of(array, chunks))
         start = time.perf_counter()
@@ -81,6 +82,69 @@ class Library:
         whole = np.concatenate([piece.ravel() for piece in pieces])
         joined = b"".join(piece if isinstance(piece, bytes) else piece.tobytes() for piece in returned)
         return _checked(whole, joined, sum(map(len, stored)), written - start, read - written)
+
+
+class JpegXl:
+    """Lossless, on integers whose range fits 16 bits, as images of all their rows."""
+
+    def run(self, array: np.ndarray, chunks: tuple[int, ...]) -> Result | None:
+        import imagecodecs
+
+        if array.dtype.kind not in "iu" or array.ndim < 2 or int(array.max()) - int(array.min()) > 0xFFFF:
+            return None
+        levels = (array.astype("i8") - array.min()).astype("u1" if array.itemsize == 1 else "u2")
+        axes = 2 if array.shape[-1] in (3, 4) and array.ndim > 2 else 1
+
+        def encode(chunk: np.ndarray) -> bytes:
+            return imagecodecs.jpegxl_encode(chunk.reshape(-1, *chunk.shape[-axes:]), lossless=True, numthreads=1)
+
+        result = Library(encode, lambda data: imagecodecs.jpegxl_decode(data, numthreads=1), least_width=1).run(
+            levels, chunks
+        )
+        wider = array.itemsize / levels.itemsize
+        return Result(result.ratio * wider, result.write * wider, result.read * wider)
+
+
+@dataclass
+class Bounded:
+    """A library with an error bound, called on the whole array."""
+
+    compress: Callable[[np.ndarray], Any]
+    decompress: Callable[[Any], np.ndarray]
+
+    def run(self, array: np.ndarray, _: tuple[int, ...]) -> Result | None:
+        start = time.process_time()
+        stored = self.compress(array)
+        written = time.process_time()
+        returned = self.decompress(stored)
+        result = _result(array, len(stored), written - start, time.process_time() - written)
+        return replace(result, error=np.abs(returned.reshape(array.shape).astype(np.float64) - array).max())
+
+
+def bounded_libraries(array: np.ndarray, bound: float) -> dict[str, Bounded]:
+    import imagecodecs
+    import pysz
+
+    settings = pysz.szConfig()
+    settings.errorBoundMode, settings.absErrorBound = pysz.szErrorBoundMode.ABS, bound
+    found = {
+        "hcompress.compress archive": Bounded(
+            lambda values: hcompress.compress(values, "archive", abs_error=bound), hcompress.decompress
+        ),
+        "SZ3": Bounded(
+            lambda values: pysz.sz.compress(values, settings)[0],
+            lambda data: pysz.sz.decompress(data, array.dtype.type, array.shape)[0],
+        ),
+    }
+    # It takes two or three axes, and fails where a fill value is more steps away than its integers hold.
+    shape = array.squeeze().shape
+    if len(shape) > 1 and np.abs(array).max() < 1e9 * bound:
+        shape = shape if len(shape) < 4 else (-1, *shape[-2:])
+        found["SPERR"] = Bounded(
+            lambda values: imagecodecs.sperr_encode(values.reshape(shape), bound, "pwe", numthreads=1),
+            imagecodecs.sperr_decode,
+        )
+    return found
 
 
 def ours() -> dict[str, Filter]:
@@ -101,7 +165,7 @@ def hdf5_filters() -> dict[str, Filter]:
     }
 
 
-def libraries() -> dict[str, Library]:
+def libraries() -> dict[str, Library | JpegXl]:
     import blosc2
     import fpzip
     import openzl.ext as openzl
@@ -122,7 +186,7 @@ def libraries() -> dict[str, Library]:
         return context.compress([openzl.Input(openzl.Type.Numeric, chunk.ravel().view(f"u{chunk.itemsize}"))])
 
     def fpzip_compress(chunk: np.ndarray) -> bytes:
-        return fpzip.compress(chunk.reshape(-1, *chunk.shape[-2:]))
+        return fpzip.compress(chunk.reshape(-1, *np.atleast_2d(chunk).shape[-2:]))
 
     return {
         "Blosc2 zstd 3, bytedelta": Library(blosc2_compress, lambda data: blosc2.decompress2(data, nthreads=1)),
@@ -131,7 +195,12 @@ def libraries() -> dict[str, Library]:
             lambda chunk: pcodec.standalone.simple_compress(chunk.ravel(), pcodec.ChunkConfig()),
             pcodec.standalone.simple_decompress,
         ),
+        "pcodec 12": Library(
+            lambda chunk: pcodec.standalone.simple_compress(chunk.ravel(), pcodec.ChunkConfig(compression_level=12)),
+            pcodec.standalone.simple_decompress,
+        ),
         "fpzip": Library(fpzip_compress, fpzip.decompress, kinds="f"),
+        "JPEG XL": JpegXl(),
     }
 
 
