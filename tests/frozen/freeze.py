@@ -75,6 +75,66 @@ def chunks():
         ".too-large": line * 1e10,
     }.items():
         yield f"context+ans{name}", array, {"abs_error": 1}
+    yield from packed_chunks()
+    yield from fitted_chunks()
+    yield from wavelet_chunks()
+
+
+def waves(*shape):
+    """A resolved field, of both signs."""
+    random = np.random.default_rng(len(shape))
+    return sum(np.sin(np.indices(shape).T @ random.uniform(-0.7, 0.7, len(shape)) + phase).T for phase in range(5))
+
+
+def packed_chunks():
+    counts = np.random.default_rng(0).poisson(1, 700)
+    counts[[40, 500]] = -1, 70_000
+    yield "lorenzo+bitpack.counts", counts.astype("i4"), {}
+    yield "lorenzo+bitpack.bytes", walk(12, 25).astype("i1"), {}
+    yield "narrow+bitpack.doubles", (walk(200) + 100).astype("f4").astype("f8"), {}
+
+
+def fitted_chunks():
+    odd = waves(24, 40).astype("f4")
+    odd.flat[[5, 100, 200, 300, 400, 500]] = 0, -0.0, np.nan, -np.inf, 1e-40, 1e30
+    gaps = np.where(walk(30, 40) < 0, -999.9, waves(30, 40)).astype("f4")
+    for name, array in {
+        "": waves(7, 12, 40).astype("f4"),
+        ".doubles": waves(600),
+        ".odd-floats": odd,
+        ".widened": waves(20, 30).astype("f4").astype(">f8"),
+        ".integers": (waves(400, 3) * 3000).astype("i2") * 4,
+        ".far-integers": (waves(500) * 1e6).astype("i8") + 2**50,
+        ".too-wide": (walk(300) * 1e12).astype("i8"),
+        ".steps": (waves(30, 40) * 10).round(2),
+        ".masked": gaps,
+    }.items():
+        yield f"fitted+ans{name}", array, {}
+    edges = np.where(walk(50, 60) > 0, walk(50, 60, seed=1), 0).round()
+    jumps = np.random.default_rng(0).choice([1, 1, 2, 300, 2**29], 1500, p=[0.5, 0.45, 0.03, 0.015, 0.005])
+    layers = (np.sin(np.indices((92, 91)).sum(0) / 30) * 20).round() * np.array([7, 11])[:, None, None]
+    for name, array in {
+        "": edges.astype("i2"),
+        ".four-axes": (walk(2, 6, 12, 20) / 3).astype("u1"),
+        ".line": (walk(1500) * np.repeat([0.1, 1, 300], 500)).astype("i4"),
+        ".jumps": jumps.cumsum().astype("u4"),
+        ".resolved": waves(96, 90).astype("f4"),
+        ".masked": gaps,
+        ".steps": walk(30, 40).round(1),
+        ".ranks": np.exp(walk(40, 60).round() / 7),
+        ".layers": layers.astype("i2"),
+    }.items():
+        yield f"mixed+ans{name}", array, {}
+
+
+def wavelet_chunks():
+    odd = waves(30, 41) + 9
+    odd[:9, :20], odd[20:, 30:] = -999, 0
+    odd.flat[[500, 600, 700, 800]] = np.nan, np.inf, -0.0, 40
+    yield "wavelet+ans", waves(9, 20, 33).astype("f4"), {"abs_error": 0.05}
+    yield "wavelet+ans.line", walk(1001), {"abs_error": 0.7}
+    yield "wavelet+ans.four-axes", walk(2, 5, 11, 16).astype(">f4"), {"abs_error": 3}
+    yield "wavelet+ans.exact-values", odd, {"abs_error": 0.1, "fill_value": -999}
 
 
 def datasets():

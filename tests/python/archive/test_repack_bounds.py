@@ -113,7 +113,7 @@ def test_options_from_a_later_release_may_hold_a_bound_and_are_kept(hc):
 @pytest.mark.parametrize(("option", "value"), [("--abs-error", "0.1"), ("--significant-bits", "12")])
 def test_the_verification_catches_a_missed_bound(hc, monkeypatch, option, value):
     simple_file("in.h5")
-    monkeypatch.setattr(chunk_codec, "encode_hcompress", lambda data, *_: hcompress.compress(data.view("f4") + 0.25))
+    monkeypatch.setattr(chunk_codec, "encode_bounded", lambda data, *_: hcompress.compress(data.view("f4") + 0.25))
     assert "the error bound does not allow" in hc("repack", "in.h5", "out.h5", option, value, status=1).err
     assert os.listdir() == ["in.h5"]
 
@@ -241,3 +241,24 @@ def test_values_that_are_written_later_are_not_rounded(hc):
     with netCDF4.Dataset("out.nc", "a") as file:
         file["v"][:] = in_other_units = field(100, 200) / 1000
     assert np.array_equal(values_of("out.nc"), in_other_units)
+
+
+def test_archive_writes_wavelets_once_and_nothing_later_moves_them(hc):
+    values = (np.sin(np.indices((40, 90, 100)).T @ [0.2, 0.13, 0.31]).T + 5).astype("f4")
+    with h5py.File("in.h5", "w") as file:
+        file["x"] = values
+    advised = hc("advise", "in.h5", "--abs-error=0.05", "--json").json
+    hc("repack", "in.h5", "grid.h5", "--abs-error=0.05")
+    hc("repack", "in.h5", "out.h5", "--abs-error=0.05", "--priority=archive")
+    hc("repack", "out.h5", "again.h5")
+    assert os.path.getsize("again.h5") < 1.2 * os.path.getsize("out.h5") < 0.7 * os.path.getsize("grid.h5")
+    predicted = next(one["bytes"] for one in advised["predictions"] if one["name"] == "archive")
+    assert predicted == pytest.approx(os.path.getsize("out.h5"), rel=0.25)
+    with h5py.File("out.h5", "r+") as file:
+        chunk = file["x"].id.read_direct_chunk((0, 0, 0))[1]
+        assert hcompress.describe(chunk)["subtasks"][0]["transform"] == "wavelet"
+        rounded = file["x"][...]
+        assert np.abs(rounded - values).max() <= 0.05
+        file["x"][3, 4, 5] = rounded[3, 4, 5] = 77.123
+    with h5py.File("out.h5") as file:
+        assert np.array_equal(file["x"][...], rounded)
