@@ -51,8 +51,8 @@ def means_of(by_array):
 
 
 def print_table(title, means, by_array=None):
-    """With `by_array`, the median ratio stands beside the mean, which a few very compressible arrays pull up, and so does
-    the worst: the least share, on any array, of the best ratio in the table."""
+    """With `by_array`, the mean, which a few very compressible arrays pull up, has the median beside it, and the worst:
+    the least share, on any array, of the best ratio in the table."""
     header = [
         "Contender",
         "Ratio",
@@ -294,9 +294,8 @@ def lossy(arrays, arguments):
         print_table(title, means, rows)
         best = {name: max(row[peer].ratio for peer in ("SZ3", "SPERR") if peer in row) for name, row in rows.items()}
         gains = {name: row[whole].ratio / best[name] for name, row in rows.items()}
-        print(
-            f"The better of SZ3 and SPERR for each array: {geometric_mean(best.values()):.2f}, median {median(best.values()):.2f}"
-        )
+        middle = median(best.values())
+        print(f"The better of SZ3 and SPERR for each array: {geometric_mean(best.values()):.2f}, median {middle:.2f}")
         target(f"{whole}, ratio over that", geometric_mean(gains.values()), 1)
         target(f"{whole}, ratio over that at worst ({min(gains, key=gains.get)})", min(gains.values()), 0.8)
         target(f"{BALANCED}, write over ZFP", means[BALANCED].write / means["ZFP"].write, 1)

@@ -113,7 +113,9 @@ def test_options_from_a_later_release_may_hold_a_bound_and_are_kept(hc):
 @pytest.mark.parametrize(("option", "value"), [("--abs-error", "0.1"), ("--significant-bits", "12")])
 def test_the_verification_catches_a_missed_bound(hc, monkeypatch, option, value):
     simple_file("in.h5")
-    monkeypatch.setattr(chunk_codec, "encode_bounded", lambda data, *_: hcompress.compress(data.view("f4") + 0.25))
+    monkeypatch.setattr(
+        chunk_codec, "encode_bounded", lambda data, *_, **__: hcompress.compress(data.view("f4") + 0.25)
+    )
     assert "the error bound does not allow" in hc("repack", "in.h5", "out.h5", option, value, status=1).err
     assert os.listdir() == ["in.h5"]
 
