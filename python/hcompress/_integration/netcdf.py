@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -29,7 +29,7 @@ _OTHER_FILTER_KEYS = (*NETCDF_COMPRESSORS, "complevel", "shuffle", "blosc_shuffl
 _LEAST_BYTES = 4096
 
 
-def _is_bounded(options: Mapping[str, Any]) -> bool:
+def is_bounded(options: Mapping[str, Any]) -> bool:
     return any(options.get(key) is not None for key in BOUNDS)
 
 
@@ -37,7 +37,7 @@ def _bounded(
     name: str, options: Mapping[str, Any], attributes: Mapping[str, Any], dtype: Any, values: Any = None
 ) -> tuple[dict[str, Any], Record]:
     """The options with what the filter cannot see in the attributes, and what to record if they round."""
-    if not _is_bounded(options) or np.dtype(dtype).kind in "biuS":
+    if not is_bounded(options) or np.dtype(dtype).kind in "biuS":
         return lossless(options), Record()
     given = _conventions.numbers(options, "fill_value")
     fills = _conventions.fill_values(attributes, dtype if np.dtype(dtype).kind == "f" else np.dtype("f8"), given)
@@ -109,7 +109,7 @@ def filter_variable(variable: Any, priority: str = "balanced", **options: Any) -
     attributes = {name: variable.getncattr(name) for name in variable.ncattrs()}
     Filter(priority, **options)
     cause = reason_to_refuse(variable)
-    if cause is None and _is_bounded(options) and ("scale_factor" in attributes or variable.filters()["fletcher32"]):
+    if cause is None and is_bounded(options) and ("scale_factor" in attributes or variable.filters()["fletcher32"]):
         cause = "an error bound cannot be kept with scale_factor or fletcher32"
     record = Record()
     if cause is None:
@@ -133,30 +133,42 @@ def _exact_names(dataset: Any) -> set[str]:
     return names
 
 
-def _prepare(name: str, variable: Any, priority: str, options: Mapping[str, Any], *, has_container: bool) -> Record:
-    """Sets its encoding, and its attributes if it is to be rounded."""
-    dropped = (*_OTHER_FILTER_KEYS, "compression", "compression_opts")
-    encoding = variable.encoding = {key: value for key, value in variable.encoding.items() if key not in dropped}
-    if variable.dtype.kind not in "biufcmMS" or variable.nbytes < _LEAST_BYTES or not variable.shape:
-        return Record()
-    facts = variable.attrs | encoding
-    stored = np.dtype(encoding.get("dtype", variable.dtype))
+def stored_type(variable: Any) -> np.dtype[Any]:
+    stored: np.dtype[Any] = np.dtype(variable.encoding.get("dtype", variable.dtype))
+    return stored
+
+
+def options_for(name: str, variable: Any, options: Mapping[str, Any]) -> tuple[dict[str, Any], Record]:
+    """Those that suit one of xarray's variables, and what to record if they round."""
+    facts, stored = variable.attrs | variable.encoding, stored_type(variable)
     # A bound is in the units that the user sees, which must then be those that are stored.
     if variable.dtype.kind != "f" or stored.kind != "f" or facts.keys() & {"scale_factor", "add_offset"}:
         options = lossless(options)
+    return _bounded(name, options, facts, stored, variable.data if is_bounded(options) else None)
+
+
+def _select_filter(name: str, variable: Any, options: Mapping[str, Any]) -> Record:
+    dropped = (*_OTHER_FILTER_KEYS, "compression", "compression_opts")
+    variable.encoding = {key: value for key, value in variable.encoding.items() if key not in dropped}
+    encoding = variable.encoding
+    if variable.dtype.kind not in "biufcmMS" or variable.nbytes < _LEAST_BYTES or not variable.shape:
+        return Record()
     # xarray drops chunks that were chosen for another shape.
     original_shape = encoding.pop("original_shape", variable.shape)
     chunks = encoding.get("chunksizes")
     if not chunks or original_shape != variable.shape or any(np.greater(chunks, variable.shape)):
         # Text gains an axis as it is stored, so h5netcdf chooses. Its chunks are far smaller than ours.
-        encoding["chunksizes"] = None if variable.dtype.kind == "S" else new_chunk(variable.shape, stored.itemsize)
-    options, record = _bounded(name, options, facts, stored, variable.data if _is_bounded(options) else None)
-    encoding |= {"compression": FILTER_ID, "compression_opts": Filter(priority, **options).filter_options}
-    variable.encoding = {key: value for key, value in encoding.items() if not (record and key in RECORD_NAMES)}
-    if record:
-        others = {key: value for key, value in variable.attrs.items() if key not in RECORD_NAMES}
-        variable.attrs = others | record.attributes(has_container=has_container)
+        is_text = variable.dtype.kind == "S"
+        encoding["chunksizes"] = None if is_text else new_chunk(variable.shape, stored_type(variable).itemsize)
+    options, record = options_for(name, variable, options)
+    encoding |= {"compression": FILTER_ID, "compression_opts": Filter(**options).filter_options}
     return record
+
+
+def _record_in_xarray(variable: Any, record: Record, *, has_container: bool) -> None:
+    variable.encoding = {key: value for key, value in variable.encoding.items() if key not in RECORD_NAMES}
+    others = {key: value for key, value in variable.attrs.items() if key not in RECORD_NAMES}
+    variable.attrs = others | record.attributes(has_container=has_container)
 
 
 def filter_xarray(data: Xarray, priority: str = "balanced", **options: Any) -> Xarray:
@@ -167,19 +179,25 @@ def filter_xarray(data: Xarray, priority: str = "balanced", **options: Any) -> X
     measures or fill values. The attributes record it.
     """
     Filter(priority, **options)  # refuses a bad option even where no variable is large enough
+    return with_encodings(data, {"priority": priority, **options}, _select_filter)
+
+
+def with_encodings(
+    data: Xarray, options: Mapping[str, Any], set_encoding: Callable[[str, Any, Mapping[str, Any]], Record]
+) -> Xarray:
+    """A shallow copy, with set_encoding applied to each variable, and the rounding that it returns recorded."""
     if not hasattr(data, "to_netcdf"):
         raise TypeError(f"expected an xarray Dataset, DataArray or DataTree, not {type(data).__name__}")
     result: Any = data.copy(deep=False)  # type: ignore[attr-defined]
     is_array = hasattr(type(result), "variable")
     records = {}
-    if is_array:
-        _prepare(str(result.name), result.variable, priority, options, has_container=False)
+    if is_array and (record := set_encoding(str(result.name), result.variable, options)):
+        _record_in_xarray(result.variable, record, has_container=False)
     for group in [result.coords] if is_array else result.subtree if hasattr(type(result), "subtree") else [result]:
         exact = _exact_names(group)
         for name, variable in group.variables.items():
-            if record := _prepare(
-                name, variable, priority, lossless(options) if name in exact else options, has_container=True
-            ):
+            if record := set_encoding(name, variable, lossless(options) if name in exact else options):
+                _record_in_xarray(variable, record, has_container=True)
                 records[name] = record
     if records:
         history = with_history_line(str(result.attrs.get("history", "")), rounding_text(records))

@@ -1,16 +1,13 @@
 """Lets both of xarray's NetCDF-4 engines save a variable whose encoding names the filter."""
 
 import functools
-import sys
-from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from hcompress._filter import FILTER_ID
+from hcompress._integration.import_hooks import when_imported
 from hcompress._integration.netcdf import NETCDF_COMPRESSORS, define_filter, reason_to_refuse
-
-_BACKENDS = "xarray.backends"
 
 
 def _without_filter(variable: Any) -> Any:
@@ -47,25 +44,5 @@ def _adapt(backends: ModuleType) -> None:
             store.prepare_variable = _adapted(store.prepare_variable, takes_filter_ids=takes_filter_ids)
 
 
-class _AdaptingLoader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _adapt(module)
-
-
-class _Finder:
-    @staticmethod
-    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None, /) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path, target) if name == _BACKENDS else None
-        if spec is None or not isinstance(spec.loader, SourceFileLoader):
-            return None
-        spec.loader = _AdaptingLoader(name, spec.loader.path)
-        return spec
-
-
 def install() -> None:
-    """Importing xarray here would slow down every program that has no use for it."""
-    if _BACKENDS in sys.modules:
-        _adapt(sys.modules[_BACKENDS])
-    else:
-        sys.meta_path.insert(0, _Finder())
+    when_imported("xarray.backends", _adapt)
