@@ -51,6 +51,8 @@ dependencies:
   - netcdf4
   - xarray
   - h5netcdf
+  - zarr
+  - numcodecs
   - hdf5plugin
   - iris-sample-data
   # Linters

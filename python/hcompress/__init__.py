@@ -11,7 +11,7 @@ from hcompress import _plugin_path  # noqa: F401  (it must come before h5py)
 # isort: split
 from hcompress._buffers import compress, decompress, describe
 from hcompress._filter import FILTER_ID, Filter, options_of
-from hcompress._integration import h5py_properties, registration, xarray_backends
+from hcompress._integration import h5py_properties, references, registration, xarray_backends
 from hcompress._integration.netcdf import filter_variable, filter_xarray
 from hcompress._integration.registration import register
 from hcompress._library import PLUGIN_PATH, DamagedError, codecs, transforms
@@ -43,3 +43,4 @@ registration.register_with_later_libraries()
 registration.export_to_subprocesses()
 h5py_properties.install()
 xarray_backends.install()
+references.install()
