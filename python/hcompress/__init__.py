@@ -6,6 +6,9 @@ Importing this registers the filter with every HDF5 library of the process, and 
         f.create_dataset("x", data=array, **hcompress.Filter())
 """
 
+from hcompress._integration import inherited  # noqa: F401  (it must come before any variable is changed)
+
+# isort: split
 from hcompress import _plugin_path  # noqa: F401  (it must come before h5py)
 
 # isort: split

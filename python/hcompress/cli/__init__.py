@@ -6,7 +6,7 @@ import os
 import sys
 from types import ModuleType
 
-_COMMANDS = ("run", "env", "advise", "repack", "compare", "inspect", "status", "drain", "verify", "profile")
+_COMMANDS = ("run", "env", "advise", "repack", "compare", "inspect", "status", "drain", "verify", "profile", "doctor")
 
 
 def _module_of(command: str) -> ModuleType:
