@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import pytest
 from redis_server import RedisServer
 
@@ -52,6 +53,7 @@ def remedies(report):
 
 
 def script(path, code):
+    path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{code}\n")
     path.chmod(0o755)
     return path
@@ -59,15 +61,15 @@ def script(path, code):
 
 def test_a_healthy_environment(tmp_path):
     configure({"name": "disk", "path": "tier/{rank}", "capacity": "8MiB"})
-    report = doctor("h5py", "netCDF4", "ncdump", "--mpi")
+    report = doctor("netCDF4", "ncdump", "--mpi")
     assert report["problems"] == report["notes"] == []
-    assert column(report, "filter") == ["found"] * 3
-    assert column(report, "connector") == column(report, "mpi_job") == ["works"] * 3
+    assert column(report, "filter") == ["found"] * 2
+    assert column(report, "connector") == column(report, "mpi_job") == ["works"] * 2
     assert all(Path(library).is_relative_to(os.path.realpath(sys.prefix)) for library in column(report, "library"))
     assert report["launcher"]["family"] == "Open MPI"
     assert [tier["usable"] for tier in report["tiers"]] == [True]
     assert not list(tmp_path.glob(".*"))
-    assert doctor("true")["tiers"][0]["used"] == 0
+    assert not list(tmp_path.glob("tier/0/*kept*"))
 
 
 def test_the_tables_and_an_unknown_name():
@@ -79,25 +81,19 @@ def test_the_tables_and_an_unknown_name():
     assert (result.returncode, "'no-such-tool' is no program" in result.stderr) == (1, True)
 
 
-def test_a_package_needs_no_plugin_path():
-    report = doctor("h5py", HDF5_PLUGIN_PATH=None)
-    assert (column(report, "filter"), report["ok"]) == (["after import"], True)
-
-
-@pytest.mark.parametrize(
-    ("changes", "lines"),
-    [
-        ({"HDF5_PLUGIN_PATH": None, "HDF5_VOL_CONNECTOR": "hcompress"}, [SET_PATH]),
-        (
-            {"HDF5_PLUGIN_PRELOAD": "::", "HDF5_VOL_CONNECTOR": "absent"},
-            ["unset HDF5_PLUGIN_PRELOAD", "unset HDF5_VOL_CONNECTOR"],
-        ),
-        ({"HCOMPRESS_THREADS": "many"}, ["unset HCOMPRESS_THREADS"]),
-    ],
-)
-def test_its_lines_mend_the_variables(changes, lines):
-    assert remedies(doctor("h5dump", **changes)) == lines
+def test_its_lines_mend_the_variables():
+    changes = {"HDF5_PLUGIN_PRELOAD": "::", "HDF5_VOL_CONNECTOR": "absent", "HCOMPRESS_THREADS": "many"}
+    lines = remedies(doctor("h5dump", **changes))
+    assert lines == [f"unset {name}" for name in changes]
     assert doctor("h5dump", after="\n".join(lines), **changes)["ok"]
+
+
+def test_a_selected_connector_out_of_reach():
+    changes = {"HDF5_PLUGIN_PATH": None, "HDF5_VOL_CONNECTOR": "hcompress"}
+    report = doctor("h5py", **changes)
+    assert column(report, "filter") + column(report, "connector") == ["after import", "not found"]
+    assert [problem["remedy"] for problem in report["problems"]] == [SET_PATH]
+    assert doctor("h5dump", after=SET_PATH, **changes)["ok"]
 
 
 def test_old_and_new_libraries():
@@ -105,10 +101,9 @@ def test_old_and_new_libraries():
     report = doctor(*tools)
     assert [version[:2] for version in column(report, "version")] == ["1.", "2."]
     assert (column(report, "connector"), report["ok"]) == (["unsupported", "works"], True)
-    assert remedies(doctor(tools[0], HDF5_VOL_CONNECTOR="hcompress")) == ["unset HDF5_VOL_CONNECTOR"]
-    # This version gives up at a directory that is missing.
-    report = doctor(tools[0], HDF5_PLUGIN_PATH=f"missing:{hcompress.PLUGIN_PATH}")
-    assert (column(report, "filter"), remedies(report)) == (["not found"], [SET_PATH])
+    # The old one gives up at a directory that is missing, and ignores a connector.
+    report = doctor(tools[0], HDF5_PLUGIN_PATH=f"missing:{hcompress.PLUGIN_PATH}", HDF5_VOL_CONNECTOR="hcompress")
+    assert remedies(report) == [SET_PATH, "unset HDF5_VOL_CONNECTOR"]
 
 
 def test_the_launcher_of_another_mpi():
@@ -124,14 +119,13 @@ def test_a_launcher_whose_ranks_start_alone(tmp_path):
     assert "each rank started alone" in problem["text"]
 
 
-@pytest.mark.parametrize(
-    ("code", "cause"),
-    [("exec sleep 600", "did not answer within 4 s"), ("kill -SEGV $$", "crashed"), ("true", "printed no values")],
-)
-def test_a_tool_that_hangs_crashes_or_does_nothing(tmp_path, code, cause):
-    report = doctor(script(tmp_path / "h5dump", code), "--timeout", 4)
-    assert column(report, "filter") == ["fails"]
-    assert cause in report["problems"][0]["text"]
+def test_tools_that_hang_crash_or_do_nothing(tmp_path):
+    causes = {"exec sleep 600": "did not answer within 2 s", "kill -SEGV $$": "crashed", "true": "printed no values"}
+    tools = [script(tmp_path / str(number) / "h5dump", code) for number, code in enumerate(causes)]
+    report = doctor(*tools, "--timeout", 2)
+    assert column(report, "filter") == ["fails"] * 3
+    for cause, problem in zip(causes.values(), report["problems"][:3], strict=True):
+        assert cause in problem["text"]
 
 
 def test_another_copy_of_the_filter_is_named(tmp_path):
@@ -144,7 +138,7 @@ def test_another_copy_of_the_filter_is_named(tmp_path):
 
 def test_a_bad_configuration():
     Path("bad.yaml").write_text("priorty: fast\n")
-    (problem,) = doctor("h5py", HDF5_VOL_CONNECTOR="hcompress config=bad.yaml")["problems"]
+    (problem,) = doctor("true", HDF5_VOL_CONNECTOR="hcompress config=bad.yaml")["problems"]
     assert "priorty" in problem["text"]
     assert problem["remedy"].endswith(" bad.yaml")
 
@@ -173,4 +167,6 @@ def test_the_file_of_a_dead_writer():
     subprocess.run(["hcompress", "run", "--drain", "manual", "--", sys.executable, "-c", code], check=True)
     (problem,) = doctor("true")["problems"]
     assert "its writer died" in problem["text"]
-    assert doctor("true", after=f"{problem['remedy']} >/dev/null")["ok"]
+    subprocess.run(problem["remedy"], shell=True, check=True)
+    with h5py.File("a.h5") as file:
+        assert file["x"][-1] == 99_999
