@@ -210,17 +210,23 @@ bool Analysis::suits(Transform transform) const {
   }
 }
 
-bool Analysis::has_repeated_sequences() const { return unmatched_ < kMostNovelty; }
+bool Analysis::has_repeated_sequences() const {
+  return unmatched_ < kMostNovelty || (values_make_matches() && repetition_.value_novelty < 0.5);
+}
 
 // A float that recurs makes a match by itself, where no grid explains it. A small integer does not.
+bool Analysis::values_make_matches() const { return type_.is_wide_float() && !levels_.grid && size() >= kSmallPlane; }
+
 bool Analysis::has_repeats() const {
-  const bool values_recur = type_.is_wide_float() && !levels_.grid && size() >= kSmallPlane;
-  return std::min({unmatched_, repetition_.shape_novelty, values_recur ? repetition_.value_novelty : 1}) < kMostNovelty;
+  return std::min({unmatched_, repetition_.shape_novelty, values_make_matches() ? repetition_.value_novelty : 1}) <
+         kMostNovelty;
 }
 
 bool Analysis::is_promising(Transform transform, CodecId codec) const {
   // The transforms before `step` are blind to the grid.
   if (is_on_grid() && transform < Transform::step && codec != CodecId::none) return false;
+  // With so few bits, `context` does better than mixing.
+  if (is_on_grid() && transform == Transform::mixed && step_.entropy < kFewestBitsToFit) return false;
   const bool is_heavy =
       transform == Transform::primacy || (codecs::finds_matches(codec) && codecs::codes_entropy(codec));
   if (type_.is_number() && type_.width > 1 && is_heavy && !has_repeats() &&

@@ -26,6 +26,8 @@ class Analysis {
   bool is_smooth() const { return smoothness_.along_all; }
   // About what bitshuffle with lz4 leaves of the plane.
   double share_in_bit_planes() const { return bytes_.bit_planes; }
+  // Whether a matcher may find something after some transform, and whether it will in the byte columns.
+  bool has_repeats() const;
   bool has_repeated_sequences() const;
   // Whether some values of noisy floats end in zero bits, and others do not.
   bool has_shifting_zeros() const { return narrows_ && levels_.low_zeros == 0 && narrow_.entropy > raw_bits() / 2; }
@@ -51,7 +53,7 @@ class Analysis {
   void price_repeats();
   double raw_bits() const { return 8 * static_cast<double>(type_.width); }
   double changing() const;
-  bool has_repeats() const;
+  bool values_make_matches() const;
   bool prefers_steps() const;
   double unfitted_bits() const;
   bool may_gain_by_fitting() const;

@@ -206,7 +206,7 @@ void SlabPlan::add_follow_ups(const Analysis& analysis, std::vector<codecs::Meth
     if (condition == Condition::none) std::erase_if(methods, is_same);
     codecs::Method method = analysis.method(transform, coder);
     std::tie(method.condition, method.handicap) = std::tie(condition, methods.front().handicap);
-    if (condition == Condition::none)
+    if (priority_ == config::Priority::fast)
       method.worth_above = kBeyondTheModel / predict(Model::built_in(), index_of("shuffle+lz4"), analysis).ratio;
     methods.push_back(std::move(method));
   };
@@ -219,6 +219,7 @@ void SlabPlan::add_follow_ups(const Analysis& analysis, std::vector<codecs::Meth
   }
   // Mirrored and shifted copies match after some transforms and not after others.
   const bool archives = priority_ == config::Priority::archive;
+  if (archives && analysis.has_repeats()) add(Transform::lorenzo, {CodecId::zstd, 1, true}, Condition::none);
   if (is_large || archives) add(Transform::shuffle, {CodecId::zstd, 1, true}, Condition::after_matches);
   if (archives) methods.push_back({.coder = {CodecId::zstd, 1, true, true}, .condition = Condition::strengthens});
 }
