@@ -13,5 +13,5 @@ if(HDF5_IS_PARALLEL AND NOT SKBUILD)
   find_package(MPI REQUIRED COMPONENTS C)
   add_library(hcompress_parallel_program INTERFACE)
   target_link_libraries(hcompress_parallel_program INTERFACE
-    hcompress_hdf5_headers ${HDF5_C_LIBRARIES} ${MPI_C_LIBRARIES})
+    hcompress_hdf5_headers ${HDF5_C_LIBRARIES} ${MPI_C_LIBRARIES} Threads::Threads)
 endif()

@@ -1,10 +1,12 @@
-"""Builds a wheel that holds its libraries and their licences, for machines without the build environment."""
+"""Builds a wheel that holds its libraries and their licences, and the source distribution."""
 
 import argparse
+import contextlib
 import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,11 +14,13 @@ from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
+import old_runtime
+import scikit_build_core.build
 from conda_package_streaming.url import stream_conda_info
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 PREFIX = Path(sys.prefix)
-PLATFORM = f"manylinux_2_35_{platform.machine()}"
+PLATFORM = f"manylinux_2_28_{platform.machine()}"
 COMPILED_IN = ("eigen", "nlohmann_json")
 # Anything else, such as the GPL, would change the terms of the whole wheel.
 ACCEPTED_LICENCES = {"0BSD", "Apache-2.0", "BSD-2-Clause", "BSD-3-Clause", "MIT", "MPL-2.0", "Zlib", "bzip2-1.0.6"}
@@ -33,16 +37,19 @@ def only(paths: Iterator[Path]) -> Path:
     return path
 
 
-def build(old_runtime: Path, scratch: Path) -> Path:
+def compile_wheel(runtime: Path, directory: Path) -> Path:
+    # Beside the main build, whose objects the compiler's cache then finds. Anew, since the toolchain may have changed.
+    build = CHECKOUT / "build-wheel"
+    shutil.rmtree(build, ignore_errors=True)
     settings = {
-        "build-dir": CHECKOUT / "build-wheel",
-        "cmake.define.HCOMPRESS_OLDEST_RUNTIME": old_runtime,
+        "build-dir": build,
+        "cmake.define.HCOMPRESS_OLDEST_RUNTIME": runtime / "libstdc++.so.6",
+        # Half-precision conversions, which an old libgcc_s lacks.
+        "cmake.define.CMAKE_CXX_STANDARD_LIBRARIES": "-lgcc",
     }
     options = [f"--config-settings={key}={value}" for key, value in settings.items()]
-    module("pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", *options, "-w", scratch / "plain", CHECKOUT)
-    plain = only(scratch.glob("plain/*.whl"))
-    module("auditwheel", "repair", "--plat", PLATFORM, "--only-plat", "-w", scratch / "bundled", plain)
-    return only(scratch.glob("bundled/*.whl"))
+    module("pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", *options, "-w", directory, CHECKOUT)
+    return only(directory.glob("*.whl"))
 
 
 def packages_in(tree: Path) -> Iterator[Package]:
@@ -88,20 +95,33 @@ def add_licences(tree: Path) -> None:
     (folder / "README").write_text("\n".join(lines))
 
 
+def build_wheel(runtime: Path, scratch: Path, directory: Path) -> Path:
+    plain = compile_wheel(runtime, scratch / "plain")
+    module("auditwheel", "repair", "--no-update-tags", "-w", scratch / "bundled", plain)
+    module("wheel", "unpack", "--dest", scratch / "tree", only(scratch.glob("bundled/*.whl")))
+    tree = only(scratch.glob("tree/*"))
+    add_licences(tree)
+    old_runtime.adapt(tree / "hcompress.libs", runtime, scratch)
+    module("wheel", "pack", "--dest-dir", scratch, tree)
+    # This bundles nothing more. It gives the tag, or refuses it.
+    module("auditwheel", "repair", "--plat", PLATFORM, "--only-plat", "-w", scratch / "tagged", *scratch.glob("*.whl"))
+    return Path(shutil.copy(only(scratch.glob("tagged/*.whl")), directory))
+
+
+def build_sdist(directory: Path) -> Path:
+    with contextlib.chdir(CHECKOUT), contextlib.redirect_stdout(sys.stderr):
+        return directory / scikit_build_core.build.build_sdist(str(directory))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run wheel", description=__doc__)
     parser.add_argument("--runtime", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("directory", type=Path, nargs="?", default=CHECKOUT / "dist", help="default: dist")
     arguments = parser.parse_args()
     arguments.directory.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        wheel = build(arguments.runtime / "lib/libstdc++.so.6", scratch)
-        module("wheel", "unpack", "--dest", scratch / "tree", wheel)
-        tree = only(scratch.glob("tree/*"))
-        add_licences(tree)
-        module("wheel", "pack", "--dest-dir", arguments.directory, tree)
-    print(arguments.directory / wheel.name)
+    with tempfile.TemporaryDirectory() as scratch:
+        print(build_wheel(arguments.runtime / "lib", Path(scratch), arguments.directory))
+    print(build_sdist(arguments.directory.resolve()))
 
 
 if __name__ == "__main__":
