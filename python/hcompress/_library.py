@@ -20,11 +20,16 @@ class DamagedError(ValueError):
 
 
 def _find_library() -> Path:
-    """It is where HCOMPRESS_LIBRARY says, as in a checkout, or else inside the installed package."""
-    path = Path(os.environ.get("HCOMPRESS_LIBRARY") or Path(__file__).parent / "lib" / "libhcompress.so")
-    if not path.is_file():
-        raise ImportError(f"{path} does not exist: install the package, or in a checkout use `./run exec python`")
-    return path.resolve()
+    """It is where HCOMPRESS_LIBRARY says, as in a checkout, or else where it was installed with this package."""
+    package = Path(__file__).parent
+    # A wheel has it inside. conda and Spack have it in the lib of lib/python3.x/site-packages.
+    places = [package / "lib" / "libhcompress.so", package.parent.parent.parent / "libhcompress.so.0"]
+    if chosen := os.environ.get("HCOMPRESS_LIBRARY"):
+        places = [Path(chosen)]
+    for path in places:
+        if path.is_file():
+            return path.resolve()
+    raise ImportError(f"{places[0]} does not exist: install the package, or in a checkout use `./run exec python`")
 
 
 _LIBRARY_PATH = _find_library()

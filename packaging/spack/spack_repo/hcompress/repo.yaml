@@ -1,0 +1,3 @@
+repo:
+  namespace: hcompress
+  api: v2.0
