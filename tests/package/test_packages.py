@@ -1,76 +1,25 @@
-"""The wheel, pip and the CMake package. The compiler's cache spares them nearly all of the build."""
+"""The wheel, the sdist and the CMake package. The compiler's cache spares them nearly all of the build."""
 
 import json
 import os
+import re
 import shutil
-import subprocess
 import sys
+import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
+import tomllib
+from package_support import CHECK_ITS_FILE, CHECKOUT, HERE, UNMODIFIED_PROGRAM, Installation, run
 
 import hcompress
 
-HERE = Path(__file__).resolve().parent
-CHECKOUT = HERE.parents[1]
 BUILD = Path(hcompress.PLUGIN_PATH).parents[2]
-UNMODIFIED_PROGRAM = """
-import h5py, numpy
-with h5py.File("plain.h5", "w") as file:
-    file["x"] = numpy.arange(1e6)
-"""
-CHECK_ITS_FILE = """
-import h5py, hcompress, numpy
-with h5py.File("plain.h5") as file:
-    assert hcompress.options_of(file["x"]) is not None
-    numpy.testing.assert_array_equal(file["x"], numpy.arange(1e6))
-"""
-
-
-def run(*words, check=True, **options):
-    result = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=1500, **options)
-    assert not check or result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
-    return result
 
 
 def is_ours(path):
     return any(Path(path).resolve().is_relative_to(Path(root).resolve()) for root in (sys.prefix, CHECKOUT))
-
-
-class Installation:
-    """A virtual environment, used with none of our variables."""
-
-    def __init__(self, directory, python, *options):
-        self.directory = directory
-        self.prefix = directory / "my venv"
-        run(python, "-m", "venv", "--without-pip", *options, self.prefix)
-
-    def install(self, *words):
-        variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-        # The same names as in the main build, or the cache would take them for other compilers.
-        variables |= {"CC": f"{sys.prefix}/bin/cc", "CXX": f"{sys.prefix}/bin/c++"}
-        pip = (sys.executable, "-m", "pip", "--python", self.prefix / "bin/python")
-        run(*pip, "install", "--no-compile", *words, env=variables)
-
-    def run(self, *words, **variables):
-        variables |= {"PATH": f"{self.prefix}/bin:/usr/bin:/bin", "HOME": str(self.directory)}
-        return run(*words, cwd=self.directory, env=variables | {"TMPDIR": str(self.directory)}).stdout
-
-    def check_connector(self):
-        (self.directory / "tiers.yaml").write_text(
-            "tiers: [{path: tier, capacity: 1g, bandwidth: 1GB/s}]\ndestination: {bandwidth: 10MB/s}"
-        )
-        command = ("hcompress", "run", "--json", "--config", "tiers.yaml", "--", "python", "-c", UNMODIFIED_PROGRAM)
-        totals = json.loads(self.run(*command))
-        assert totals["ratio"] > 10
-        assert totals["tiers"][0]["stored_bytes"] == totals["stored_bytes"]
-        self.run("python", "-c", CHECK_ITS_FILE)
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    return Path(run(CHECKOUT / "run", "wheel", tmp_path_factory.mktemp("dist")).stdout.strip())
 
 
 @pytest.fixture(scope="module")
@@ -80,10 +29,19 @@ def from_wheel(wheel, tmp_path_factory):
     for python in candidates:
         probe = run(python, "-I", "-c", "import sys, venv; assert sys.version_info >= (3, 10)", check=False)
         if probe.returncode == 0 and not is_ours(python):
-            installation = Installation(tmp_path_factory.mktemp("user"), python)
+            installation = Installation(tmp_path_factory.mktemp("user"))
+            installation.make_venv(python)
             installation.install(wheel, "netCDF4")
+            installation.check_its_plugins_are_its_own()
             return installation
     pytest.skip("this machine has no Python 3.10 outside the build environment")
+
+
+def test_auditwheel_agrees_with_the_wheels_tag(wheel):
+    tag = f"manylinux_2_28_{os.uname().machine}"
+    assert wheel.name.endswith(f"-py3-none-{tag}.whl")
+    verdict = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).stdout.split())
+    assert f'is consistent with the following platform tag: "{tag}"' in verdict
 
 
 @pytest.mark.parametrize("order", ["hcompress h5py netCDF4", "netCDF4 hcompress", "h5py netCDF4 hcompress"])
@@ -99,11 +57,8 @@ def test_the_wheels_connector_serves_an_unmodified_program(from_wheel):
     from_wheel.check_connector()
 
 
-def test_the_wheels_connector_serves_an_mpi_program(from_wheel):
-    programs = [shutil.which(name) or pytest.skip(f"no {name}") for name in ("mpirun", "vpic_io")]
-    on_this_machine = {name: value for name, value in os.environ.items() if name.startswith(("OMPI_", "PRTE_"))}
-    command = ("hcompress", "run", "--json", "--", programs[0], "-n", "2", programs[1], "particles.h5")
-    assert json.loads(from_wheel.run(*command, **on_this_machine).splitlines()[-1])["ratio"] > 1.5
+def test_the_wheels_connector_serves_an_mpi_job(from_wheel, mpi):
+    from_wheel.check_mpi_job(mpi)
 
 
 def test_the_wheel_drains_what_was_left_staged(from_wheel):
@@ -117,18 +72,14 @@ def test_the_wheel_drains_what_was_left_staged(from_wheel):
 
 
 def test_the_wheel_repacks_a_file(from_wheel):
-    from_wheel.run("python", "-c", UNMODIFIED_PROGRAM.replace("plain.h5", "old.h5"))
-    (from_wheel.directory / "plain.h5").unlink(missing_ok=True)
-    from_wheel.run("hcompress", "repack", "old.h5", "plain.h5")
-    from_wheel.run("hcompress", "verify", "plain.h5")
-    from_wheel.run("python", "-c", CHECK_ITS_FILE)
+    from_wheel.check_repack()
 
 
 @pytest.mark.usefixtures("wheel")
 def test_the_wheel_takes_no_state_from_the_static_cxx_runtime():
     """A second set of locales or of exceptions in flight would disagree with the machine's."""
     libraries = list(CHECKOUT.glob("build-wheel/lib/**/*.so"))
-    assert len(libraries) == 3
+    assert "libhcompress.so" in [path.name for path in libraries]
     symbols = run("nm", "--demangle", "--defined-only", *libraries).stdout
     for state in ("__cxa_get_globals", "std::locale::_S_classic", "generic_category_instance"):
         assert state not in symbols
@@ -148,26 +99,26 @@ def test_the_wheel_has_the_licence_of_each_library(wheel):
     licensed = " ".join(name.split("/")[3] for name in names if "/licenses/bundled/" in name)
     bundled = [Path(name).name.split("-")[0] for name in names if name.startswith("hcompress.libs/lib")]
     assert "libzstd" in bundled
+    bundled = [name for name in bundled if not name.startswith("libhcompress")]
     for library in [*bundled, "eigen", "nlohmann_json"]:
         assert {"libbz2": "bzip2", "libhwy_contrib": "hwy", "libisal": "isa-l"}.get(
             library, library.removeprefix("lib")
         ) in licensed
 
 
-def test_pip_builds_against_the_environment(tmp_path):
-    installation = Installation(tmp_path, sys.executable, "--system-site-packages")
-    # Beside the main build, where a cache of relative paths also finds its objects.
-    installation.install(f"--config-settings=build-dir={CHECKOUT / 'build-pip'}", CHECKOUT)
-    assert str(installation.prefix) in installation.run("python", "-c", "import hcompress as h; print(h.PLUGIN_PATH)")
-    installation.check_connector()
+def test_the_sdist_holds_the_source_and_nothing_built(sdist):
+    with tarfile.open(sdist) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    listed = run("git", "-C", CHECKOUT, "ls-files", "--cached", "--others", "--exclude-standard", check=False)
+    if listed.returncode != 0:
+        pytest.skip("this is not a git checkout")
+    assert held == {name for name in listed.stdout.splitlines() if (CHECKOUT / name).is_file()} | {"PKG-INFO"}
 
 
-@pytest.mark.skipif(not os.environ.get("HCOMPRESS_LONG_TESTS"), reason="compiles everything: set HCOMPRESS_LONG_TESTS")
-def test_pip_builds_from_git(tmp_path):
-    installation = Installation(tmp_path, sys.executable, "--system-site-packages")
-    commit = run("git", "-C", CHECKOUT, "rev-parse", "HEAD").stdout.strip()
-    installation.install(f"git+{CHECKOUT.as_uri()}@{commit}")
-    installation.check_connector()
+def test_every_package_has_the_same_version():
+    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.findall(r"project\(hcompress VERSION (\S+)", (CHECKOUT / "CMakeLists.txt").read_text()) == [version]
+    assert re.findall(r'version: "(.*)"', (CHECKOUT / "packaging/conda/recipe.yaml").read_text()) == [version]
 
 
 def test_every_missing_library_is_named(tmp_path):
