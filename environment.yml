@@ -6,6 +6,7 @@ dependencies:
   # Build
   - c-compiler
   - cxx-compiler
+  - sysroot_linux-64=2.28  # the oldest glibc that the wheel serves
   - cmake
   - ninja
   - pkg-config

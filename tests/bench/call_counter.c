@@ -103,7 +103,7 @@ MPI(File_write_at, WAITS, 0) MPI(File_read_at, WAITS, 0) MPI(File_get_size, WAIT
 FILE_CALLS(open) FILE_CALLS(openat) FILE_CALLS(pread) FILE_CALLS(pwrite) FILE_CALLS(pwritev) FILE_CALLS(ftruncate)
 FILE_CALLS(stat) FILE_CALLS(lstat) FILE_CALLS(fstatat) FILE_CALLS(statfs) FILE_CALLS(statvfs)
 FILE_CALL(statx) FILE_CALL(opendir) FILE_CALL(faccessat) FILE_CALL(flock) FILE_CALL(mkdir) FILE_CALL(unlink)
-FILE_CALL(sync_file_range)
+FILE_CALL(sync_file_range) FILE_CALLS(__xstat) FILE_CALLS(__lxstat) FILE_CALLS(__fxstatat) /* before glibc 2.33 */
 SYNC(fsync) SYNC(fdatasync)
     /* clang-format on */
 

@@ -68,6 +68,7 @@ class Hdf5:
                     source,
                     "-lhdf5",
                     "-lmpi",
+                    "-pthread",
                     *libraries,
                     "-o",
                     program,
