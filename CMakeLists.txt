@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(hcompress VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HCOMPRESS_TESTS "Build the tests" OFF)
+option(HCOMPRESS_FILTER_ONLY "Build only the filter's plugin, which needs neither Linux nor most libraries" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -19,7 +20,9 @@ include(GNUInstallDirs)
 option(CMAKE_INSTALL_RPATH_USE_LINK_PATH "Keep the dependencies' directories in what is installed" ON)
 # Both trees have one layout. And the room that CMake would leave for a later path counts as the current directory.
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
-include(cmake/dependencies.cmake)
+if(NOT HCOMPRESS_FILTER_ONLY)
+  include(cmake/dependencies.cmake)
+endif()
 
 # A fused multiply-add rounds differently, and would make the stored bytes depend on the CPU.
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition)
@@ -43,6 +46,15 @@ function(hcompress_add_sources)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   target_sources(hcompress_layers PRIVATE ${sources})
 endfunction()
+
+# The plugin then holds all that it needs.
+if(HCOMPRESS_FILTER_ONLY)
+  add_library(hcompress ALIAS hcompress_layers)
+  foreach(layer config codecs engine filter)
+    add_subdirectory(${layer})
+  endforeach()
+  return()
+endif()
 
 # Only C functions are exported, so that the host's copy of a library or template never replaces ours, nor ours its.
 # An undefined symbol would be a direct call to HDF5 or MPI. And worker threads outlive HDF5's dlclose of the plugins.

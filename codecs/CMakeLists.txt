@@ -1,3 +1,14 @@
+if(HCOMPRESS_FILTER_ONLY)
+  include(portable.cmake)
+  foreach(codec lz4 zstd lzma)
+    if(NOT codec IN_LIST HCOMPRESS_CODECS)
+      message(FATAL_ERROR "The filter chooses ${codec} for some data, so HCOMPRESS_CODECS must have it")
+    endif()
+  endforeach()
+  hcompress_add_portable_codecs(hcompress_layers)
+  return()
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(codec_libraries REQUIRED IMPORTED_TARGET
   liblz4 libzstd libbrotlienc libbrotlidec blosc libisal libdeflate libxxhash>=0.8 libhwy>=1.3 libhwy-contrib)

@@ -1,6 +1,10 @@
 #include "config/environment.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <sched.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -34,16 +38,25 @@ size_t usable_cores() {
     const size_t ranks = job_rank().on_this_host;
     return std::max<size_t>(1, (std::thread::hardware_concurrency() + ranks / 2) / ranks);
   }();
+#ifdef __linux__
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kShareOfHost;
-  return std::min<size_t>(CPU_COUNT(&allowed), kShareOfHost);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return std::min<size_t>(CPU_COUNT(&allowed), kShareOfHost);
+#endif
+  return kShareOfHost;
 }
 
 }  // namespace
 
 std::string variable(const char* name) {
+#ifdef _WIN32
+  // getenv sees only our own C runtime's copy, and the program may have another.
+  std::string value(GetEnvironmentVariableA(name, nullptr, 0), '\0');
+  const size_t length = GetEnvironmentVariableA(name, value.data(), value.size());
+  return length < value.size() ? value.substr(0, length) : "";
+#else
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
+#endif
 }
 
 void read_environment() {

@@ -17,12 +17,14 @@ struct Forks {
 // Never destroyed.
 Forks& forks() {
   static Forks& state = *[] {
+#ifndef _WIN32
     const auto in_child = [] {
       ++forks().count;
       forks().mutex.unlock();
     };
     if (pthread_atfork([] { forks().mutex.lock(); }, [] { forks().mutex.unlock(); }, in_child) != 0)
       throw std::bad_alloc();
+#endif
     return new Forks;
   }();
   return state;

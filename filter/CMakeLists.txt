@@ -1,17 +1,16 @@
-set(HDF5_PREFER_PARALLEL ON)
-find_package(HDF5 1.10 REQUIRED COMPONENTS C)
+include(plugins.cmake)
 set(HDF5_VERSION ${HDF5_VERSION} PARENT_SCOPE)
 set(HDF5_IS_PARALLEL ${HDF5_IS_PARALLEL} PARENT_SCOPE)
 
-# The library takes types and constants from the headers, and the functions from whichever HDF5 calls it.
-add_library(hcompress_hdf5_headers INTERFACE)
-target_include_directories(hcompress_hdf5_headers SYSTEM INTERFACE ${HDF5_INCLUDE_DIRS})
-if(HDF5_IS_PARALLEL)
-  find_package(MPI REQUIRED COMPONENTS C)
-  target_include_directories(hcompress_hdf5_headers SYSTEM INTERFACE ${MPI_C_INCLUDE_DIRS})
-  target_compile_definitions(hcompress_hdf5_headers INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+if(HCOMPRESS_FILTER_ONLY)
+  list(FILTER sources EXCLUDE REGEX /python_api.cpp$)
+else()
+  list(FILTER sources EXCLUDE REGEX /without_learning.cpp$)
 endif()
-
-hcompress_add_sources()
+target_sources(hcompress_layers PRIVATE ${sources})
 target_link_libraries(hcompress_layers PRIVATE hcompress_hdf5_headers ${CMAKE_DL_LIBS})
-hcompress_add_plugin(hcompress_filter plugin.c)
+
+hcompress_add_filter_plugins(hcompress_filter hcompress ${HCOMPRESS_PLUGIN_DIR} ${HCOMPRESS_FILTER_IDS})
+set_target_properties(${plugins} PROPERTIES INSTALL_RPATH $ORIGIN/../..)
+install(TARGETS ${plugins} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${HCOMPRESS_PLUGIN_DIR})

@@ -1,26 +1,12 @@
 #include "filter/cd_values.h"
 
 #include "codecs/base/byte_reader.h"
+#include "filter/cd_sections.h"
 
 namespace hcompress::filter {
 namespace {
 
 using codecs::Field;
-
-// The bytes of the first value are the priority, these flags, the version and the connector's flags. The version is 0,
-// so that a bare priority is a valid first value.
-constexpr unsigned kVersion = 0;
-constexpr unsigned kHasPins = 1;
-constexpr unsigned kHasWeights = 2;
-constexpr unsigned kHasBandwidth = 4;
-constexpr unsigned kHasAbsError = 8;
-constexpr unsigned kHasSignificantBits = 16;
-constexpr unsigned kHasFills = 32;
-constexpr unsigned kHasRange = 64;
-constexpr unsigned kHasLayout = 128;
-
-// Only the fastest axes predict.
-constexpr size_t kMostAxes = 4;
 
 // A short layout, and the bare priority.
 constexpr size_t kLeastValuesAfterOptions = 3;
@@ -52,19 +38,6 @@ std::vector<uint8_t> pack_layout(const codecs::Layout& layout) {
   codecs::append_varint(bytes, layout.fields.size());
   for (const Field& field : layout.fields) codecs::append_varint(bytes, pack_field(field));
   return bytes;
-}
-
-codecs::Layout unpack_layout(std::span<const unsigned> words) try {
-  codecs::ByteReader in({reinterpret_cast<const uint8_t*>(words.data()), words.size_bytes()});
-  codecs::Layout layout;
-  layout.shape.resize(in.varint(kMostAxes));
-  for (uint32_t& length : layout.shape) length = static_cast<uint32_t>(in.varint(UINT32_MAX));
-  layout.fields.resize(in.varint(in.rest().size()));
-  for (Field& field : layout.fields) field = codecs::unpack_field(in.varint()).value();
-  codecs::require_intact(!layout.fields.empty(), "no fields");
-  return layout;
-} catch (const std::exception&) {
-  throw std::invalid_argument("the filter's parameters hold a damaged description of the datatype");
 }
 
 // Neighbours of one type become one field, up to a length that still gives each its own plane.

@@ -17,6 +17,15 @@ extern const Codec kBlosc;
 extern const Codec kAns;
 extern const Codec kBitpack;
 
+// A build that only decodes does not link the libraries' encoders.
+constexpr decltype(Codec::compress) if_encoding([[maybe_unused]] decltype(Codec::compress) compress) {
+#ifdef HCOMPRESS_DECODE_ONLY
+  return nullptr;
+#else
+  return compress;
+#endif
+}
+
 // For the libraries that take bytes as char.
 inline const char* chars(ByteView bytes) { return reinterpret_cast<const char*>(bytes.data()); }
 inline char* chars(MutableBytes bytes) { return reinterpret_cast<char*>(bytes.data()); }

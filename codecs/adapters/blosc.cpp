@@ -20,6 +20,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kBlosc{pack, unpack, {3, 5, 9}};
+const Codec kBlosc{if_encoding(pack), unpack, {3, 5, 9}};
 
 }  // namespace hcompress::codecs

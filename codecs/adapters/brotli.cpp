@@ -21,6 +21,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kBrotli{pack, unpack, {1, 5, 9}};
+const Codec kBrotli{if_encoding(pack), unpack, {1, 5, 9}};
 
 }  // namespace hcompress::codecs

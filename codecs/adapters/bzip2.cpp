@@ -22,6 +22,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kBzip2{pack, unpack, {1, 9, 9}};
+const Codec kBzip2{if_encoding(pack), unpack, {1, 9, 9}};
 
 }  // namespace hcompress::codecs

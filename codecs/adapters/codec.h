@@ -60,6 +60,7 @@ inline constexpr int kHurriedAns = -1;
 
 inline constexpr size_t kLargestCodecInput = size_t{1} << 30;
 
+// Throws MissingCodec for one that this build leaves out.
 const Codec& codec_of(CodecId id);
 
 // Blosc calls getenv as it compresses, which may crash unless the program is waiting for us and so cannot call setenv.

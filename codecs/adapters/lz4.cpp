@@ -26,8 +26,8 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kLz4{pack, unpack, {1, 1, 1}};
-const Codec kLz4Fast{pack, unpack, {17, 9, 3}};
-const Codec kLz4Hc{pack_hard, unpack, {3, 6, 12}};
+const Codec kLz4{if_encoding(pack), unpack, {1, 1, 1}};
+const Codec kLz4Fast{if_encoding(pack), unpack, {17, 9, 3}};
+const Codec kLz4Hc{if_encoding(pack_hard), unpack, {3, 6, 12}};
 
 }  // namespace hcompress::codecs

@@ -36,6 +36,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kLzma{pack, unpack, {0, 2, 6}};
+const Codec kLzma{if_encoding(pack), unpack, {0, 2, 6}};
 
 }  // namespace hcompress::codecs

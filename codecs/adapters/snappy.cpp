@@ -20,6 +20,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kSnappy{pack, unpack, {}};
+const Codec kSnappy{if_encoding(pack), unpack, {}};
 
 }  // namespace hcompress::codecs

@@ -19,6 +19,6 @@ bool unpack(ByteView in, MutableBytes out) {
 
 }  // namespace
 
-const Codec kZlib{pack, unpack, {1, 4, 9}};
+const Codec kZlib{if_encoding(pack), unpack, {1, 4, 9}};
 
 }  // namespace hcompress::codecs

@@ -7,14 +7,18 @@
 namespace hcompress::codecs {
 namespace {
 
+// Each is made when it is first needed.
 struct Contexts {
-  std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> packing{ZSTD_createCCtx(), ZSTD_freeCCtx};
-  std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> unpacking{ZSTD_createDCtx(), ZSTD_freeDCtx};
-
-  Contexts() {
-    if (!packing || !unpacking) throw std::bad_alloc();
-  }
+  std::shared_ptr<ZSTD_CCtx> packing;
+  std::shared_ptr<ZSTD_DCtx> unpacking;
 };
+
+template <typename Context>
+Context* made(std::shared_ptr<Context>& kept, Context* (*create)(), size_t (*destroy)(Context*)) {
+  if (!kept) kept.reset(create(), destroy);
+  if (!kept) throw std::bad_alloc();
+  return kept.get();
+}
 
 Contexts& contexts() {
   std::shared_ptr<void>& kept = Workspace::of_this_thread().zstd_contexts;
@@ -23,19 +27,19 @@ Contexts& contexts() {
 }
 
 std::optional<size_t> pack(ByteView in, MutableBytes out, int level) {
-  ZSTD_CCtx* context = contexts().packing.get();
+  ZSTD_CCtx* context = made(contexts().packing, ZSTD_createCCtx, ZSTD_freeCCtx);
   const size_t size = ZSTD_compressCCtx(context, out.data(), out.size(), in.data(), in.size(), level);
   if (ZSTD_getErrorCode(size) == ZSTD_error_memory_allocation) throw std::bad_alloc();
   return ZSTD_isError(size) != 0 ? std::nullopt : std::optional(size);
 }
 
 bool unpack(ByteView in, MutableBytes out) {
-  ZSTD_DCtx* context = contexts().unpacking.get();
+  ZSTD_DCtx* context = made(contexts().unpacking, ZSTD_createDCtx, ZSTD_freeDCtx);
   return ZSTD_decompressDCtx(context, out.data(), out.size(), in.data(), in.size()) == out.size();
 }
 
 }  // namespace
 
-const Codec kZstd{pack, unpack, {1, 5, 19}};
+const Codec kZstd{if_encoding(pack), unpack, {1, 5, 19}};
 
 }  // namespace hcompress::codecs

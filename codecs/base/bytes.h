@@ -1,9 +1,12 @@
 // Views of bytes, and an owning buffer that never zeroes its memory.
 #pragma once
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
@@ -11,24 +14,47 @@
 #include <memory>
 #include <new>
 #include <span>
+#include <type_traits>
 #include <utility>
 
 namespace hcompress {
 
-static_assert(std::endian::native == std::endian::little, "hcompress runs on little-endian machines only");
+// Such a machine only decodes.
+inline constexpr bool kIsBigEndian = std::endian::native == std::endian::big;
 
 using ByteView = std::span<const uint8_t>;
 using MutableBytes = std::span<uint8_t>;
 
+// Numbers that are held as bytes, in a chunk or in a plane, are little-endian on every machine. This converts either
+// way.
+template <typename T>
+constexpr T little_endian(T value) {
+  if constexpr (kIsBigEndian && std::is_arithmetic_v<T>) {
+    auto bytes = std::bit_cast<std::array<uint8_t, sizeof(T)>>(value);
+    std::ranges::reverse(bytes);
+    return std::bit_cast<T>(bytes);
+  } else {
+    return value;
+  }
+}
+
+// Between such bytes and an array of numbers in the same place, either way.
+template <typename T>
+void convert_little_endian(T* values, size_t count) {
+  if constexpr (kIsBigEndian) std::transform(values, values + count, values, little_endian<T>);
+}
+
+// The members of a struct are left as they are.
 template <typename T>
 T load(const void* from) {
   T value;
   std::memcpy(&value, from, sizeof value);
-  return value;
+  return little_endian(value);
 }
 
 template <typename T>
 void store(void* to, T value) {
+  value = little_endian(value);
   std::memcpy(to, &value, sizeof value);
 }
 
@@ -95,10 +121,12 @@ class Buffer {
 
   // Faulting a large buffer in by small pages takes as long as decoding into it.
   void prefer_huge_pages() {
+#ifdef MADV_HUGEPAGE
     constexpr size_t kHugePage = size_t{2} << 20;
     const size_t skipped = (kHugePage - reinterpret_cast<uintptr_t>(data_) % kHugePage) % kHugePage;
     // Only advice: a kernel that refuses it works as before.
     static_cast<void>(madvise(data_ + skipped, (capacity_ - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE));
+#endif
   }
 
   void swap(Buffer& other) noexcept {

@@ -5,14 +5,16 @@
 #include <cinttypes>
 #include <cstdio>
 
-#ifdef __x86_64__
+// A build with xxHash's header alone has no checksum_avx2.c.
+#if defined(__x86_64__) && !defined(XXH_INLINE_ALL)
+#define HCOMPRESS_XXH3_AVX2
 extern "C" uint64_t xxh3_avx2(const void* bytes, size_t size, uint64_t seed);
 #endif
 
 namespace hcompress::codecs {
 
 uint64_t xxh3(ByteView bytes, uint64_t seed) {
-#ifdef __x86_64__
+#ifdef HCOMPRESS_XXH3_AVX2
   if (__builtin_cpu_supports("avx2")) return xxh3_avx2(bytes.data(), bytes.size(), seed);
 #endif
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 namespace hcompress::codecs {
 
@@ -13,6 +14,13 @@ class DamagedChunk : public std::runtime_error {
 class PendingChunk : public std::runtime_error {
  public:
   PendingChunk() : std::runtime_error("this chunk is still staged in the tiers: run `hcompress drain` on the file") {}
+};
+
+class MissingCodec : public std::runtime_error {
+ public:
+  explicit MissingCodec(std::string_view codec)
+      : std::runtime_error("this chunk needs the codec " + std::string(codec) +
+                           ", which this build of hcompress leaves out: add its library to HCOMPRESS_CODECS") {}
 };
 
 inline void require_intact(bool holds, const char* cause) {

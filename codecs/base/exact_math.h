@@ -10,6 +10,8 @@
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
+#elif defined(__i386__) && !defined(__SSE2_MATH__)
+#error "x87 arithmetic would decode other values: compile with -msse2 -mfpmath=sse"
 #endif
 
 namespace hcompress::codecs {

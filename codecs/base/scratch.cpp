@@ -1,6 +1,5 @@
 #include "codecs/base/scratch.h"
 
-#include "codecs/base/per_thread.h"
 #include "codecs/base/workspace.h"
 
 namespace hcompress::codecs {
@@ -15,8 +14,6 @@ constexpr size_t kLargestKept = size_t{4} << 20;
 #endif
 
 }  // namespace
-
-Workspace& Workspace::of_this_thread() { return per_thread<Workspace>(); }
 
 Scratch::Scratch(size_t size) : Scratch(size, Workspace::of_this_thread().buffers) {}
 

@@ -22,6 +22,10 @@ struct Header {
 };
 static_assert(sizeof(Header) == 16);
 
+Header read_header(ByteReader& in) {
+  return {in.get<uint32_t>(), in.get<uint32_t>(), in.get<uint32_t>(), in.byte(), in.byte(), in.get<uint16_t>()};
+}
+
 using Checksum = uint32_t;
 static_assert(sizeof(Header) + sizeof(Checksum) == kSubTaskOverhead);
 
@@ -113,10 +117,10 @@ ChunkReader::ChunkReader(ByteView stored) {
   size_t covered = 0;
   while (covered < raw_size_ || subtasks_.empty()) {
     const ByteView rest = in.rest();
-    const auto header = load<Header>(in.take(sizeof(Header)).data());
+    const Header header = read_header(in);
     require_intact(header.offset == covered && header.length <= raw_size_ - covered && header.flags == 0,
                    "a sub-task's header is invalid");
-    const size_t size = sizeof(Header) + in.take(size_t{header.payload_size} + sizeof(Checksum)).size();
+    const size_t size = sizeof(Header) + in.take(uint64_t{header.payload_size} + sizeof(Checksum)).size();
     subtasks_.push_back({{header.offset, header.length}, header.codec, header.transform, rest.first(size)});
     covered += header.length;
   }

@@ -15,7 +15,7 @@ struct Recipe;
 
 inline constexpr uint8_t kFormatVersion = 1;
 // Sizes are 32-bit numbers, and a stored chunk with its overhead must fit HDF5's 32 bits too.
-inline constexpr size_t kMaxChunkSize = (size_t{1} << 32) - (size_t{1} << 20);
+inline constexpr size_t kMaxChunkSize = (uint64_t{1} << 32) - (uint64_t{1} << 20);
 
 // The header and the checksum. A payload is never larger than its slab.
 inline constexpr size_t kSubTaskOverhead = 20;

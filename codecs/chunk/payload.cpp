@@ -124,9 +124,14 @@ void decode_payload(ByteView payload, const std::vector<Field>& fields, Encoding
     std::ranges::copy(payload, slab.begin());
     return;
   }
+  uint64_t element_size = 0;
+  for (const Field& field : fields) element_size += uint64_t{field.width} * field.count;
+  require_intact(element_size <= slab.size(), "a sub-task is shorter than one element");
+  // Working memory is a small multiple of the slab, and its size must not wrap around.
+  if (sizeof(size_t) < 8 && slab.size() > size_t{16} << 20)
+    throw std::length_error("a sub-task of over 16 MiB needs a 64-bit decoder");
   const Part whole = whole_of(fields);
   const MutableBytes elements = slab.first(slab.size() - slab.size() % whole.size());
-  require_intact(!elements.empty(), "a sub-task is shorter than one element");
   StreamReader in(payload);
   if (encoding.transform == Transform::fields) {
     for (const Part& part : parts_of(fields))

@@ -123,6 +123,7 @@ bool decode(ByteView in, MutableBytes out, bool plain) {
   std::array<uint32_t, kManyLanes> states{};
   std::memcpy(states.data(), begin - half, half);
   std::memcpy(&states[setup.lanes / 2], end, half);
+  convert_little_endian(states.data(), setup.lanes);
   const simd::Rans rans{setup.lanes, setup.precision, tables.as<uint32_t>(), states.data()};
   end = simd::rans_decode(rans, begin, end, selectors.data(), blocks, skipped_symbol, out.data());
   if (end != nullptr && tail > 0) {

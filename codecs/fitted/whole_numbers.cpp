@@ -110,6 +110,7 @@ void FromWholeNumbers::finish(const PaddedIntegers& numbers, const Mask& mask, c
     with_unsigned(plane.width, [&]<typename T>(T) { widen<T>(numbers.data(), origin_, scale_.low_zeros, plane); });
     return;
   }
+  convert_little_endian(numbers.data(), numbers.size());
   if (mask.bits() != nullptr) simd::fill_gaps(4, numbers.bytes(), plane.count, mask.bits(), 0);
   require_intact(simd::merge_fixed_point(plane.width, numbers.bytes(), plane.count, scale_, extra_.data(),
                                          extra_.size(), plane.data),

@@ -18,6 +18,8 @@ namespace hcompress::codecs::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+static_assert(!kIsBigEndian || HWY_TARGET == HWY_SCALAR, "a vector is loaded from bytes in the machine's order");
+
 // Calls body(T{}) with the unsigned type of that width.
 template <typename Body>
 HWY_INLINE auto with_wide_type(size_t width, const Body& body) {

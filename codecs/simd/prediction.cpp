@@ -205,6 +205,7 @@ void difference(size_t width, const uint8_t* in, size_t count, size_t lag, uint6
 }
 
 void accumulate(size_t width, uint8_t* values, size_t count, size_t lag, uint64_t flip, bool after_first) {
+  lag = std::min(lag, count + 1);  // a forged one would make a 32-bit index wrap around
   HWY_EXPORT_AND_DYNAMIC_DISPATCH_T(accumulate_values)(width, values, count, lag, flip, after_first);
 }
 

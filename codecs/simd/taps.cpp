@@ -188,13 +188,14 @@ void filter_line(int32_t* values, size_t count, size_t stride, const Stage& stag
 
 template <bool kAdds>
 void filter(int32_t* values, size_t count, const Stage& stage, int32_t* work) {
-  const size_t line = size_t{stage.stride} * stage.length;
   if (stage.stride >= kLinesAtOnce) {
+    const size_t line = std::min<uint64_t>(uint64_t{stage.stride} * stage.length, count);
     for (size_t start = 0; start < count; start += line)
       filter_line<kAdds>(values + start, std::min(line, count - start), stage.stride, stage);
     return;
   }
   // A value depends on one that is too near for a vector, so the lanes take a line each.
+  const size_t line = size_t{stage.stride} * stage.length;
   const size_t batch = kLinesAtOnce * line;
   for (size_t start = 0; start < count; start += batch) {
     const size_t left = std::min(batch, count - start);

@@ -21,10 +21,12 @@ size_t decode_bits(size_t count, uint8_t* bits, StreamReader& in) {
     const size_t left = count - 8 * i;
     uint64_t word = 0;
     left >= 64 ? std::memcpy(&word, bits + i, 8) : std::memcpy(&word, bits + i, size - i);
+    word = little_endian(word);
     for (int shift = 1; shift < 64; shift *= 2) word ^= word << shift;
     word ^= carry;
     carry = 0 - (word >> 63);
     if (left < 64) word &= (uint64_t{1} << left) - 1;
+    word = little_endian(word);
     left >= 64 ? std::memcpy(bits + i, &word, 8) : std::memcpy(bits + i, &word, size - i);
     set += std::popcount(word);
   }

@@ -307,6 +307,7 @@ bool decode_in_context(const MutablePlane& integers, const Mask& mask, StreamRea
   const auto* const decoded = reinterpret_cast<const int32_t*>(values.data());
   uint8_t* const out = integers.data;
   if (integers.width == 4) {
+    convert_little_endian(values.data(), shape.count);
     std::memcpy(out, decoded, integers.size());
   } else {
     for (size_t i = 0, count = shape.count; i < count; ++i) store<int64_t>(out + 8 * i, decoded[i]);

@@ -1,7 +1,6 @@
 #include "codecs/transforms/transforms.h"
 
-#include <hwy/contrib/sort/vqsort.h>
-
+#include "codecs/base/sort.h"
 #include "codecs/transforms/predicted.h"
 #include "codecs/transforms/numbers.h"
 
@@ -93,9 +92,9 @@ void rank_values(const ValueType& type, Numbering<T>& numbering, uint8_t* sorted
   const size_t distinct = numbering.size();
   simd::reorder(sizeof(T), reinterpret_cast<const uint8_t*>(numbering.first()), distinct, type.flip(), sorted);
   if (type.kind == Kind::unsigned_integer) {
-    hwy::VQSort(reinterpret_cast<T*>(sorted), distinct, hwy::SortAscending());
+    sort_ascending(reinterpret_cast<T*>(sorted), distinct);
   } else {
-    hwy::VQSort(reinterpret_cast<std::make_signed_t<T>*>(sorted), distinct, hwy::SortAscending());
+    sort_ascending(reinterpret_cast<std::make_signed_t<T>*>(sorted), distinct);
   }
   simd::reorder(sizeof(T), sorted, distinct, type.flip(), sorted);
 
@@ -138,6 +137,7 @@ void decode_dictionary(const MutablePlane& plane, Transform transform, StreamRea
   decode_predicted({plane, sorted.data(), distinct}, nullptr, in);
   Scratch ids(plane.count * kIdType.width);
   decode_numbers({kIdType, ids.data(), plane.count}, transform, mask, in);
+  convert_little_endian(ids.as<uint32_t>(), plane.count);
   look_up({plane, sorted.data(), distinct}, ids.as<uint32_t>(), plane);
   mask.restore(plane);
 }
@@ -186,6 +186,7 @@ void decode_repeat(const MutablePlane& plane, StreamReader& in) {
   decode_predicted({kIdType, id_memory.data(), repeats}, nullptr, in);
   simd::expand(kIdType.width, id_memory.data(), plane.count, seen, repeats);
   auto* const ids = id_memory.as<uint32_t>();
+  convert_little_endian(ids, plane.count);
   uint32_t next_id = 0;
   for (size_t i = 0, count = plane.count; i < count; ++i) {
     const uint32_t is_new = ~seen[i / 8] >> (i % 8) & 1U;

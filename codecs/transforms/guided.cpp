@@ -40,14 +40,16 @@ void fit_coefficients(std::span<const int32_t> values, const SplineShape& shape,
 
 // From the stored coefficients to an integer for each value, with a half added so that a shift rounds it.
 const int32_t* make_guide(const SplineShape& shape, Buffer& numbers) {
+  // What is stored here is read as an array, so in the machine's own byte order.
   for (uint8_t* at = numbers.begin(); at < numbers.end(); at += 4) {
-    store(at, static_cast<float>(load<int32_t>(at)) * ((1 << kFractionBits) / kCoefficientsPerStep));
+    store(at, little_endian(static_cast<float>(load<int32_t>(at)) * ((1 << kFractionBits) / kCoefficientsPerStep)));
   }
   evaluate_spline(shape, numbers);
   constexpr float kLimit = kFarthest * (1 << kFractionBits);
   uint8_t* const data = numbers.data();
   for (size_t at = 0, size = numbers.size(); at < size; at += 4) {
-    store(data + at, static_cast<int32_t>(std::min(kLimit, std::max(-kLimit, load<float>(data + at)))) + kHalf);
+    const float value = little_endian(load<float>(data + at));
+    store(data + at, little_endian(static_cast<int32_t>(std::min(kLimit, std::max(-kLimit, value))) + kHalf));
   }
   return reinterpret_cast<const int32_t*>(data);
 }

@@ -37,6 +37,7 @@ void decode_by_fitting(const MutablePlane& plane, bool mixed, const Mask& mask, 
   const Lags axes = mixed ? read_axes(plane.count, in) : Lags{};
   const PaddedIntegers numbers(mixed ? reach_of(axes, plane.count) : 0, plane.count);
   mixed ? decode_mixing(numbers, axes, mask, in) : decode_predicted(numbers.plane(), nullptr, in);
+  if (!mixed) convert_little_endian(numbers.data(), numbers.size());
   cascade.add_predictions(numbers);
   conversion.finish(numbers, mask, plane);
 }

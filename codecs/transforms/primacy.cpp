@@ -40,6 +40,7 @@ void encode_primacy(const Plane& plane, const Coder& coder, StreamWriter& out) {
 void decode_primacy(const MutablePlane& plane, StreamReader& in) {
   std::vector<uint16_t> index(in.number(std::min(kSequences, plane.count)));
   decode_columns({kSequenceType, reinterpret_cast<uint8_t*>(index.data()), index.size()}, {}, in);
+  convert_little_endian(index.data(), index.size());
   decode_columns(plane, {}, in);
   const MutablePlane values = plane;  // a copy that the stores cannot alias
   const std::span<const uint16_t> sequences = index;

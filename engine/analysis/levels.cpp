@@ -1,12 +1,11 @@
 #include "engine/analysis/measures.h"
 
-#include <hwy/contrib/sort/vqsort.h>
-
 #include <cmath>
 #include <numeric>
 
 #include "codecs/base/exact_math.h"
 #include "codecs/base/scratch.h"
+#include "codecs/base/sort.h"
 #include "codecs/entropy/frequencies.h"
 #include "codecs/transforms/transforms.h"
 
@@ -172,7 +171,7 @@ Levels measure(const Sample& sample, std::optional<uint64_t> fill, const std::op
       count += value == fill ? 0 : 1;
     }
   }
-  hwy::VQSort(keys.data(), count, hwy::SortAscending());
+  codecs::sort_ascending(keys.data(), count);
   count = std::unique(keys.begin(), keys.begin() + count) - keys.begin();
 
   Levels levels;

@@ -1,5 +1,9 @@
 #include "engine/runtime/executor.h"
 
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
 #include <algorithm>
 #include <atomic>
 #include <charconv>
@@ -28,21 +32,37 @@ size_t slots_of(Lane lane) {
   return lane == Lane::write_back ? 2 : 1;
 }
 
+bool try_to_start(std::function<void()> body) {
+  try {
+    std::thread(std::move(body)).detach();
+    return true;
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+#ifdef _WIN32
+bool start_detached(std::function<void()> body) { return try_to_start(std::move(body)); }
+
+// HDF5 closes its files from an exit handler, and by then Windows has ended our threads, wherever they were.
+bool threads_are_gone() {
+  const FARPROC is_exiting = GetProcAddress(GetModuleHandleW(L"ntdll.dll"), "RtlDllShutdownInProgress");
+  return is_exiting != nullptr && static_cast<BOOLEAN>(is_exiting()) != 0;
+}
+#else
 // A new thread inherits the signal mask, and the host's signals are for the host's threads.
 bool start_detached(std::function<void()> body) {
   sigset_t all;
   sigset_t saved;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &saved);
-  bool has_started = true;
-  try {
-    std::thread(std::move(body)).detach();
-  } catch (const std::exception&) {
-    has_started = false;
-  }
+  const bool has_started = try_to_start(std::move(body));
   pthread_sigmask(SIG_SETMASK, &saved, nullptr);
   return has_started;
 }
+
+bool threads_are_gone() { return false; }
+#endif
 
 }  // namespace
 
@@ -67,6 +87,7 @@ Executor& Executor::of(Lane lane) {
 }
 
 bool Executor::post(Step step, const void* key) {
+  if (threads_are_gone()) return false;
   const size_t slots = slots_of(lane_);
   const std::scoped_lock lock(mutex_);
   slots_ = slots;

@@ -1,0 +1,45 @@
+# A project of its own: cmake -S decoder. See docs/decoder.md.
+cmake_minimum_required(VERSION 3.22)
+project(hcompress_decoder VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HCOMPRESS_DECODER_PLUGIN "Build the read-only HDF5 plugin, which needs HDF5's headers" ON)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+cmake_path(GET PROJECT_SOURCE_DIR PARENT_PATH root)
+
+add_library(hcompress_decoder STATIC decoder.cpp)
+target_include_directories(hcompress_decoder PRIVATE ${root} INTERFACE ${PROJECT_SOURCE_DIR})
+if(TARGET hcompress_layers)
+  # The main project's tests have the codecs compiled already.
+  target_link_libraries(hcompress_decoder PRIVATE hcompress_layers hcompress_runtime)
+else()
+  include(${root}/codecs/portable.cmake)
+  hcompress_add_portable_codecs(hcompress_decoder base/workspace)
+  target_compile_definitions(hcompress_decoder PRIVATE HCOMPRESS_DECODE_ONLY)
+endif()
+
+set(plugins "")
+if(HCOMPRESS_DECODER_PLUGIN)
+  include(${root}/filter/plugins.cmake)
+  add_library(hcompress_reader_callbacks STATIC read_only_filter.cpp)
+  foreach(shared cd_sections chunk_size error_stack host)
+    target_sources(hcompress_reader_callbacks PRIVATE ${root}/filter/${shared}.cpp)
+  endforeach()
+  target_include_directories(hcompress_reader_callbacks PRIVATE ${root})
+  target_compile_definitions(hcompress_reader_callbacks INTERFACE HCOMPRESS_PLUGIN_READS_ONLY)
+  target_link_libraries(hcompress_reader_callbacks PRIVATE hcompress_decoder hcompress_hdf5_headers ${CMAKE_DL_LIBS})
+  # Apart from the filter's plugins, since HDF5 takes the first that it finds for an ID.
+  hcompress_add_filter_plugins(hcompress_reader hcompress_reader_callbacks hcompress/reader ${HCOMPRESS_FILTER_IDS})
+endif()
+
+if(NOT TARGET hcompress_layers)
+  include(GNUInstallDirs)
+  install(TARGETS hcompress_decoder ${plugins} ARCHIVE LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/hcompress/reader)
+  install(FILES hcompress_decoder.h TYPE INCLUDE)
+endif()

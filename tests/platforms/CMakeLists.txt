@@ -1,0 +1,43 @@
+# Part of the main project's tests. By itself it is what check_platforms.py cross-builds, as a vendor would: around the
+# decoder alone, or with HCOMPRESS_FILTER_ONLY around the filter too.
+cmake_minimum_required(VERSION 3.22)
+if(NOT PROJECT_NAME)
+  project(hcompress_platforms LANGUAGES C CXX)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_compile_options(-Wall -Wextra)
+  if(MINGW)
+    add_link_options(-static)
+  endif()
+  if(HCOMPRESS_FILTER_ONLY)
+    add_subdirectory(../.. hcompress)
+  endif()
+endif()
+add_subdirectory(../../decoder decoder)
+
+add_executable(decode_chunks decode_chunks.cpp)
+target_compile_features(decode_chunks PRIVATE cxx_std_20)
+target_link_libraries(decode_chunks PRIVATE hcompress_decoder)
+set_target_properties(decode_chunks PROPERTIES CXX_SCAN_FOR_MODULES OFF)
+if(EMSCRIPTEN)
+  target_compile_options(decode_chunks PRIVATE ${HCOMPRESS_WASM_EXCEPTIONS})
+  target_link_options(decode_chunks PRIVATE -sNODERAWFS -sALLOW_MEMORY_GROWTH -sSTACK_OVERFLOW_CHECK=2)
+endif()
+if(NOT HCOMPRESS_DECODER_PLUGIN)
+  return()
+endif()
+
+add_executable(copy_datasets copy_datasets.cpp)
+target_compile_features(copy_datasets PRIVATE cxx_std_20)
+find_library(HCOMPRESS_libhdf5 NAMES hdf5 hdf5.lib hdf5_serial hdf5_openmpi REQUIRED)
+target_link_libraries(copy_datasets PRIVATE hcompress_hdf5_headers ${HCOMPRESS_libhdf5})
+set_target_properties(copy_datasets PROPERTIES CXX_SCAN_FOR_MODULES OFF)
+if(CMAKE_CROSSCOMPILING AND NOT WIN32)
+  # The libraries that HDF5 needs are found only under the emulator.
+  target_link_options(copy_datasets PRIVATE LINKER:--allow-shlib-undefined)
+endif()
+
+# A stand-in for a registered ID, from the range for tests.
+hcompress_add_filter_plugins(second_reader hcompress_reader_callbacks second_id/reader 300)
+if(TARGET hcompress)
+  hcompress_add_filter_plugins(second_filter hcompress second_id/plugins 300)
+endif()

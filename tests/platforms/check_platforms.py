@@ -1,0 +1,129 @@
+"""Cross-builds for other platforms, and runs the result under emulators: `./run test platforms`.
+
+`-k Windows`, for one, checks a single platform. All that is installed or built stays in build-platforms.
+"""
+
+import pytest
+from platform_builds import Aarch64, Native, S390x, WebAssembly, Windows
+from platform_chunks import DIGESTS, SAMPLES, chunk_of, payload_of
+from platform_datasets import cases, several_slabs, stored_in, values_in, write_unfiltered
+from test_decoder import (
+    FILTER,
+    MISSING_CODEC,
+    NATIVE,
+    READER,
+    DecoderChecks,
+    ReaderChecks,
+    SecondIdChecks,
+    decode,
+    digest,
+    read_through,
+    write_chunks,
+)
+
+import hcompress
+
+
+def differing(found, expected):
+    assert found.keys() == expected.keys()
+    return [name for name in expected if found[name] != expected[name]]
+
+
+@pytest.fixture(scope="module")
+def reference(tmp_path_factory):
+    """A folder with the cases unfiltered in in.h5, filtered on x86-64 in out.h5, and read back there in plain.h5."""
+    folder = tmp_path_factory.mktemp("reference")
+    write_unfiltered(folder / "in.h5", cases())
+    NATIVE.run("copy_datasets", "in.h5", "out.h5", hcompress.FILTER_ID, cwd=folder, plugins=[FILTER])
+    read_through(NATIVE, folder / "out.h5", FILTER)
+    return folder
+
+
+class FreshChunkChecks:
+    platform: Native
+
+    def test_what_x86_64_writes_today_decodes_to_the_same_bits(self, reference, tmp_path):
+        stored = stored_in(reference / "out.h5")
+        results = decode(self.platform, tmp_path, [chunk for _, _, chunk in stored.values()])
+        found = {name: data for name, (_, data) in zip(stored, results, strict=True)}
+        assert differing(found, values_in(reference / "plain.h5")) == []
+
+
+class FilterChecks:
+    platform: Native
+
+    def test_the_filter_writes_the_bytes_of_x86_64(self, reference, tmp_path):
+        (tmp_path / "in.h5").hardlink_to(reference / "in.h5")
+        self.platform.run("copy_datasets", "in.h5", "out.h5", hcompress.FILTER_ID, cwd=tmp_path, plugins=[FILTER])
+        assert differing(stored_in(tmp_path / "out.h5"), stored_in(reference / "out.h5")) == []
+        values = read_through(self.platform, tmp_path / "out.h5", FILTER)
+        assert differing(values, values_in(reference / "plain.h5")) == []
+
+    def test_a_file_that_is_left_open_is_written_at_exit(self, tmp_path):
+        array = several_slabs()
+        write_unfiltered(
+            tmp_path / "in.h5", [(name, array, {}) for name in ("starts the threads", "waits in the cache")]
+        )
+        arguments = ["in.h5", "out.h5", hcompress.FILTER_ID, "unclosed"]
+        self.platform.run("copy_datasets", *arguments, cwd=tmp_path, plugins=[FILTER])
+        first, last = stored_in(tmp_path / "out.h5").values()
+        assert first == last
+        assert len(last[2]) < array.nbytes
+
+    def test_an_error_arrives_on_the_error_stack(self, tmp_path):
+        write_chunks(tmp_path / "damaged.h5", {"x": SAMPLES["lorenzo+ans"][:-4] + bytes(4)})
+        with pytest.raises(RuntimeError, match="hcompress: damaged chunk: checksum mismatch"):
+            read_through(self.platform, tmp_path / "damaged.h5", FILTER)
+
+
+def test_x86_64_filters_every_case_and_keeps_the_exact_ones(reference):
+    stored, values = stored_in(reference / "out.h5"), values_in(reference / "plain.h5")
+    assert {(filters[0][0], mask) for filters, mask, _ in stored.values()} == {(hcompress.FILTER_ID, 0)}
+    exact = {
+        name: array.tobytes() for name, array, options in cases() if not {"abs_error", "significant_bits"} & {*options}
+    }
+    assert differing({name: values[name] for name in exact}, exact) == []
+
+
+class TestX86(DecoderChecks, FreshChunkChecks):
+    platform = NATIVE
+
+
+class TestAarch64(DecoderChecks, ReaderChecks, FilterChecks, SecondIdChecks):
+    platform = Aarch64()
+
+
+class TestWindows(DecoderChecks, ReaderChecks, FilterChecks, SecondIdChecks):
+    platform = Windows()
+
+
+class TestS390x(DecoderChecks, ReaderChecks, FreshChunkChecks):
+    platform = S390x()
+
+    def test_the_plugin_names_a_codec_that_is_left_out(self, tmp_path):
+        write_chunks(tmp_path / "zstd.h5", {"x": SAMPLES["none+zstd"]})
+        with self.platform.only_with(""), pytest.raises(RuntimeError, match="needs the codec zstd"):
+            read_through(self.platform, tmp_path / "zstd.h5", READER)
+
+
+class TestWebAssembly(DecoderChecks, FreshChunkChecks):
+    platform = WebAssembly()
+
+    def test_a_sub_task_too_large_for_32_bits_is_refused(self, tmp_path):
+        sizes = (16 << 20, (16 << 20) + 1)
+        sevens = [chunk_of(size, [0], b"\x05\x00", payload_of(b"", 0, [127, 7])) for size in sizes]
+        (_, largest), (_, message) = decode(self.platform, tmp_path, sevens)
+        assert digest(largest) == digest(b"\x07" * sizes[0])
+        assert b"needs a 64-bit decoder" in message
+
+    def test_the_small_build_names_the_codecs_that_it_lacks(self, reference, tmp_path):
+        stored = stored_in(reference / "out.h5")
+        chosen = [chunk for name, (_, _, chunk) in stored.items() if not name.endswith("with bzip2")]
+        with self.platform.only_with("lz4;zstd;lzma"):
+            results = dict(zip(SAMPLES, decode(self.platform, tmp_path, SAMPLES.values()), strict=True))
+            assert {data for status, data in decode(self.platform, tmp_path, chosen) if status != 0} == set()
+        for codec in ("bzip2", "zlib", "brotli", "snappy", "blosc"):
+            status, message = results.pop(f"none+{codec}")
+            assert status == MISSING_CODEC
+            assert f"needs the codec {codec}," in message.decode()
+        assert [name for name, (_, data) in results.items() if digest(data) != DIGESTS[name]] == []
