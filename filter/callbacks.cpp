@@ -41,6 +41,7 @@ void describe_dataset(const Host& host, H5Z_filter_t own, hid_t dcpl, hid_t type
   config::read_environment();
   // Refused here, since HDF5 answers a failure of an optional filter by storing the chunk raw, in silence.
   engine::thread_count();
+  if (const auto codec = parameters.options.pinned_codec()) codecs::codec_of(*codec);
 
   std::array<hsize_t, H5S_MAX_RANK> chunk{};
   const int rank = HCOMPRESS_HOST_FUNCTION(host, H5Pget_chunk)(dcpl, H5S_MAX_RANK, chunk.data());

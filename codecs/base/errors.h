@@ -19,7 +19,7 @@ class PendingChunk : public std::runtime_error {
 class MissingCodec : public std::runtime_error {
  public:
   explicit MissingCodec(std::string_view codec)
-      : std::runtime_error("this chunk needs the codec " + std::string(codec) +
+      : std::runtime_error("this data needs the codec " + std::string(codec) +
                            ", which this build of hcompress leaves out: add its library to HCOMPRESS_CODECS") {}
 };
 

@@ -1,8 +1,8 @@
 #include "codecs/transforms/transforms.h"
 
 #include "codecs/base/sort.h"
-#include "codecs/transforms/predicted.h"
 #include "codecs/transforms/numbers.h"
+#include "codecs/transforms/predicted.h"
 
 namespace hcompress::codecs {
 namespace {

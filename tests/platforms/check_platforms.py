@@ -6,7 +6,7 @@
 import pytest
 from platform_builds import Aarch64, Native, S390x, WebAssembly, Windows
 from platform_chunks import DIGESTS, SAMPLES, chunk_of, payload_of
-from platform_datasets import cases, several_slabs, stored_in, values_in, write_unfiltered
+from platform_datasets import BOUNDS, PRIORITIES, arrays, cases, several_slabs, stored_in, values_in, write_unfiltered
 from test_decoder import (
     FILTER,
     MISSING_CODEC,
@@ -47,6 +47,15 @@ class FreshChunkChecks:
         results = decode(self.platform, tmp_path, [chunk for _, _, chunk in stored.values()])
         found = {name: data for name, (_, data) in zip(stored, results, strict=True)}
         assert differing(found, values_in(reference / "plain.h5")) == []
+
+    def test_so_do_buffers_under_a_bound(self, tmp_path):
+        # Unlike the filter, `compress` may take wavelets.
+        floats = [array for array in arrays().values() if array.dtype.kind == "f"]
+        chunks = [
+            hcompress.compress(array, priority="archive", **bound) for array in floats for bound in BOUNDS.values()
+        ]
+        expected = [(0, digest(hcompress.decompress(chunk).tobytes())) for chunk in chunks]
+        assert [(status, digest(data)) for status, data in decode(self.platform, tmp_path, chunks)] == expected
 
 
 class FilterChecks:
@@ -89,11 +98,16 @@ class TestX86(DecoderChecks, FreshChunkChecks):
     platform = NATIVE
 
 
-class TestAarch64(DecoderChecks, ReaderChecks, FilterChecks, SecondIdChecks):
+class TestAarch64(DecoderChecks, ReaderChecks, FreshChunkChecks, FilterChecks, SecondIdChecks):
     platform = Aarch64()
 
+    def test_the_filter_refuses_to_pin_a_codec_that_is_left_out(self, tmp_path):
+        write_unfiltered(tmp_path / "in.h5", [("x", arrays()["text"], {"codec": "brotli"})])
+        with self.platform.only_with("lz4;zstd;lzma;bzip2"), pytest.raises(RuntimeError, match="the codec brotli"):
+            self.platform.run("copy_datasets", "in.h5", "out.h5", hcompress.FILTER_ID, cwd=tmp_path, plugins=[FILTER])
 
-class TestWindows(DecoderChecks, ReaderChecks, FilterChecks, SecondIdChecks):
+
+class TestWindows(DecoderChecks, ReaderChecks, FreshChunkChecks, FilterChecks, SecondIdChecks):
     platform = Windows()
 
 
@@ -118,7 +132,7 @@ class TestWebAssembly(DecoderChecks, FreshChunkChecks):
 
     def test_the_small_build_names_the_codecs_that_it_lacks(self, reference, tmp_path):
         stored = stored_in(reference / "out.h5")
-        chosen = [chunk for name, (_, _, chunk) in stored.items() if not name.endswith("with bzip2")]
+        chosen = [chunk for name, (_, _, chunk) in stored.items() if set(name.split()) & set(PRIORITIES)]
         with self.platform.only_with("lz4;zstd;lzma"):
             results = dict(zip(SAMPLES, decode(self.platform, tmp_path, SAMPLES.values()), strict=True))
             assert {data for status, data in decode(self.platform, tmp_path, chosen) if status != 0} == set()

@@ -75,8 +75,9 @@ def cases():
     # The other libraries' versions differ between the builds.
     for codec in ("lz4", "lz4fast", "lz4hc", "zstd", "lzma", "bzip2", "ans", "bitpack"):
         yield f"image-i2 with {codec}", data["image-i2"], {"codec": codec}
-    weighted = {"weights": {"compress": 0.2, "decompress": 0.3, "ratio": 0.5}, "bandwidth": 3e6}
-    yield "weighted", data["rough-f4"], weighted
+    for name, bandwidth in itertools.product(("rough-f4", "text", "table"), (1e4, 3e6, 1e9)):
+        weights = {"compress": 0.2, "decompress": 0.3, "ratio": 0.5}
+        yield f"{name} at {bandwidth}", data[name], {"weights": weights, "bandwidth": bandwidth}
     for priority in PRIORITIES:
         yield f"several slabs {priority}", several_slabs(), {"priority": priority}
 
