@@ -1,3 +1,17 @@
+if(HCOMPRESS_FILTER_ONLY)
+  # The filter chooses among these, and HDF5 would answer its failure by storing the chunk raw.
+  set(chosen lz4 zstd lzma bzip2)
+  set(HCOMPRESS_CODECS "${chosen}" CACHE STRING "The codecs' libraries to use")
+  include(portable.cmake)
+  foreach(codec IN LISTS chosen)
+    if(NOT codec IN_LIST HCOMPRESS_CODECS)
+      message(FATAL_ERROR "The filter chooses ${codec} for some data, so HCOMPRESS_CODECS must have it")
+    endif()
+  endforeach()
+  hcompress_add_portable_codecs(hcompress_layers)
+  return()
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(codec_libraries REQUIRED IMPORTED_TARGET
   liblz4 libzstd libbrotlienc libbrotlidec blosc libisal libdeflate libxxhash>=0.8 libhwy>=1.3 libhwy-contrib)
