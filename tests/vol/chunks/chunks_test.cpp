@@ -135,7 +135,7 @@ TEST_CASE("the cache drops the chunk that was used longest ago", "[connector]") 
   CHECK(cache.find(dataset, {0}) != nullptr);
   cache.erase(dataset);
   CHECK(cache.find(dataset, {0}) == nullptr);
-  cache.insert(dataset, {2}, Buffer(2 * kLimit), kLimit);
+  cache.insert(dataset, {2}, {Buffer(2 * kLimit)}, kLimit);
   CHECK(cache.find(dataset, {2}) != nullptr);
   CHECK(cache.find(other, {0}) == nullptr);
 }
