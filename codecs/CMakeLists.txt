@@ -1,9 +1,7 @@
 if(HCOMPRESS_FILTER_ONLY)
-  # The filter chooses among these, and HDF5 would answer its failure by storing the chunk raw.
-  set(chosen lz4 zstd lzma bzip2)
-  set(HCOMPRESS_CODECS "${chosen}" CACHE STRING "The codecs' libraries to use")
   include(portable.cmake)
-  foreach(codec IN LISTS chosen)
+  # HDF5 would answer the filter's failure by storing the chunk raw.
+  foreach(codec IN LISTS hcompress_chosen_codecs)
     if(NOT codec IN_LIST HCOMPRESS_CODECS)
       message(FATAL_ERROR "The filter chooses ${codec} for some data, so HCOMPRESS_CODECS must have it")
     endif()

@@ -2,7 +2,8 @@
 # and xxHash, and so use the one instruction set that the compiler is told to.
 include_guard(GLOBAL)
 
-set(HCOMPRESS_CODECS "lz4;zstd;lzma" CACHE STRING
+set(hcompress_chosen_codecs lz4 zstd lzma bzip2)  # all that the filter takes unless it is told to
+set(HCOMPRESS_CODECS "${hcompress_chosen_codecs}" CACHE STRING
   "The codecs' libraries to use, of lz4, zstd, lzma, bzip2, zlib, brotli, snappy and blosc")
 
 function(hcompress_use_header target header)

@@ -1,6 +1,6 @@
 if(HCOMPRESS_FILTER_ONLY)
   file(GLOB sources CONFIGURE_DEPENDS analysis/*.cpp encode/*.cpp model/*.cpp options/*.cpp runtime/*.cpp select/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "/(adaptive_slab|write_once|model_file|options_text|placement).cpp$")
+  list(FILTER sources EXCLUDE REGEX "/(adaptive_slab|model_file|options_text|placement).cpp$")
   target_sources(hcompress_layers PRIVATE ${sources})
   hcompress_use_header(hcompress_layers nlohmann/json.hpp)
   return()

@@ -3,10 +3,13 @@
 `-k Windows`, for one, checks a single platform. All that is installed or built stays in build-platforms.
 """
 
+import struct
+from collections import Counter
+
 import pytest
-from platform_builds import Aarch64, Native, S390x, WebAssembly, Windows
+from platform_builds import DEFAULT_CODECS, Aarch64, Native, S390x, WebAssembly, Windows
 from platform_chunks import DIGESTS, SAMPLES, chunk_of, payload_of
-from platform_datasets import BOUNDS, PRIORITIES, arrays, cases, several_slabs, stored_in, values_in, write_unfiltered
+from platform_datasets import PRIORITIES, arrays, cases, several_slabs, stored_in, values_in, write_unfiltered
 from test_decoder import (
     FILTER,
     MISSING_CODEC,
@@ -18,6 +21,7 @@ from test_decoder import (
     decode,
     digest,
     read_through,
+    run_on_records,
     write_chunks,
 )
 
@@ -39,6 +43,35 @@ def reference(tmp_path_factory):
     return folder
 
 
+def written_once(platform, reference, folder):
+    """The chunks that `compress_once` makes of the cases in which it considers wavelets."""
+    stored, values = stored_in(reference / "out.h5"), values_in(reference / "in.h5")
+    names = [
+        name
+        for name, _, options in cases()
+        if "abs_error" in options and (options.get("priority") == "archive" or options.get("transform") == "wavelet")
+    ]
+    records = []
+    for name in names:
+        [(_, parameters)], _, _ = stored[name]
+        records += [struct.pack(f"<{len(parameters)}I", *parameters), values[name]]
+    return dict(zip(names, run_on_records(platform, "compress_once", folder, records), strict=True))
+
+
+@pytest.fixture(scope="module")
+def reference_once(reference):
+    return written_once(NATIVE, reference, reference)
+
+
+def count_of(part, chunks):
+    """How many sub-tasks have each "transform" or "codec"."""
+    return Counter(subtask[part] for chunk in chunks for subtask in hcompress.describe(chunk)["subtasks"])
+
+
+def left_to_a_priority(reference):
+    return [chunk for name, (_, _, chunk) in stored_in(reference / "out.h5").items() if {*name.split()} & {*PRIORITIES}]
+
+
 class FreshChunkChecks:
     platform: Native
 
@@ -48,14 +81,13 @@ class FreshChunkChecks:
         found = {name: data for name, (_, data) in zip(stored, results, strict=True)}
         assert differing(found, values_in(reference / "plain.h5")) == []
 
-    def test_so_do_buffers_under_a_bound(self, tmp_path):
-        # Unlike the filter, `compress` may take wavelets.
-        floats = [array for array in arrays().values() if array.dtype.kind == "f"]
-        chunks = [
-            hcompress.compress(array, priority="archive", **bound) for array in floats for bound in BOUNDS.values()
-        ]
-        expected = [(0, digest(hcompress.decompress(chunk).tobytes())) for chunk in chunks]
-        assert [(status, digest(data)) for status, data in decode(self.platform, tmp_path, chunks)] == expected
+    def test_so_does_what_it_writes_once(self, reference_once, tmp_path):
+        found, expected = (
+            dict(zip(reference_once, decode(platform, tmp_path, reference_once.values()), strict=True))
+            for platform in (self.platform, NATIVE)
+        )
+        assert {status for status, _ in found.values()} == {0}
+        assert differing(found, expected) == []
 
 
 class FilterChecks:
@@ -67,6 +99,9 @@ class FilterChecks:
         assert differing(stored_in(tmp_path / "out.h5"), stored_in(reference / "out.h5")) == []
         values = read_through(self.platform, tmp_path / "out.h5", FILTER)
         assert differing(values, values_in(reference / "plain.h5")) == []
+
+    def test_wavelets_have_the_bytes_of_x86_64(self, reference, reference_once, tmp_path):
+        assert differing(written_once(self.platform, reference, tmp_path), reference_once) == []
 
     def test_a_file_that_is_left_open_is_written_at_exit(self, tmp_path):
         array = several_slabs()
@@ -94,6 +129,16 @@ def test_x86_64_filters_every_case_and_keeps_the_exact_ones(reference):
     assert differing({name: values[name] for name in exact}, exact) == []
 
 
+def test_the_cases_reach_every_transform(reference, reference_once):
+    filtered = [chunk for _, _, chunk in stored_in(reference / "out.h5").values()]
+    assert {*count_of("transform", filtered)} == {*hcompress.transforms()} - {"wavelet"}
+    chosen = count_of("transform", left_to_a_priority(reference))
+    assert min(chosen[transform] for transform in ("context", "fitted", "mixed")) >= 5
+    chosen_once = count_of("transform", [chunk for name, chunk in reference_once.items() if "archive" in name])
+    assert 5 <= chosen_once["wavelet"] < chosen_once.total()
+    assert count_of("transform", reference_once.values())["wavelet"] >= 50
+
+
 class TestX86(DecoderChecks, FreshChunkChecks):
     platform = NATIVE
 
@@ -103,7 +148,7 @@ class TestAarch64(DecoderChecks, ReaderChecks, FreshChunkChecks, FilterChecks, S
 
     def test_the_filter_refuses_to_pin_a_codec_that_is_left_out(self, tmp_path):
         write_unfiltered(tmp_path / "in.h5", [("x", arrays()["text"], {"codec": "brotli"})])
-        with self.platform.only_with("lz4;zstd;lzma;bzip2"), pytest.raises(RuntimeError, match="the codec brotli"):
+        with self.platform.only_with(DEFAULT_CODECS), pytest.raises(RuntimeError, match="the codec brotli"):
             self.platform.run("copy_datasets", "in.h5", "out.h5", hcompress.FILTER_ID, cwd=tmp_path, plugins=[FILTER])
 
 
@@ -130,14 +175,18 @@ class TestWebAssembly(DecoderChecks, FreshChunkChecks):
         assert digest(largest) == digest(b"\x07" * sizes[0])
         assert b"needs a 64-bit decoder" in message
 
-    def test_the_small_build_names_the_codecs_that_it_lacks(self, reference, tmp_path):
-        stored = stored_in(reference / "out.h5")
-        chosen = [chunk for name, (_, _, chunk) in stored.items() if set(name.split()) & set(PRIORITIES)]
-        with self.platform.only_with("lz4;zstd;lzma"):
+    def test_the_default_build_reads_the_priorities_and_names_what_it_lacks(self, reference, tmp_path):
+        with self.platform.only_with(DEFAULT_CODECS):
             results = dict(zip(SAMPLES, decode(self.platform, tmp_path, SAMPLES.values()), strict=True))
-            assert {data for status, data in decode(self.platform, tmp_path, chosen) if status != 0} == set()
-        for codec in ("bzip2", "zlib", "brotli", "snappy", "blosc"):
+            chosen = decode(self.platform, tmp_path, left_to_a_priority(reference))
+        assert {data for status, data in chosen if status != 0} == set()
+        for codec in ("zlib", "brotli", "snappy", "blosc"):
             status, message = results.pop(f"none+{codec}")
             assert status == MISSING_CODEC
             assert f"needs the codec {codec}," in message.decode()
         assert [name for name, (_, data) in results.items() if digest(data) != DIGESTS[name]] == []
+
+    def test_archive_needs_bzip2(self, reference, tmp_path):
+        with self.platform.only_with("lz4;zstd;lzma"):
+            results = decode(self.platform, tmp_path, left_to_a_priority(reference))
+        assert {b"needs the codec bzip2," in message for status, message in results if status != 0} == {True}

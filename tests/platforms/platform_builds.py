@@ -21,6 +21,7 @@ from platform_tools import (
 HERE = Path(__file__).resolve().parent
 CODEC_SOURCES = ("lz4", "libzstd", "xz-utils", "bzip2", "zlib", "brotli", "snappy", "c-blosc")
 ALL_CODECS = "lz4;zstd;lzma;bzip2;zlib;brotli;snappy;blosc"
+DEFAULT_CODECS = None  # whichever the project has
 # The environment's own flags are for its own compiler.
 NATIVE_SETTINGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_PREFIX_PATH", "CONDA_PREFIX", "LD_LIBRARY_PATH")
 
@@ -61,7 +62,6 @@ class Cross(Native):
     system = "Linux"
     triple = ""
     packages = ()
-    flags = "-O1"
 
     def toolchain(self):
         install_debian_packages(*self.packages)
@@ -87,16 +87,18 @@ class Cross(Native):
     def cmake(self, source, build, **settings):
         defaults = {"CMAKE_BUILD_TYPE": "Release", "CMAKE_FIND_USE_CMAKE_SYSTEM_PATH": "OFF"}
         for language in ("C", "CXX"):
-            defaults[f"CMAKE_{language}_FLAGS_RELEASE"] = f"{self.flags} -DNDEBUG"
             defaults[f"CMAKE_{language}_COMPILER_LAUNCHER"] = "ccache"
-        definitions = [f"-D{key}={value}" for key, value in (defaults | self.toolchain() | settings).items()]
+        settings = defaults | self.toolchain() | settings
+        definitions = [f"-U{key}" if value is None else f"-D{key}={value}" for key, value in settings.items()]
         call("cmake", "-G", "Ninja", "-S", source, "-B", build, *definitions, env=self.environment())
         jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", len(os.sched_getaffinity(0)))
         call("cmake", "--build", build, "--parallel", jobs, "--", "-k", 5, env=self.environment())
 
     def installed(self, name, source, **settings):
         def install(prefix):
-            self.cmake(source, prefix / "build", CMAKE_INSTALL_PREFIX=prefix, **settings)
+            # Only our own code gets a user's -O3, under which a compiler fuses and reorders all that it may.
+            quick = {f"CMAKE_{language}_FLAGS_RELEASE": "-O1 -DNDEBUG" for language in ("C", "CXX")}
+            self.cmake(source, prefix / "build", CMAKE_INSTALL_PREFIX=prefix, **(quick | settings))
             call("cmake", "--install", prefix / "build")
 
         return made_once(f"{self.name}/{name}", install)
@@ -138,8 +140,6 @@ class Aarch64(Cross):
     triple = "aarch64-linux-gnu-{}"
     packages = ("g++-aarch64-linux-gnu", "qemu-user")
     emulator = ("qemu-aarch64", "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu")
-    # The pass that fuses multiplications with additions, unless the project's flags forbid it.
-    flags = "-O1 -fexpensive-optimizations"
 
     def hdf5(self):
         return conda_environment("aarch64/hdf5", "linux-aarch64", "hdf5=1.14.6=nompi*")
@@ -149,7 +149,6 @@ class S390x(Cross):
     name = "s390x"
     triple = "s390x-linux-gnu-{}"
     packages = ("g++-s390x-linux-gnu", "qemu-user")
-    flags = Aarch64.flags
 
     @property
     def emulator(self):
@@ -216,4 +215,8 @@ class WebAssembly(Cross):
         return (self.emscripten / "bin/node",)
 
     def toolchain(self):
-        return {"CMAKE_TOOLCHAIN_FILE": next(self.emscripten.glob("lib/*/cmake/Modules/Platform/Emscripten.cmake"))}
+        return {
+            "CMAKE_TOOLCHAIN_FILE": next(self.emscripten.glob("lib/*/cmake/Modules/Platform/Emscripten.cmake")),
+            # conda-forge pairs it with a Binaryen that is too old for the pass which optimises after linking.
+            "CMAKE_EXE_LINKER_FLAGS": "-O1",
+        }

@@ -9,8 +9,8 @@ from pathlib import Path
 
 FROZEN = Path(__file__).resolve().parents[1] / "frozen"
 SAMPLES = {path.stem: path.read_bytes() for path in sorted(FROZEN.glob("chunk-v1/*.bin"))}
-_EXPECTED = json.loads((FROZEN / "expected.json").read_text())
-DIGESTS = {name: _EXPECTED[f"chunk-v1/{name}.bin"] for name in SAMPLES}
+EXPECTED = json.loads((FROZEN / "expected.json").read_text())
+DIGESTS = {name: EXPECTED[f"chunk-v1/{name}.bin"] for name in SAMPLES}
 
 _xxh3 = ctypes.CDLL(str(Path(sys.prefix, "lib/libxxhash.so"))).XXH3_64bits_withSeed
 _xxh3.argtypes, _xxh3.restype = (ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64), ctypes.c_uint64

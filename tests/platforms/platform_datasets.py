@@ -47,12 +47,15 @@ def arrays():
         "noise": random.random(5000),
         "constant": np.full((50, 50), 2.5),
         "short": np.array([1.5, 2.5, 3], "f4"),
+        "four-axes": random.normal(size=(3, 9, 31, 45)).cumsum(1).cumsum(2).cumsum(3).astype("f4"),
+        "resolved": sum(np.sin(np.indices((210, 190)).T @ random.uniform(-0.7, 0.7, 2)) for _ in range(5)).T.copy(),
         "counts-u1": random.poisson(0.3, x.shape).astype("u1"),
         "image-i2": (smooth * 90 + rough * 9).astype("i2"),
         "image-u4": (smooth * 9e4 + rough * 99 + 1e7).astype("u4"),
         "times-i8": random.integers(0, 1000, 8000).cumsum() + 2**60,
         "random-bytes": random.integers(0, 256, 9000, "u1"),
         "text": np.frombuffer(b" ".join(b"line %d of the log" % (n * n % 337) for n in range(900)), "S1"),
+        "words": np.frombuffer(b" ".join(random.choice([b"%x" % n**5 for n in range(99)], 9000)), "S1"),
         "table": table,
     }
 
@@ -72,6 +75,13 @@ def cases():
         ("scaled", "gaps", "rough-big-endian", "image-i2"), hcompress.transforms()
     ):
         yield f"{name} {transform}", data[name], {"transform": transform}
+    # These fit their predictors in floating point. Only `compress_once` grants the wavelets.
+    for name, array in data.items():
+        for transform in ("fitted", "mixed"):
+            yield f"{name} pinned to {transform}", array, {"transform": transform}
+        for transform, bound in itertools.product(("fitted", "mixed", "wavelet"), ("fine", "coarse", "guarded")):
+            if array.dtype.kind == "f":
+                yield f"{name} pinned to {transform} {bound}", array, {"transform": transform, **BOUNDS[bound]}
     # The other libraries' versions differ between the builds.
     for codec in ("lz4", "lz4fast", "lz4hc", "zstd", "lzma", "bzip2", "ans", "bitpack"):
         yield f"image-i2 with {codec}", data["image-i2"], {"codec": codec}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import struct
 import subprocess
 import sys
@@ -10,7 +11,17 @@ import h5py
 import numpy as np
 import pytest
 from platform_builds import Native
-from platform_chunks import DIGESTS, SAMPLES, chunk_of, forgeries, payload_of, pending_marker, raw_size_of
+from platform_chunks import (
+    DIGESTS,
+    EXPECTED,
+    FROZEN,
+    SAMPLES,
+    chunk_of,
+    forgeries,
+    payload_of,
+    pending_marker,
+    raw_size_of,
+)
 from platform_datasets import arrays, stored_in, values_in, write_unfiltered
 
 import hcompress
@@ -26,13 +37,19 @@ def digest(data):
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def run_on_records(platform, program, folder, records):
+    (folder / "inputs").write_bytes(b"".join(struct.pack("<I", len(record)) + record for record in records))
+    platform.run(program, "inputs", "results", cwd=folder)
+    with open(folder / "results", "rb") as file:
+        results = [file.read(*struct.unpack("<I", size)) for size in iter(lambda: file.read(4), b"")]
+    for name in ("inputs", "results"):
+        (folder / name).unlink()
+    return results
+
+
 def decode(platform, folder, chunks):
     """For each chunk its status, and its bytes or the message."""
-    (folder / "chunks").write_bytes(b"".join(struct.pack("<I", len(chunk)) + chunk for chunk in chunks))
-    platform.run("decode_chunks", "chunks", "results", cwd=folder)
-    with open(folder / "results", "rb") as file:
-        records = [file.read(*struct.unpack("<I", size)) for size in iter(lambda: file.read(4), b"")]
-    (folder / "results").unlink()
+    records = run_on_records(platform, "decode_chunks", folder, chunks)
     assert len(records) == 2 * len(chunks)
     return list(zip(map(int, records[::2]), records[1::2], strict=True))
 
@@ -96,6 +113,12 @@ class ReaderChecks:
         write_chunks(tmp_path / "frozen.h5", SAMPLES, filter_id)
         values = read_through(self.platform, tmp_path / "frozen.h5", plugin)
         assert {name: digest(data) for name, data in values.items()} == DIGESTS
+
+    def test_the_read_only_plugin_reads_the_frozen_file(self, tmp_path):
+        shutil.copy(FROZEN / "file-v0/bounded.h5", tmp_path)
+        read_through(self.platform, tmp_path / "bounded.h5", READER)
+        with h5py.File(tmp_path / "plain.h5") as file:
+            assert digest(file["x"][:].tobytes()) == EXPECTED["file-v0/bounded.h5"]
 
     def test_the_read_only_plugin_refuses_a_chunk_of_another_size(self, tmp_path):
         # With every section of the parameters, since the layout comes after them.
