@@ -4,7 +4,7 @@ from itertools import pairwise
 from math import prod
 
 from numpy import float32
-from reference_basics import Array, blocks_of, clamp, require, signed, unzigzag
+from reference_basics import Array, blocks_of, clamp, require, signed
 from reference_streams import Payload
 from reference_transforms import residuals, step
 
@@ -87,7 +87,7 @@ def level_of(total: int) -> int:
 
 def stencil(p: Payload, n: int, axes: list[int], present: list[int]) -> list[int]:
     back = axes[p.number(most=len(axes) - 1)]
-    weights = [(lag, unzigzag(p.number())) for lag in neighbours(axes, n)]
+    weights = [(lag, p.signed_number(31)) for lag in neighbours(axes, n)]
     d = Decisions(p.raw_bytes())
     row = axes[1] if len(axes) > 1 else 3
     layer = axes[2] if len(axes) > 2 else 2 * row if len(axes) == 2 else 4

@@ -39,7 +39,7 @@ class Part(NamedTuple):
 
 def parts_of(field: int) -> list[Part]:
     kind, width, is_big_endian, count = field & 7, 1 << (field >> 3 & 3), bool(field & 32), (field >> 6) + 1
-    require(kind <= TEXT, f"unknown kind {kind}")
+    require(kind <= TEXT and count < 2**32, "a field of no known type")
     if kind in (BYTES, TEXT):
         require(width == 1 and not is_big_endian, "bytes or text with a width or a byte order")
         return [Part(kind, count)]
@@ -83,7 +83,10 @@ def decode_values(p: Payload, transform: str, n: int, part: Part) -> list[int]:
 def decode_plane(p: Payload, transform: str, elements: int, part: Part) -> list[bytes]:
     """The part's bytes in each element."""
     values = decode_values(p, transform, elements * part.per_element, part)
-    data = b"".join(value.to_bytes(part.width, "big" if part.is_big_endian else "little") for value in values)
+    modulus = 1 << 8 * part.width
+    data = b"".join(
+        (value % modulus).to_bytes(part.width, "big" if part.is_big_endian else "little") for value in values
+    )
     return [data[i : i + part.size] for i in range(0, len(data), part.size)]
 
 

@@ -19,7 +19,7 @@ def read_whole_numbers(p: Payload, width: int, is_float: bool) -> Callable[[list
     """Returns the function from the predicted numbers to the values."""
     if not is_float or width < 4:
         z, origin = p.number(most=8 * width - 1), p.number()
-        return lambda numbers: [((x << z) + origin) % 2 ** (8 * width) for x in numbers]
+        return lambda numbers: [(x << z) + origin for x in numbers]
 
     full_mantissa = 23 if width == 4 else 52
     z, unit, extra = p.number(most=full_mantissa), p.number(1, 255 if width == 4 else 2047), p.raw_bytes()
@@ -37,7 +37,7 @@ def read_whole_numbers(p: Payload, width: int, is_float: bool) -> Callable[[list
             known.append(bits | (x < 0) << magnitude)
             lengths.append(length)
         lows = unstack(extra, lengths, width)
-        return [((bits | low) << z) % 2 ** (8 * width) for bits, low in zip(known, lows, strict=True)]
+        return [(bits | low) << z for bits, low in zip(known, lows, strict=True)]
 
     return floats_of
 
@@ -60,7 +60,7 @@ def read_stages(p: Payload, n: int) -> list[Stage]:
     stages = []
     while stride := p.number(most=n):
         length, precision = p.number(most=4096 // stride if stride < 32 else n), p.number(most=31)
-        predictors = [[unzigzag(p.number()) for _ in range(p.number(most=32))] for _ in range(p.number())]
+        predictors = [[p.signed_number(32) for _ in range(p.number(most=32))] for _ in range(p.number())]
         require(all(a < b for a, b in pairwise([0, *map(len, predictors), length])), "orders do not rise within a line")
         stages.append(Stage(stride, length, precision, predictors))
     require(len(stages) <= 4, "too many stages")
@@ -126,8 +126,8 @@ class Symbols:
 
 
 def read_sum(p: Payload, reach: int) -> Callable[[Array[int], int], int]:
-    constant = unzigzag(p.number())
-    taps = [(p.number(1, reach), unzigzag(p.number())) for _ in range(p.number(most=64))]
+    constant = p.signed_number(64)
+    taps = [(p.number(1, reach), p.signed_number(32)) for _ in range(p.number(most=64))]
     return lambda array, i: signed(constant + sum(weight * array[i - lag] for lag, weight in taps), 64)
 
 

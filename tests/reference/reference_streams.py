@@ -136,6 +136,9 @@ class Payload:
     def flag(self) -> bool:
         return bool(self.number(most=1))
 
+    def signed_number(self, bits: int) -> int:
+        return unzigzag(self.number(most=2**bits - 1))
+
     def raw_bytes(self) -> bytes:
         return self.raw.take(self.number())
 

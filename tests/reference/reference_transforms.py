@@ -50,10 +50,10 @@ def bits(p: Payload, n: int) -> list[int]:
     return list(accumulate((data[i // 8] >> i % 8 & 1 for i in range(n)), xor))
 
 
-def mask(p: Payload, n: int, width: int) -> tuple[list[int], int]:
+def mask(p: Payload, n: int) -> tuple[list[int], int]:
     if not p.flag():
         return [1] * n, 0
-    fill = p.number(most=2 ** (8 * width) - 1)
+    fill = p.number()
     return bits(p, n), fill
 
 
@@ -114,7 +114,7 @@ def residuals(p: Payload, n: int, width: int, is_float: bool = False, present: l
     flags = p.number(most=63)
     is_binned, is_shifted, is_packed = flags & 1, flags & 2, flags & 32
     require(not (is_binned and is_packed), "residuals are both binned and packed")
-    lags = [p.number(least=1) for _ in range(flags >> 2 & 7)]
+    lags = [p.number(1, 2**32 - 1) for _ in range(flags >> 2 & 7)]
     require(len(lags) <= 6 and lags == sorted(lags, reverse=True), "too many lags, or out of order")
     z = p.number(most=8 * width - 1) if is_shifted else 0
     runs = (count + 127) // 128
@@ -132,7 +132,7 @@ def residuals(p: Payload, n: int, width: int, is_float: bool = False, present: l
 
 
 def lorenzo(p: Payload, n: int, width: int, is_float: bool, numbers: Numbers = residuals) -> list[int]:
-    present, fill = mask(p, n, width)
+    present, fill = mask(p, n)
     return filled(numbers(p, n, width, is_float, present), present, fill)
 
 
@@ -141,7 +141,7 @@ def distinct_values(p: Payload, n: int, width: int, is_float: bool) -> list[int]
 
 
 def dictionary(p: Payload, n: int, width: int, is_float: bool, numbers: Numbers = residuals) -> list[int]:
-    present, fill = mask(p, n, width)
+    present, fill = mask(p, n)
     table = distinct_values(p, n, width, is_float)
     return filled([table[min(index, len(table) - 1)] for index in numbers(p, n, 4, False, present)], present, fill)
 
@@ -159,16 +159,16 @@ def real(p: Payload) -> float:
 
 def step(p: Payload, n: int, width: int, numbers: Numbers = residuals) -> list[int]:
     to_float, limit = FLOATS[width], 1e30 if width == 4 else 1e280
-    present, fill = mask(p, n, width)
+    present, fill = mask(p, n)
     offset, factor = real(p), real(p)
     require(abs(offset) <= limit and 1 / limit <= factor <= limit, "the grid is out of range")
     offset, factor = to_float(offset), to_float(factor)
     divides, is_corrected = p.flag(), p.flag()
-    steps = numbers(p, n, width, False, present)
+    steps = [signed(k, 8 * width) for k in filled(numbers(p, n, width, False, present), present, 0)]
+    require(max(map(abs, steps)) <= (2**22 if width == 4 else 2**51), "a value is too many steps from the offset")
     corrections = residuals(p, n, width, False, present) if is_corrected else [0] * n
     values = []
-    for u, correction in zip(steps, corrections, strict=True):
-        k = to_float(signed(u, 8 * width))
+    for k, correction in zip(map(to_float, steps), corrections, strict=True):
         on_grid = bits_of((k / factor if divides else k * factor) + offset)
         values.append(reorder((reorder(on_grid, width) + correction) % 2 ** (8 * width), width))
     return filled(values, present, fill)
