@@ -75,6 +75,7 @@ def chunks():
         ".too-large": line * 1e10,
     }.items():
         yield f"context+ans{name}", array, {"abs_error": 1}
+    yield from large_chunks()
     yield from packed_chunks()
     yield from fitted_chunks()
     yield from wavelet_chunks()
@@ -84,6 +85,15 @@ def waves(*shape):
     """A resolved field, of both signs."""
     random = np.random.default_rng(len(shape))
     return sum(np.sin(np.indices(shape).T @ random.uniform(-0.7, 0.7, len(shape)) + phase).T for phase in range(5))
+
+
+def large_chunks():
+    """What the coders do only with many values."""
+    for name, size in (("several-tables", 30_000), ("widest", 100_000)):
+        spreads = np.repeat([0, 1, 40, 0.3, 9, 3, 100, 0, 2, 20], size // 10)
+        yield f"none+ans.{name}", np.random.default_rng(0).normal(0, spreads).astype("i8").astype("i1"), {}
+    yield "mixed+ans.halved-counts", np.random.default_rng(0).poisson(3, 40_000).astype("i2"), {}
+    yield "delta+zstd.wider-than-a-slab", (np.arange(2**20 + 1) // 999).astype("u1").view(f"V{2**20 + 1}"), {}
 
 
 def packed_chunks():

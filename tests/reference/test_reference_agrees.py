@@ -108,25 +108,6 @@ def test_compounds_and_text(transform):
         check(hcompress.compress(array, transform=transform))
 
 
-# The frozen chunks lack the cases below.
-
-
-@pytest.mark.parametrize("size", [30_000, 100_000])
-def test_ans_with_several_tables(size):
-    spreads = np.repeat([0, 1, 40, 0.3, 9, 3, 100, 0, 2, 20], size // 10)
-    noise = np.random.default_rng(0).normal(0, spreads).astype("i8").astype("i1")
-    check(hcompress.compress(noise, transform="none", codec="ans"))
-
-
-def test_a_context_whose_counts_are_halved():
-    noise = np.random.default_rng(0).poisson(3, 40_000).astype("i2")
-    check(hcompress.compress(noise, transform="mixed"))
-
-
-def test_an_element_wider_than_a_slab():
-    check(hcompress.compress((np.arange(2**20 + 1) // 999).astype("u1").view(f"V{2**20 + 1}"), transform="delta"))
-
-
 def test_the_partial_element_that_fletcher32_adds(tmp_path):
     values, properties = np.arange(500.0), h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     properties.set_chunk(values.shape)
