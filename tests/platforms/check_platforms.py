@@ -3,13 +3,18 @@
 `-k Windows`, for one, checks a single platform. All that is installed or built stays in build-platforms.
 """
 
+import re
+import shutil
 import struct
+import sys
 from collections import Counter
 
+import numpy as np
 import pytest
 from platform_builds import DEFAULT_CODECS, Aarch64, Native, S390x, WebAssembly, Windows
 from platform_chunks import DIGESTS, SAMPLES, chunk_of, payload_of
 from platform_datasets import PRIORITIES, arrays, cases, several_slabs, stored_in, values_in, write_unfiltered
+from platform_tools import CHECKOUT, WORK, call
 from test_decoder import (
     FILTER,
     MISSING_CODEC,
@@ -26,6 +31,16 @@ from test_decoder import (
 )
 
 import hcompress
+
+MAIN = """
+int main(void) {
+  static char chunk[1 << 16], values[1 << 16];
+  const size_t chunk_size = fread(chunk, 1, sizeof chunk, fopen("chunk", "rb"));
+  size_t size = 0;
+  if (hcompress_decoder_size(chunk, chunk_size, &size, NULL) || read_chunk(chunk, chunk_size, values, size)) return 1;
+  return fwrite(values, 1, size, fopen("values", "wb")) != size;
+}
+"""
 
 
 def differing(found, expected):
@@ -143,6 +158,24 @@ class TestX86(DecoderChecks, FreshChunkChecks):
     platform = NATIVE
 
 
+def test_on_x86_64_the_manual_builds_a_vendored_decoder(reference, tmp_path):
+    home = WORK / "vendored"
+    for folder in ("decoder", "codecs", "filter", ".local"):
+        shutil.rmtree(home / folder, ignore_errors=True)
+    for folder in ("decoder", "codecs", "filter"):
+        shutil.copytree(CHECKOUT / folder, home / folder)
+    build, example, link = re.findall(r"```\w+\n(.*?)```", (CHECKOUT / "docs/decoder.md").read_text(), re.DOTALL)
+    (home / "program.c").write_text(example + MAIN)
+    (home / "chunk").write_bytes(SAMPLES["wavelet+ans"])
+    environment = NATIVE.environment() | {"HOME": str(home), "CMAKE_PREFIX_PATH": sys.prefix}
+    call("bash", "-ec", f"{build}{link}./a.out", cwd=home, env=environment)
+    assert digest((home / "values").read_bytes()) == DIGESTS["wavelet+ans"]
+
+    (tmp_path / "out.h5").hardlink_to(reference / "out.h5")
+    values = read_through(NATIVE, tmp_path / "out.h5", home / ".local/lib" / READER)
+    assert differing(values, values_in(reference / "plain.h5")) == []
+
+
 class TestAarch64(DecoderChecks, ReaderChecks, FreshChunkChecks, FilterChecks, SecondIdChecks):
     platform = Aarch64()
 
@@ -174,6 +207,13 @@ class TestWebAssembly(DecoderChecks, FreshChunkChecks):
         (_, largest), (_, message) = decode(self.platform, tmp_path, sevens)
         assert digest(largest) == digest(b"\x07" * sizes[0])
         assert b"needs a 64-bit decoder" in message
+
+    def test_the_largest_sub_task_of_wavelets_decodes(self, tmp_path):
+        z, y, x = np.indices((64, 256, 256), "f4")
+        chunk = hcompress.compress(np.sin(x / 9 + z / 5) * np.cos(y / 7), transform="wavelet", abs_error=0.01)
+        assert [subtask["length"] for subtask in hcompress.describe(chunk)["subtasks"]] == [16 << 20]
+        [(status, data)] = decode(self.platform, tmp_path, [chunk])
+        assert (status, digest(data)) == (0, digest(hcompress.decompress(chunk).tobytes()))
 
     def test_the_default_build_reads_the_priorities_and_names_what_it_lacks(self, reference, tmp_path):
         with self.platform.only_with(DEFAULT_CODECS):

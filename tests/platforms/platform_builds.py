@@ -46,7 +46,7 @@ class Native:
         return str(path)
 
     def run(self, program, *arguments, cwd, plugins=()):
-        """`plugins` are folders in the build's lib."""
+        """`plugins` are folders in the build's lib, or absolute ones."""
         environment = self.environment() | {"HCOMPRESS_THREADS": "3"}
         folders = [self.path(self.build / "lib" / folder) for folder in plugins]
         environment["HDF5_PLUGIN_PATH"] = self.path_separator.join(folders)

@@ -12,6 +12,7 @@ BOUNDS = {
     "fine": {"abs_error": 0.003},
     "coarse": {"abs_error": 0.7},
     "bits": {"significant_bits": 9},
+    "filled": {"abs_error": 0.05, "fill_value": -999.9, "valid_range": (-40, 40)},
     "guarded": {"abs_error": 0.05, "significant_bits": 12, "fill_value": -999.9, "valid_range": (-40, 40)},
 }
 
@@ -79,7 +80,7 @@ def cases():
     for name, array in data.items():
         for transform in ("fitted", "mixed"):
             yield f"{name} pinned to {transform}", array, {"transform": transform}
-        for transform, bound in itertools.product(("fitted", "mixed", "wavelet"), ("fine", "coarse", "guarded")):
+        for transform, bound in itertools.product(("fitted", "mixed", "wavelet"), ("fine", "coarse", "filled")):
             if array.dtype.kind == "f":
                 yield f"{name} pinned to {transform} {bound}", array, {"transform": transform, **BOUNDS[bound]}
     # The other libraries' versions differ between the builds.

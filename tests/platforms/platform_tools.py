@@ -37,15 +37,31 @@ def made_once(name, make):
     return folder
 
 
+def system_apt(*arguments):
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    call("apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600", *arguments, env=environment)
+
+
 def install_debian_packages(*names):
     listing = subprocess.run(["dpkg-query", "-Wf", "${db:Status-Status}\n", *names], capture_output=True, check=False)
     if listing.stdout.split() == [b"installed"] * len(names):
         return
     if os.geteuid() != 0:
         raise RuntimeError(f"as root, run: apt-get install {' '.join(names)}")
-    apt = ["apt-get", "-qq", "-o", "DPkg::Lock::Timeout=600"]
-    call(*apt, "update")
-    call(*apt, "install", "--no-install-recommends", *names, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"})
+    system_apt("update")
+    system_apt("install", "--no-install-recommends", *names)
+
+
+def debian_mirror():
+    def known():
+        return call("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
+
+    # A fresh container has no lists.
+    if not known() and os.geteuid() == 0:
+        system_apt("update")
+    if not known():
+        raise RuntimeError("apt knows no Debian mirror: on Debian, run apt-get update as root")
+    return known()[0]
 
 
 def conda_environment(name, subdir, package):
@@ -65,11 +81,8 @@ def private_apt(kind, release, architecture):
     for folder in ("lists", "archives"):
         (state / folder / "partial").mkdir(parents=True, exist_ok=True)
     (state / "status").touch()
-    mirror = call("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian").split()
-    if not mirror:
-        raise RuntimeError("apt knows no Debian mirror: run apt-get update")
     keys = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    (state / "sources.list").write_text(f"{kind} [signed-by={keys}] {mirror[0]} {release} main\n")
+    (state / "sources.list").write_text(f"{kind} [signed-by={keys}] {debian_mirror()} {release} main\n")
     settings = {
         "Dir::Etc::SourceList": state / "sources.list",
         "Dir::Etc::SourceParts": "-",
