@@ -102,6 +102,8 @@ SlabPlan::SlabPlan(ByteView slab, const codecs::Layout& layout, const Options& o
       transform_(options.pinned_transform()) {
   const codecs::DefaultFloatEnvironment environment;
   goal_ = options.goal();
+  // Only compress_once writes wavelets. This is their nearest relative that keeps to the grid.
+  if (transform_ == Transform::wavelet) transform_ = Transform::context;
   const ByteView elements = slab.first(slab.size() - slab.size() % layout.element_size());
   if (elements.empty() || codec_ == CodecId::none) return;
 

@@ -112,7 +112,11 @@ def test_the_sdist_holds_the_source_and_nothing_built(sdist):
     listed = run("git", "-C", CHECKOUT, "ls-files", "--cached", "--others", "--exclude-standard", check=False)
     if listed.returncode != 0:
         pytest.skip("this is not a git checkout")
-    assert held == {name for name in listed.stdout.splitlines() if (CHECKOUT / name).is_file()} | {"PKG-INFO"}
+    # That folder stands in for an installation, and only in a checkout.
+    sources = [
+        name for name in listed.stdout.splitlines() if not name.startswith("python/hcompress_checkout.dist-info/")
+    ]
+    assert held == {name for name in sources if (CHECKOUT / name).is_file()} | {"PKG-INFO"}
 
 
 def test_every_package_has_the_same_version():

@@ -35,8 +35,8 @@ def table():
 
 # The data, the transforms that suit it, and the least gain over shuffle and zlib.
 KINDS = {
-    "smooth": (SMOOTH.astype("f4"), {"lorenzo"}, 2),
-    "big-endian": (SMOOTH.astype(">f4"), {"lorenzo"}, 2),
+    "smooth": (SMOOTH.astype("f4"), {"fitted"}, 2),
+    "big-endian": (SMOOTH.astype(">f4"), {"fitted"}, 2),
     "half": (SMOOTH.astype("f2"), {"lorenzo", "delta", "shuffle"}, 0.97),
     "decimals": (ROUGH.round(2), {"step"}, 2),
     "scaled": ((np.round(ROUGH * 7).astype("f4") * np.float32(0.3048)), {"step", "dictionary"}, 1.5),
@@ -69,7 +69,8 @@ def test_a_pinned_codec_is_used(codec):
 @pytest.mark.parametrize("transform", hcompress.transforms())
 def test_a_pinned_transform_is_used(transform):
     array = np.zeros(9000) if transform == "constant" else ROUGH.round(1)
-    assert chosen(round_trip(array, transform=transform))["transform"] == transform
+    without_a_bound = "context" if transform == "wavelet" else transform
+    assert chosen(round_trip(array, transform=transform))["transform"] == without_a_bound
     round_trip(table(), transform=transform, codec="lz4")
 
 

@@ -38,7 +38,9 @@ def test_the_filter_keeps_to_the_grid_since_its_chunks_are_rewritten(options, tm
     with h5py.File(tmp_path / "x.h5", "w", rdcc_nbytes=0) as file:
         dataset = file.create_dataset("x", data=array, chunks=array.shape, **hcompress.Filter(abs_error=0.1, **options))
         assert "wavelet" not in transforms_in(dataset.id.read_direct_chunk((0, 0))[1])
-        assert np.array_equal(dataset[...], hcompress.decompress(hcompress.compress(array, abs_error=0.1)))
+        on_grid = hcompress.compress(array, abs_error=0.1)
+        assert np.array_equal(dataset[...], hcompress.decompress(on_grid))
+        assert dataset.id.get_storage_size() < 1.1 * len(on_grid)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
