@@ -92,6 +92,11 @@ bool Analysis::may_gain_by_fitting() const {
          (!narrows_ || levels_.low_zeros > 0);
 }
 
+std::optional<double> Analysis::gain_of_fitting_a_signal() const {
+  if (axes_.size() != 1 || fitting_gain_ <= 0) return std::nullopt;
+  return unfitted_bits() / std::max(unfitted_bits() - fitting_gain_, 0.5 * unfitted_bits());
+}
+
 double Analysis::changing() const { return std::max(1 - bytes_.flat, kLeastShare); }
 
 void Analysis::measure_numbers(const Sample& sample, std::span<const uint32_t> axes,

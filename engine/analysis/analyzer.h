@@ -24,6 +24,8 @@ class Analysis {
   // Whether nearly all values lie on the grid that they were rounded to.
   bool is_on_grid() const;
   bool is_smooth() const { return smoothness_.along_all; }
+  // The factor by which fitted taps beat the Lorenzo predictor on a signal, whose one axis the sample measures well.
+  std::optional<double> gain_of_fitting_a_signal() const;
   // About what bitshuffle with lz4 leaves of the plane.
   double share_in_bit_planes() const { return bytes_.bit_planes; }
   // Whether a matcher may find something after some transform, and whether it will in the byte columns.

@@ -28,6 +28,7 @@ constexpr double kShareOfNoise = 0.985;
 // A result of less than this share of what the model expects of Blosc is out of its reach.
 constexpr double kBeyondTheModel = 0.5;
 constexpr size_t kLeastSizeToFollowUp = 131072;
+constexpr size_t kLeastSizeToHurry = 131072;
 
 Analysis analyze(const codecs::Part& part, ByteView elements, const codecs::Layout& layout, const Goal& goal,
                  const Accuracy& accuracy) {
@@ -76,6 +77,12 @@ Estimate predict(const Model& model, size_t candidate, const Analysis& analysis)
   Estimate estimate =
       model.predict(&modelled - candidates().data(), analysis.features(modelled.transform, modelled.coder.codec));
   estimate.candidate = candidate;
+  // The regression discounts the sample's gain, which with several axes is often too high.
+  if (const auto gain = analysis.gain_of_fitting_a_signal(); gain && asked.transform == Transform::fitted) {
+    const Estimate unfitted = predict(model, index_of("lorenzo+ans"), analysis);
+    if (unfitted.ratio * *gain > estimate.ratio)
+      std::tie(estimate.ratio, estimate.spread) = std::pair(unfitted.ratio * *gain, unfitted.spread);
+  }
   if (asked.transform != Transform::context) return estimate;
   // The fewer bits the steps take, the more their context saves, and the quicker it is.
   const auto bytes = static_cast<double>(analysis.width());
@@ -229,11 +236,13 @@ void SlabPlan::add_follow_ups(const Analysis& analysis, std::vector<codecs::Meth
 std::vector<codecs::Method> SlabPlan::methods_for(const Analysis* analysis, std::span<const Trial> trials) const {
   std::vector<codecs::Method> methods;
   methods.reserve(trials.size());
+  const bool hurries = is_left_to(config::Priority::fast) && size_ >= kLeastSizeToHurry;
   for (const Trial& trial : trials) {
     const Candidate& chosen = candidates()[trial.estimate.candidate];
     const bool pinned = codec_ && trial.estimate.candidate != kNoCompression;
     codecs::Coder coder = chosen.coder;
     if (chosen.transform == Transform::constant && element_size_ >= kWideValue) coder = {CodecId::zstd, 1};
+    if (coder.codec == CodecId::ans && hurries) coder.level = codecs::kHurriedAns;
     if (pinned) coder = {*codec_, level_for(*codec_, priority_)};
     methods.push_back(analysis != nullptr ? analysis->method(chosen.transform, coder)
                                           : codecs::Method{chosen.transform});
