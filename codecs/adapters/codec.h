@@ -55,7 +55,8 @@ struct Codec {
   Levels levels;
 };
 
-// The level of `ans` for a small stream that belongs to a large one: a few bytes more, for twice the speed.
+// The level of `ans` for `fast`, and for a small stream that belongs to a large one: a few bytes more, for twice the
+// speed.
 inline constexpr int kHurriedAns = -1;
 
 inline constexpr size_t kLargestCodecInput = size_t{1} << 30;

@@ -18,7 +18,9 @@ void append_varint(Bytes& out, uint64_t value) {
 }
 
 // 0, -1, 1, -2, 2, ... become 0, 1, 2, 3, 4, ...
-constexpr uint32_t zigzag(int32_t value) { return static_cast<uint32_t>(value) << 1 ^ static_cast<uint32_t>(value >> 31); }
+constexpr uint32_t zigzag(int32_t value) {
+  return static_cast<uint32_t>(value) << 1 ^ static_cast<uint32_t>(value >> 31);
+}
 constexpr int32_t unzigzag(uint32_t folded) { return static_cast<int32_t>(folded >> 1 ^ (0 - (folded & 1))); }
 
 class ByteReader {

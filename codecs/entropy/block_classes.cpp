@@ -1,6 +1,7 @@
 #include "codecs/entropy/block_classes.h"
 
 #include <numeric>
+#include <utility>
 
 #include "codecs/base/exact_math.h"
 #include "codecs/base/scratch.h"
@@ -67,6 +68,26 @@ void count_block(const uint8_t* block, SplitHistogram& counts) {
   for (size_t i = 0; i < kBlock; ++i) ++counts[i % 4][block[i]];
 }
 
+// In a sparse block nearly all would wait for the count of zeros, so two bytes, each below 16, are counted as one.
+constexpr uint16_t kSparseSum = 16;
+constexpr size_t kFewestBlocksToPair = 1024;
+
+void count_pairs(const uint8_t* block, SplitHistogram& pairs) {
+  for (size_t half = 0; half < kBlock; half += 16) {
+    const uint64_t joined = load<uint64_t>(block + half) | load<uint64_t>(block + half + 8) << 4;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < 8; ++i) ++pairs[i % 4][joined >> (8 * i) & 255];
+  }
+}
+
+void add_pairs(const SplitHistogram& pairs, Histogram& counts) {
+  for (size_t pair = 0; pair < counts.size(); ++pair) {
+    const uint32_t count = pairs[0][pair] + pairs[1][pair] + pairs[2][pair] + pairs[3][pair];
+    counts[pair % 16] += count;
+    counts[pair / 16] += count;
+  }
+}
+
 struct Class {
   Histogram counts{};
   uint32_t symbols = 0;
@@ -93,13 +114,22 @@ BlockClasses classify_blocks(ByteView bytes, const uint8_t* last_block, bool pla
 
   std::array<SplitHistogram, kMostTables> counts;
   std::fill_n(counts.begin(), tables, SplitHistogram{});
+  std::array<SplitHistogram, kMostTables> pairs;
+  std::array<bool, kMostTables> has_pairs{};
+  const uint16_t sparse_below = blocks >= kFewestBlocksToPair ? kSparseSum : 0;
   size_t skipped_blocks = 0;
   for (size_t block = 0; block < blocks; ++block) {
     if (selectors[block] == simd::kSkippedBlock) {
       ++skipped_blocks;
+    } else if (const size_t table = selectors[block] - 1; sums[block] < sparse_below) {
+      if (!std::exchange(has_pairs[table], true)) pairs[table] = {};
+      count_pairs(&bytes[block * kBlock], pairs[table]);
     } else {
-      count_block(&bytes[block * kBlock], counts[selectors[block] - 1]);
+      count_block(&bytes[block * kBlock], counts[table]);
     }
+  }
+  for (size_t table = 0; table < tables; ++table) {
+    if (has_pairs[table]) add_pairs(pairs[table], counts[table][0]);
   }
   const size_t all_blocks = blocks + (last_block != nullptr ? 1 : 0);
   if (last_block != nullptr) {

@@ -22,7 +22,8 @@ class LeastSquares {
 
  private:
   size_t size_;
-  std::vector<double> products_;  // the upper triangle, by rows; then that of its factor, with the pivots on the diagonal
+  std::vector<double>
+      products_;  // the upper triangle, by rows; then that of its factor, with the pivots on the diagonal
 };
 
 }  // namespace hcompress::codecs

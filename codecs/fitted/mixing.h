@@ -1,5 +1,5 @@
-// Integers coded one at a time. Each is predicted by a mix of a fitted stencil and three plain predictors, which count by
-// how well they did nearby, and its residual is coded by how large those around it were.
+// Integers coded one at a time. Each is predicted by a mix of a fitted stencil and three plain predictors, which count
+// by how well they did nearby, and its residual is coded by how large those around it were.
 #pragma once
 
 #include "codecs/fitted/mixing_model.h"

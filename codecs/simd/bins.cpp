@@ -74,6 +74,32 @@ struct Bins {
   HWY_INLINE V finish(V folded) const {
     return unzigzagged(folded);
   }
+
+  // The bins below this have no extra bits.
+  static constexpr uint8_t kBareBins = 8;
+
+  template <typename T>
+  HWY_INLINE bool split_bare(const uint8_t* values, uint8_t* bins) const {
+    const hn::ScalableTag<T> d;
+    for (size_t i = 0; i < kBareRun; i += hn::Lanes(d)) {
+      const auto folded = zigzagged(get(d, values, i));
+      if (!hn::AllTrue(d, hn::Lt(folded, hn::Set(d, kBareBins)))) return false;
+      put_bins(d, folded, hn::Zero(d), bins + i);
+    }
+    return true;
+  }
+
+  template <typename T>
+  HWY_INLINE bool finish_bare(const uint8_t* bins, uint8_t* values) const {
+    const hn::ScalableTag<uint8_t> d8;
+    for (size_t i = 0; i < kBareRun; i += hn::Lanes(d8)) {
+      if (!hn::AllTrue(d8, hn::Lt(hn::LoadU(d8, bins + i), hn::Set(d8, kBareBins)))) return false;
+    }
+    const hn::ScalableTag<T> d;
+    for (size_t i = 0; i < kBareRun; i += hn::Lanes(d))
+      put(d, finish(hn::PromoteTo(d, hn::LoadU(hn::Rebind<uint8_t, decltype(d)>(), bins + i))), values, i);
+    return true;
+  }
 };
 
 size_t split_all(size_t width, const uint8_t* values, size_t count, uint8_t* bins, uint8_t* extra) {

@@ -24,11 +24,31 @@ HWY_INLINE hn::Vec<WordTag> join(hn::Vec<WordTag> v, uint64_t even_fields, int b
   return hn::Or(hn::And(v, even), hn::ShiftRightSame(hn::AndNot(even, v), kField - bits));
 }
 
-template <int kField>
-HWY_INLINE hn::Vec<WordTag> part(hn::Vec<WordTag> v, uint64_t lowest_bits, int bits) {
-  const uint64_t kept = (lowest_bits << bits) - lowest_bits;
-  const auto odd = hn::And(hn::ShiftLeftSame(v, kField - bits), hn::Set(WordTag(), kept << kField));
-  return hn::Or(hn::And(v, hn::Set(WordTag(), kept)), odd);
+// How to open the gap again.
+struct Parting {
+  uint64_t even, odd, shift;
+};
+
+// By width, for fields of 32, 16 and 8 bits. A vector is filled more quickly from memory than from a register.
+inline constexpr auto kPartings = [] {
+  std::array<std::array<Parting, 3>, 9> table{};
+  for (size_t width = 0; width < table.size(); ++width) {
+    uint64_t lowest_bits = 1;
+    for (size_t round = 0; round < 3; ++round) {
+      const size_t field = 32 >> round;
+      const size_t bits = width * field / 8;
+      const uint64_t even = (lowest_bits << bits) - lowest_bits;
+      table[width][round] = {even, even << field, field - bits};
+      lowest_bits |= lowest_bits << field;
+    }
+  }
+  return table;
+}();
+
+HWY_INLINE hn::Vec<WordTag> part(hn::Vec<WordTag> v, const Parting& parting) {
+  const WordTag d;
+  const auto odd = hn::And(hn::Shl(v, hn::Set(d, parting.shift)), hn::Set(d, parting.odd));
+  return hn::Or(hn::And(v, hn::Set(d, parting.even)), odd);
 }
 
 HWY_INLINE hn::Vec<WordTag> words_at(const uint8_t* packed, size_t pitch) {
@@ -59,8 +79,8 @@ HWY_INLINE void pack_block(const uint8_t* bytes, int width, uint8_t* packed) {
 HWY_INLINE void unpack_block(const uint8_t* packed, int width, uint8_t* bytes) {
   const WordTag d;
   for (size_t i = 0; i < kBlock / 8; i += hn::Lanes(d), packed += hn::Lanes(d) * width) {
-    const auto halves = part<32>(words_at(packed, width), 1, 4 * width);
-    put(d, part<8>(part<16>(halves, 0x0000000100000001, 2 * width), 0x0001000100010001, width), bytes, i);
+    const auto& [halves, pairs, singles] = kPartings[width];
+    put(d, part(part(part(words_at(packed, width), halves), pairs), singles), bytes, i);
   }
 }
 

@@ -47,7 +47,8 @@ HWY_INLINE void split_values(const uint8_t* values, size_t count, bool zigzag, u
 }
 
 template <typename T>
-HWY_INLINE void merge_values(const uint8_t* const* all_columns, size_t first, size_t count, bool zigzag, uint8_t* values) {
+HWY_INLINE void merge_values(const uint8_t* const* all_columns, size_t first, size_t count, bool zigzag,
+                             uint8_t* values) {
   constexpr size_t kWidth = sizeof(T);
   std::array<const uint8_t*, kWidth> columns{};
   for (size_t k = 0; k < kWidth; ++k) columns[k] = all_columns[k] + first;
@@ -64,10 +65,20 @@ HWY_INLINE void merge_values(const uint8_t* const* all_columns, size_t first, si
       const auto before = rows;
 #pragma GCC unroll 4
       for (size_t k = 0; k < kWidth / 2; ++k) {
-        rows[2 * k] = hn::InterleaveWholeLower(d8, before[k], before[kWidth / 2 + k]);
-        rows[2 * k + 1] = hn::InterleaveWholeUpper(d8, before[k], before[kWidth / 2 + k]);
+        rows[2 * k] = hn::InterleaveLower(d8, before[k], before[kWidth / 2 + k]);
+        rows[2 * k + 1] = hn::InterleaveUpper(d8, before[k], before[kWidth / 2 + k]);
       }
     }
+#if HWY_MAX_BYTES > 16
+    // The rounds kept to the halves of their vectors, which is quicker. The lower halves have the first values.
+    static_assert(HWY_MAX_BYTES == 32);
+    const auto halves = rows;
+#pragma GCC unroll 4
+    for (size_t k = 0; k < kWidth / 2; ++k) {
+      rows[k] = hn::ConcatLowerLower(d8, halves[2 * k + 1], halves[2 * k]);
+      rows[kWidth / 2 + k] = hn::ConcatUpperUpper(d8, halves[2 * k + 1], halves[2 * k]);
+    }
+#endif
 #pragma GCC unroll 8
     for (size_t k = 0; k < kWidth; ++k) {
       const auto v = hn::BitCast(d, rows[k]);

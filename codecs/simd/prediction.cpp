@@ -1,4 +1,6 @@
 // Differences along one axis, their inverse, and other maps from value to value.
+#include "codecs/simd/with_avx512.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codecs/simd/prediction.cpp"
 #include <hwy/foreach_target.h>
@@ -32,7 +34,7 @@ void difference_values(size_t width, const uint8_t* in, size_t count, size_t lag
 }
 
 // Sums the values that it is given, a vector at a time.
-template <typename T>
+template <typename T, size_t kMostLanes = 64>
 class RunningSum {
  public:
   HWY_INLINE RunningSum() : carry_(hn::Zero(Tag())) {}
@@ -52,7 +54,13 @@ class RunningSum {
       if constexpr (kPerBlock > 4) v = hn::Add(v, hn::ShiftLeftLanes<4>(d, v));
       if constexpr (kPerBlock > 8) v = hn::Add(v, hn::ShiftLeftLanes<8>(d, v));
       auto total = hn::Broadcast<kPerBlock - 1>(v);
-      if constexpr (kLanes > kPerBlock) {
+      if constexpr (kLanes == 4 * kPerBlock) {
+        const auto before = hn::SlideUpBlocks<1>(d, total);
+        const auto pairs = hn::Add(total, before);
+        const auto earlier = hn::SlideUpBlocks<2>(d, pairs);
+        v = hn::Add(v, hn::Add(before, earlier));
+        total = hn::BroadcastBlock<3>(hn::Add(pairs, earlier));
+      } else if constexpr (kLanes == 2 * kPerBlock) {
         const auto swapped = hn::SwapAdjacentBlocks(total);
         v = hn::Add(v, hn::ConcatUpperLower(d, swapped, hn::Zero(d)));
         total = hn::Add(total, swapped);
@@ -65,8 +73,8 @@ class RunningSum {
   }
 
  private:
-  using Tag = hn::ScalableTag<T>;
-  static_assert(HWY_MAX_BYTES <= 32);
+  using Tag = hn::CappedTag<T, kMostLanes>;
+  static_assert(HWY_MAX_BYTES <= 64);
   hn::Vec<Tag> carry_;
 };
 
@@ -95,14 +103,14 @@ void accumulate_neighbours(uint8_t* values, size_t count, uint64_t flip, bool tw
   });
 }
 
-template <typename T>
+template <typename T, size_t kMostLanes>
 void accumulate_rows(uint8_t* values, size_t count, size_t lag, uint64_t flip, bool after_first) {
-  RunningSum<T> first;
+  RunningSum<T, kMostLanes> first;
   const auto own = [&, values, after_first](auto d, size_t i)
                        HWY_ATTR { return after_first ? first(get(d, values, i)) : get(d, values, i); };
-  upwards<T>(0, std::min(lag, count),
-             [=](auto d, size_t i) HWY_ATTR { put(d, reordered(own(d, i), flip), values, i); });
-  upwards<T>(lag, count, [=](auto d, size_t i) HWY_ATTR {
+  upwards<T, kMostLanes>(0, std::min(lag, count),
+                         [=](auto d, size_t i) HWY_ATTR { put(d, reordered(own(d, i), flip), values, i); });
+  upwards<T, kMostLanes>(lag, count, [=](auto d, size_t i) HWY_ATTR {
     put(d, reordered(hn::Add(own(d, i), reordered(get(d, values, i - lag), flip)), flip), values, i);
   });
 }
@@ -110,7 +118,11 @@ void accumulate_rows(uint8_t* values, size_t count, size_t lag, uint64_t flip, b
 void accumulate_values(size_t width, uint8_t* values, size_t count, size_t lag, uint64_t flip, bool after_first) {
   with_type(width, [=]<typename T>(T) HWY_ATTR {
     if (lag == 1) return accumulate_neighbours<T>(values, count, flip, after_first);
-    if (lag >= hn::Lanes(hn::ScalableTag<T>())) return accumulate_rows<T>(values, count, lag, flip, after_first);
+    // A vector must not reach values that it has yet to store.
+    if (lag >= hn::Lanes(hn::ScalableTag<T>())) return accumulate_rows<T, 64>(values, count, lag, flip, after_first);
+    if constexpr (HWY_MAX_BYTES > 32) {
+      if (lag >= 32 / sizeof(T)) return accumulate_rows<T, 32 / sizeof(T)>(values, count, lag, flip, after_first);
+    }
     if (after_first) accumulate_neighbours<T>(values, count, 0, false);
     const auto add = [=](auto d, size_t i)
                          HWY_ATTR { put(d, hn::Add(get(d, values, i), get(d, values, i - lag)), values, i); };

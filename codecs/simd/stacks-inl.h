@@ -31,6 +31,10 @@ HWY_INLINE V low_bits(V v, V count) {
 
 // A Cut takes a value apart into a code of kCodeSize bytes and extra bits, whose number the code tells:
 // split(d, value, code) stores the code, read(d, code) gives the bits above the extra ones, and finish(bits) the value.
+// One with codes of a byte also has split_bare and finish_bare. They take a whole run, if it has no extra bits, as is
+// usual in sparse counts.
+constexpr size_t kBareRun = 256;
+
 template <typename D>
 struct Pieces {
   hn::Vec<D> bits;
@@ -38,7 +42,8 @@ struct Pieces {
 };
 
 template <typename T, typename Cut>
-HWY_INLINE uint8_t* push_group(const Cut& cut, Stacks<T>& stacks, const uint8_t* values, uint8_t* codes, uint8_t* words) {
+HWY_INLINE uint8_t* push_group(const Cut& cut, Stacks<T>& stacks, const uint8_t* values, uint8_t* codes,
+                               uint8_t* words) {
   const typename Stacks<T>::Tag d;
   const auto last_bit = hn::Set(d, Stacks<T>::kBits - 1);
 #pragma GCC unroll 8
@@ -60,7 +65,8 @@ HWY_INLINE uint8_t* push_group(const Cut& cut, Stacks<T>& stacks, const uint8_t*
 
 // Pops kGroups groups. All their masks are made first: a mask's way to a scalar register and back is long.
 template <size_t kGroups, typename T, typename Cut>
-HWY_INLINE const uint8_t* pop_groups(const Cut& cut, Stacks<T>& stacks, const uint8_t* codes, const uint8_t* words, uint8_t* values) {
+HWY_INLINE const uint8_t* pop_groups(const Cut& cut, Stacks<T>& stacks, const uint8_t* codes, const uint8_t* words,
+                                     uint8_t* values) {
   const typename Stacks<T>::Tag d;
   constexpr size_t kGroup = Stacks<T>::kGroup;
   constexpr size_t kLanes = hn::MaxLanes(d);
@@ -110,6 +116,12 @@ size_t push_all(const Cut cut, const uint8_t* values, size_t count, uint8_t* cod
     std::memcpy(codes + i * Cut::kCodeSize, last_codes.data(), (count - i) * Cut::kCodeSize);
   }
   while (i > 0) {
+    if constexpr (Cut::kCodeSize == 1) {
+      if (i % kBareRun == 0 && cut.template split_bare<T>(values + (i - kBareRun) * sizeof(T), codes + i - kBareRun)) {
+        i -= kBareRun;
+        continue;
+      }
+    }
     i -= kGroup;
     words = push_group(cut, stacks, values + i * sizeof(T), codes + i * Cut::kCodeSize, words);
   }
@@ -121,7 +133,8 @@ size_t push_all(const Cut cut, const uint8_t* values, size_t count, uint8_t* cod
 }
 
 template <typename T, typename Cut>
-bool pop_all(const Cut cut, const uint8_t* codes, size_t count, const uint8_t* extra, size_t extra_size, uint8_t* values) {
+bool pop_all(const Cut cut, const uint8_t* codes, size_t count, const uint8_t* extra, size_t extra_size,
+             uint8_t* values) {
   constexpr size_t kGroup = Stacks<T>::kGroup;
   Stacks<T> first;
   size_t word_bytes = 0;
@@ -137,10 +150,20 @@ bool pop_all(const Cut cut, const uint8_t* codes, size_t count, const uint8_t* e
   const uint8_t* words = extra + word_bytes;
   size_t i = 0;
   constexpr size_t kBatch = 4;
+  const auto skip_bare_runs = [&]() HWY_ATTR {
+    if constexpr (Cut::kCodeSize == 1) {
+      // The last run is left, so that the loop has more to pop.
+      while (i % kBareRun == 0 && i + 2 * kBareRun <= count &&
+             cut.template finish_bare<T>(codes + i, values + i * sizeof(T)))
+        i += kBareRun;
+    }
+  };
   for (; i + kBatch * kGroup <= count && words - extra >= ptrdiff_t{32 * kBatch}; i += kBatch * kGroup) {
+    skip_bare_runs();
     words = pop_groups<kBatch>(cut, stacks, codes + i * Cut::kCodeSize, words, values + i * sizeof(T));
   }
   for (; i + kGroup <= count && words - extra >= 32; i += kGroup) {
+    skip_bare_runs();
     words = pop_groups<1>(cut, stacks, codes + i * Cut::kCodeSize, words, values + i * sizeof(T));
   }
   if (words - extra > 32) return false;
@@ -151,6 +174,7 @@ bool pop_all(const Cut cut, const uint8_t* codes, size_t count, const uint8_t* e
   std::copy(extra, words, fenced.data() + 32);
   words = begin + (words - extra);
   for (; i + kGroup <= count && words >= begin; i += kGroup) {
+    skip_bare_runs();
     words = pop_groups<1>(cut, stacks, codes + i * Cut::kCodeSize, words, values + i * sizeof(T));
   }
   if (i < count && words >= begin) {

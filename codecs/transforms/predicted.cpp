@@ -75,7 +75,8 @@ void encode_predicted(const Plane& plane, const Prediction& prediction, const Co
       prediction.lags.empty() && !prediction.low_zeros && plane.flip() == 0 && bits_of(prediction.mask) == nullptr;
   if (!as_they_are) subtract_predictions(plane, prediction, work);
 
-  const Plane residuals{plane, as_they_are ? plane.data : work, bits_of(prediction.mask) != nullptr ? prediction.mask->present() : plane.count};
+  const Plane residuals{plane, as_they_are ? plane.data : work,
+                        bits_of(prediction.mask) != nullptr ? prediction.mask->present() : plane.count};
   if (prediction.low_zeros) {
     out.note(*prediction.low_zeros);
     Scratch shifts(shift_count(residuals.count));
@@ -92,7 +93,7 @@ void encode_predicted(const Plane& plane, const Prediction& prediction, const Co
   out.add_raw(residuals.size() + simd::kBinSlack, [&](uint8_t* extra) {
     return extra_size = simd::split_bins(plane.width, residuals.data, residuals.count, bins.data(), extra);
   });
-  out.add(bins.bytes(), {CodecId::ans, extra_size > kManyExtraBytes ? kHurriedAns : 0});
+  out.add(bins.bytes(), {CodecId::ans, extra_size > kManyExtraBytes ? kHurriedAns : coder.level});
 }
 
 void decode_predicted(const MutablePlane& plane, const Mask* mask, StreamReader& in) {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "codecs/transforms/context.h"
-#include "codecs/transforms/predicted.h"
 #include "codecs/transforms/numbers.h"
+#include "codecs/transforms/predicted.h"
 
 namespace hcompress::codecs {
 

@@ -6,7 +6,8 @@
 namespace hcompress::codecs {
 
 // Writes the coefficients, and puts in `rounded` what the decoder will have.
-void encode_coefficients(const PacketTree& tree, const float* coefficients, float step, float* rounded, StreamWriter& out);
+void encode_coefficients(const PacketTree& tree, const float* coefficients, float step, float* rounded,
+                         StreamWriter& out);
 void decode_coefficients(const PacketTree& tree, float step, float* rounded, StreamReader& in);
 
 }  // namespace hcompress::codecs

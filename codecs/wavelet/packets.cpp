@@ -106,7 +106,11 @@ void join(const Lines& lines, float* bands, float* values) {
 class PacketTree::Search {
  public:
   Search(PacketTree& tree, float step, float* values)
-      : tree_(tree), per_step_(1 / step), values_(values), tried_(Band{0, tree.lengths_}.size() * sizeof(float)), kept_(tried_.bytes().size()) {}
+      : tree_(tree),
+        per_step_(1 / step),
+        values_(values),
+        tried_(Band{0, tree.lengths_}.size() * sizeof(float)),
+        kept_(tried_.bytes().size()) {}
 
   void descend(const Band& band, size_t depth) {
     // What a band's place in the tree and the learning of its contexts take.
@@ -114,8 +118,9 @@ class PacketTree::Search {
     float* const values = values_ + band.offset;
     double least = bits_of(values, band.size()) * 0.995 - kBitsOfABand;
     size_t best = 0;
-    const bool may_split = least > 0 && depth < kMostDepth && tree_.splits_.size() + 2 * kMostDepth < kMostBands &&
-                           std::any_of(values, values + band.size(), [this](float c) { return std::abs(c) * per_step_ > 0.4F; });
+    const bool may_split =
+        least > 0 && depth < kMostDepth && tree_.splits_.size() + 2 * kMostDepth < kMostBands &&
+        std::any_of(values, values + band.size(), [this](float c) { return std::abs(c) * per_step_ > 0.4F; });
     for (size_t axis = 0; may_split && axis < band.lengths.size(); ++axis) {
       if (band.lengths[axis] < 2) continue;
       split(Lines(band, axis), values, tried_.as<float>());

@@ -1,4 +1,5 @@
-// A box of floats as wavelet packets: it is split into a low and a high band along an axis, and so is each band in turn.
+// A box of floats as wavelet packets: it is split into a low and a high band along an axis, and so is each band in
+// turn.
 #pragma once
 
 #include <array>

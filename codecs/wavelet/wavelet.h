@@ -1,5 +1,5 @@
-// Floats within an error bound, as quantised wavelet packets and corrections of the values that those miss. The result is
-// on no grid, so coding it again would add to the error.
+// Floats within an error bound, as quantised wavelet packets and corrections of the values that those miss. The result
+// is on no grid, so coding it again would add to the error.
 #pragma once
 
 #include "codecs/streams/streams.h"

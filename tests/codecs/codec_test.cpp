@@ -99,6 +99,27 @@ TEST_CASE("every SIMD target writes and reads the same bytes as the scalar one")
   }
 }
 
+TEST_CASE("every SIMD target undoes differences at lags around its vectors' lengths") {
+  for (const std::string& target : simd::targets()) {
+    const ScopedTarget scoped(target);
+    for (const size_t width : {1, 2, 4, 8}) {
+      constexpr size_t kCount = 301;
+      const Bytes raw = random_bytes(kCount * width, width);
+      const uint64_t flip = ~uint64_t{0} >> (65 - 8 * width);
+      for (size_t lag = 1; lag < 70; ++lag) {
+        for (const bool twice : {false, true}) {
+          CAPTURE(target, width, lag, twice);
+          Bytes values(raw.size());
+          simd::difference(width, raw.data(), kCount, lag, flip, values.data());
+          if (twice) simd::difference(width, values.data(), kCount, 1, 0, values.data());
+          simd::accumulate(width, values.data(), kCount, lag, flip, twice);
+          REQUIRE((values == raw));
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("isobar tells noise from a column worth compressing") {
   Bytes column = random_bytes(100000, 3);
   REQUIRE(is_noise(column));

@@ -89,3 +89,26 @@ def test_sparse_counts_get_no_matcher_and_a_short_period_does():
     counts = RANDOM.poisson(0.2, 200_000).astype("u4")
     assert hcompress.describe(hcompress.compress(counts))["subtasks"][0]["codec"] == "ans"
     assert len(hcompress.compress(np.tile(counts[:200], 1000))) < 1000
+
+
+def test_the_default_fits_taps_to_a_noisy_signal():
+    random = np.random.default_rng(0)
+    ringing = np.exp(-np.arange(200) / 12) * np.cos(np.arange(200) * 0.9)
+    signal = np.convolve(random.normal(0, 20, 100_000), ringing) + random.normal(0, 16, 100_199)
+    array = signal.cumsum().astype("i4")
+    stored = hcompress.compress(array)
+    assert transforms_in(stored) == {"fitted"}
+    assert 0.9 < len(stored) / len(hcompress.compress(array, transform="lorenzo")) < 0.96
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i8"])
+@pytest.mark.parametrize("size", [255, 256, 512, 513, 1031, 70_000])
+@pytest.mark.parametrize("hot_share", [0, 0.0005, 0.01])
+def test_hot_pixels_among_sparse_counts_come_back(dtype, size, hot_share):
+    random = np.random.default_rng(size)
+    counts = random.poisson(0.1, size).astype(dtype)
+    hot = random.random(size) < hot_share
+    counts[hot] = 2 ** random.integers(2, 31, hot.sum())
+    stored = hcompress.compress(counts, transform="lorenzo", codec="ans")
+    assert np.array_equal(hcompress.decompress(stored), counts)
+    assert len(stored) < counts.nbytes / 4
