@@ -183,7 +183,7 @@ class SlabJob {
 
  private:
   std::vector<Trial> with_rivals(const Estimate& placed, const Goal& goal) const {
-    std::vector<Trial> trials = shortlist(forecast_.estimates, goal);
+    std::vector<Trial> trials = shortlist(forecast_.estimates, goal, 1, slab_.length);
     // Then it was the room left that forced the choice.
     if (trials.front().estimate.candidate != placed.candidate) return {{placed}};
     if (const std::optional<Estimate> hope = worth_finding_out(forecast_, placed, goal)) {

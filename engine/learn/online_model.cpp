@@ -79,6 +79,26 @@ bool is_surprise(const CandidateModel& model, const Outcome& outcome) {
          std::abs(error_of(model.log_decompress_speed, features, measured.decompress_speed)) > 1;
 }
 
+// The regressions can hardly tell matchers apart, but zstd's entropy stage adds about a quarter to the logarithm of
+// what lz4 achieves. Of two such relatives, the one that this data has not met gives way.
+void keep_matchers_apart(std::span<Estimate> estimates, const DataCluster& cluster) {
+  constexpr double kExponent = 1.25;
+  for (Estimate& plain : estimates) {
+    const Candidate& matcher = candidates()[plain.candidate];
+    if (matcher.coder.codec != codecs::CodecId::lz4) continue;
+    const auto coded = std::ranges::find_if(estimates, [&](const Estimate& other) {
+      const Candidate& relative = candidates()[other.candidate];
+      return relative.transform == matcher.transform && relative.coder.codec == codecs::CodecId::zstd;
+    });
+    if (coded == estimates.end()) continue;
+    if (cluster.outcomes(plain.candidate) == 0) {
+      plain.ratio = std::min(plain.ratio, std::pow(coded->ratio, 1 / kExponent));
+    } else if (cluster.outcomes(coded->candidate) == 0) {
+      coded->ratio = std::max(coded->ratio, std::pow(plain.ratio, kExponent));
+    }
+  }
+}
+
 class SharedModels {
  public:
   OnlineModel& find(const config::Learning& settings) {
@@ -175,6 +195,7 @@ Forecast OnlineModel::forecast(const SlabPlan& plan) {
       estimate.spread = std::max(estimate.spread, kUntriedSpread);
     }
   }
+  keep_matchers_apart(forecast.estimates, cluster);
   return forecast;
 }
 

@@ -12,6 +12,8 @@ constexpr double kHighestPricedRatio = 64;
 constexpr double kLeastPricedBytes = 2048;
 // The candidate that looks best is the likeliest to have been overrated, the more so the wider its spread.
 constexpr double kCaution = 0.25;
+// A candidate that the connector has tried on such data has less.
+constexpr double kLeastSpreadOfUntried = 0.15;
 
 // The chunk whose coding takes as long as those fixed costs.
 constexpr double kSizeOfFixedCosts = 12000;
@@ -85,10 +87,10 @@ std::vector<Trial> shortlist(std::span<const Estimate> estimates, Goal goal, dou
     const double share = 1 / estimate->ratio;
     const double handicap = goal.weights.decompress / estimate->decompress_speed / price;
     double effort = thrift * goal.weights.compress / estimate->compress_speed / price;
-    if (goal.relative && size >= kLeastGuardedSize && guards_against_gzip(*estimate)) effort /= 8;
+    if (size >= kLeastGuardedSize && guards_against_gzip(*estimate)) effort /= 8;
     // A sample has seen too little of such sparse residuals to rule their entropy coder out.
-    const bool is_unseen =
-        goal.relative && thrift < 2 && estimate->ratio > kHighestPricedRatio && Trial{*estimate}.expected();
+    const bool is_unseen = (goal.relative ? thrift < 2 : estimate->spread > kLeastSpreadOfUntried) &&
+                           estimate->ratio > kHighestPricedRatio && Trial{*estimate}.expected();
     const double worth_above = share + handicap + break_even(effort, share * std::min(0.9, 1.5 * estimate->spread));
     trials.push_back({*estimate, is_unseen ? worth_above / 2 : worth_above, handicap});
   }
