@@ -85,7 +85,8 @@ class AxisSample {
       for (size_t tap = 0; tap < weights.size(); ++tap) error -= weights[tap] * rows_[r * (taps_ + 1) + tap];
       errors += portable_log2(1 + std::abs(error));
     }
-    return static_cast<int>(portable_log2(1 + largest_) - errors / static_cast<double>((size() + kRun - 1) / kRun));
+    const size_t runs = (size() + kRun - 1) / kRun;
+    return static_cast<int>(portable_log2(1 + largest_) - errors / static_cast<double>(runs));
   }
 
  private:
