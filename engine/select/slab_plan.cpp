@@ -93,6 +93,20 @@ Estimate predict(const Model& model, size_t candidate, const Analysis& analysis)
           1 / (1 / estimate.decompress_speed + seconds), estimate.spread};
 }
 
+// Where `fast` would try Blosc's method after its favourite anyway, that goes first, since it usually settles the
+// matter. The others then run only to beat bitshuffle, or for a large gain.
+void lead_with_blosc(const Analysis& analysis, double favourites_share, std::vector<codecs::Method>& methods) {
+  constexpr double kLargeGain = 1.3;
+  const auto blosc = std::find_if(methods.begin() + 1, methods.end(), [](const codecs::Method& method) {
+    return method.transform == Transform::shuffle && method.coder.codec == CodecId::lz4;
+  });
+  if (blosc == methods.end() || favourites_share <= blosc->worth_above) return;
+  const double enough = std::min(analysis.share_in_bit_planes(), kLargeGain * favourites_share);
+  methods.front().worth_above = 0;
+  for (auto other = methods.begin(); other != blosc; ++other) other->worth_above = std::max(other->worth_above, enough);
+  std::rotate(methods.begin(), blosc, blosc + 1);
+}
+
 int level_for(CodecId codec, config::Priority priority) {
   const codecs::Levels& levels = codecs::codec_of(codec).levels;
   if (priority == config::Priority::balanced) return levels.middling;
@@ -281,9 +295,12 @@ codecs::Recipe SlabPlan::best_recipe() const {
   const codecs::DefaultFloatEnvironment environment;
   const std::vector<Estimate> all = estimates(Model::built_in(), true);
   const Analysis* const analysis = whole_ ? &*whole_ : nullptr;
-  codecs::Recipe recipe =
-      recipe_for(trials_for(analysis, all, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_));
-  if (analysis != nullptr) add_follow_ups(*analysis, recipe.methods);
+  const std::vector<Trial> trials = trials_for(analysis, all, std::ranges::max(all, {}, &Estimate::ratio).ratio, size_);
+  codecs::Recipe recipe = recipe_for(trials);
+  if (analysis == nullptr) return recipe;
+  add_follow_ups(*analysis, recipe.methods);
+  if (is_left_to(config::Priority::fast) && size_ >= kLeastSizeToFollowUp && analysis->has_repeated_sequences())
+    lead_with_blosc(*analysis, 1 / trials.front().estimate.ratio, recipe.methods);
   return recipe;
 }
 
