@@ -17,6 +17,7 @@ from hcompress._buffers import c_array
 from hcompress.cli.output import print_table, shares_text
 
 BANDWIDTHS = (10e6, 100e6, 1000e6)
+PASSES = 3
 DESTINATION = 25e6
 # Name, share of the raw data, bytes a second. RAM is not slowed: its figure is for the paper's cost alone.
 REFERENCE = (("ram", 0.2, 4e9), ("nvme", 0.3, 400e6), ("burst buffer", 0.5, 100e6))
@@ -29,6 +30,13 @@ def cost(row, bandwidth):
 
 def cost_per_byte(rows, bandwidth):
     return sum(cost(row, bandwidth) for row in rows) / sum(row["raw"] for row in rows)
+
+
+def keep_least_times(rows, repeated):
+    # A very slow candidate may stop after its first chunk in one pass alone.
+    for row, again in zip(rows, repeated, strict=False):
+        if row.get("candidate") == again.get("candidate"):
+            row |= {key: min(row[key], again[key]) for key in ("compress", "decompress")}
 
 
 def chosen(rows):
@@ -71,7 +79,15 @@ class Bench:
 
     @functools.cached_property
     def table(self):
-        return self.measure("table", bandwidths=BANDWIDTHS)
+        """Passes minutes apart, since a machine's speed drifts by more than a regret. The first one's choices count."""
+        table, *later = (self.measure("table", bandwidths=BANDWIDTHS) for _ in range(PASSES))
+        for other in later:
+            for name, measured in table.items():
+                for key, rows in measured["pinned"].items():
+                    keep_least_times(rows, other[name]["pinned"][key])
+                for rows, repeated in zip(measured["engine"], other[name]["engine"], strict=True):
+                    keep_least_times(rows, repeated)
+        return table
 
     def regret(self):
         """Each array starts from the built-in model, which was trained on synthetic data alone."""
