@@ -20,6 +20,9 @@ def install_with_pip(installation: Installation, source: object) -> None:
 
 def install_with_conda(installation: Installation) -> None:
     """Building also runs the recipe's own tests."""
+    # The user's own, which knows the site's proxies and certificates.
+    installer = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
+    assert installer, "installing the conda packages needs micromamba, mamba or conda on PATH"
     tools = Path(os.environ["HCOMPRESS_CONDA_TOOLS"], "bin")
     channel = CHECKOUT / "build-conda"
     shutil.rmtree(channel, ignore_errors=True)
@@ -32,7 +35,7 @@ def install_with_conda(installation: Installation) -> None:
     cached = ("--no-build-id", "--env-isolation", "none")
     run(tools / "rattler-build", "build", *recipe, *cached, env=variables, timeout=3600)
     channels = ("--override-channels", "--channel", channel, "--channel", "conda-forge")
-    run(tools / "micromamba", "create", "--yes", "--prefix", installation.prefix, *channels, "hcompress", env=variables)
+    run(installer, "create", "--yes", "--prefix", installation.prefix, *channels, "hcompress", env=variables)
 
 
 @pytest.fixture(scope="module", params=["sdist", "git", "conda"])

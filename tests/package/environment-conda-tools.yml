@@ -4,4 +4,3 @@ channels:
   - conda-forge
 dependencies:
   - rattler-build
-  - micromamba
