@@ -23,10 +23,11 @@ case $target in
 esac
 sources+=("tests/fuzz/fuzz_$target.cpp")
 
-# The kernels are built for this machine's best instruction set alone.
+# The kernels get the instruction sets of codecs/CMakeLists.txt: some take no vector wider than 32 bytes.
 compile=(clang++-22 "--gcc-install-dir=$(dirname "$(c++ -print-libgcc-file-name)")" "--sysroot=$(c++ -print-sysroot)"
-  -std=c++20 -O1 -gline-tables-only -gdwarf-4 -march=native -ffp-contract=off -I. "-isystem$CONDA_PREFIX/include"
-  -DHWY_COMPILE_ONLY_STATIC -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+  -std=c++20 -O1 -gline-tables-only -gdwarf-4 -ffp-contract=off -I. "-isystem$CONDA_PREFIX/include"
+  -DHWY_COMPILE_ALL_ATTAINABLE '-DHWY_DISABLED_TARGETS=((HWY_AVX2-1)|HWY_SSSE3|HWY_ALL_SVE|HWY_NEON_BF16|HWY_RVV)'
+  -D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 mkdir -p "$work/corpus" "$work/objects"
 objects=()
 for source in "${sources[@]}"; do
