@@ -13,6 +13,7 @@ MAY_USE = {
     "tiers": ("config", "codecs/base"),
     "engine": ("config", "codecs", "tiers"),
     "filter": ("config", "codecs", "engine"),
+    "decoder": ("codecs", "filter"),
     "vol": ("config", "codecs", "tiers", "engine", "filter"),
 }
 INCLUDE = re.compile(r'^#\s*(?:include|define HWY_TARGET_INCLUDE) "(\w+/[^"]+)"', re.MULTILINE)
