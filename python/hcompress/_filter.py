@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import h5py
 
@@ -70,6 +70,10 @@ def lossless(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if key not in (*BOUNDS, "fill_value", "valid_range")}
 
 
+@overload
+def options_of(source: Sequence[int]) -> dict[str, Any]: ...
+@overload
+def options_of(source: h5py.Dataset) -> dict[str, Any] | None: ...
 def options_of(source: h5py.Dataset | Sequence[int]) -> dict[str, Any] | None:
     """The arguments of Filter that a dataset, or the filter's cd_values, record: its error bound among them.
 
