@@ -84,6 +84,9 @@ bool Analysis::prefers_steps() const { return levels_.grid && step_.entropy < ma
 
 double Analysis::unfitted_bits() const { return prefers_steps() ? step_.entropy : masked_.entropy; }
 
+// Taps cannot go below the noise of rounding, which the gains along several axes may together.
+double Analysis::fitted_bits() const { return std::max(unfitted_bits() - fitting_gain_, 0.5 * unfitted_bits()); }
+
 // Taps would have to predict across gaps, and cannot follow low zeros that differ from place to place.
 bool Analysis::may_gain_by_fitting() const {
   const bool has_halves = type_.kind == codecs::Kind::floating && !type_.is_wide_float();
@@ -94,7 +97,7 @@ bool Analysis::may_gain_by_fitting() const {
 
 std::optional<double> Analysis::gain_of_fitting_a_signal() const {
   if (axes_.size() != 1 || fitting_gain_ <= 0) return std::nullopt;
-  return unfitted_bits() / std::max(unfitted_bits() - fitting_gain_, 0.5 * unfitted_bits());
+  return unfitted_bits() / fitted_bits();
 }
 
 double Analysis::changing() const { return std::max(1 - bytes_.flat, kLeastShare); }
@@ -273,8 +276,7 @@ Analysis::Outlook Analysis::number_outlook(Transform transform, CodecId codec) c
   if (transform == Transform::step) cost = step_;
   if (transform == Transform::dictionary) cost.entropy = dictionary_bits_.value_or(cost.entropy);
   if (transform == Transform::repeat) cost.entropy = repeat_bits_.value_or(cost.entropy);
-  // Taps cannot go below the noise of rounding, which the gains along several axes may together.
-  if (codecs::is_fitted(transform)) cost.entropy = std::max(unfitted_bits() - fitting_gain_, 0.5 * unfitted_bits());
+  if (codecs::is_fitted(transform)) cost.entropy = fitted_bits();
   if (transform == Transform::mixed) cost.entropy = std::min(cost.entropy, dictionary_bits_.value_or(cost.entropy));
   const bool corrected = transform == Transform::step && levels_.correction_bits > 0;
   Outlook outlook{cost.entropy, std::min(1.0, cost.entropy) * (corrected ? 16 : 8) / raw_bits()};

@@ -58,6 +58,7 @@ class Analysis {
   bool values_make_matches() const;
   bool prefers_steps() const;
   double unfitted_bits() const;
+  double fitted_bits() const;
   bool may_gain_by_fitting() const;
   Outlook byte_outlook(codecs::Transform transform, codecs::CodecId codec) const;
   Outlook number_outlook(codecs::Transform transform, codecs::CodecId codec) const;

@@ -26,7 +26,7 @@ size_t family_of(const Estimate& estimate) {
 }
 
 // Distant matches in byte columns are where shuffle and gzip can beat prediction, and where the model is often too
-// gloomy. A priority should not lose to that pair, so where it is in doubt it tries a matcher readily.
+// gloomy. The engine should not lose to that pair, so where it is in doubt it tries a matcher readily.
 constexpr size_t kLeastGuardedSize = 131072;
 bool guards_against_gzip(const Estimate& estimate) {
   const Candidate& candidate = candidates()[estimate.candidate];
