@@ -108,6 +108,28 @@ def test_a_name_with_a_prefix_is_the_file_that_mpi_opens(io, name, written, othe
 
 
 @NEEDS_MPI
+@pytest.mark.parametrize("mode", ["w", "r+"])
+def test_mpi_may_get_the_descriptor_that_a_drain_of_the_same_file_has_just_closed(connector, tmp_path, mode):
+    """Rank 1's drain is slow, so it lasts until the second open. No lower descriptor is free by then."""
+    connector.configure(drain="background")
+    script = """
+        name = f"odd/{world.rank}.h5"
+        with h5py.File(name, "w", driver="mpio", comm=MPI.COMM_SELF) as file:
+            file["noise"] = noise(1 << 20, 0)
+        links = {int(n): os.path.realpath(f"/proc/self/fd/{n}") for n in os.listdir("/proc/self/fd")}
+        if world.rank == 1:
+            (draining,) = [number for number, link in links.items() if link.endswith(name)]
+            while os.open(os.devnull, os.O_RDONLY) < draining:
+                pass
+        with h5py.File(name, sys.argv[1], driver="mpio", comm=MPI.COMM_SELF) as file:
+            file["x"] = smooth(1000, 1000)
+        """
+    variables = THROUGH_CONNECTOR | odd_file_system("slow", tmp_path / "odd") | {"OMPI_MCA_io": "^ompio"}
+    program(script, mode, ranks=2, env=variables)
+    assert_array_equal(stored("odd/1.h5"), smooth(1000, 1000))
+
+
+@NEEDS_MPI
 def test_the_free_space_must_hold_the_data_of_all_the_ranks(connector, tmp_path):
     """Each rank's share fits. As all do not, the close stores them at once, where a full disk can be reported."""
     connector.configure(drain="manual")

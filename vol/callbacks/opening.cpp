@@ -61,14 +61,18 @@ Opening::Opening(const char* name, hid_t access, Purpose purpose)
   // A file in memory need not replace the one of its name.
   if (purpose == Purpose::replace && (features_ & H5FD_FEAT_ALLOW_FILE_IMAGE) != 0) purpose_ = Purpose::create;
   if (purpose != Purpose::read && hosts_.is_leader) reclaim_deleted_files(file_);
-  if (purpose_ == Purpose::create) return;
-  recovery_.emplace(file_, communicator_.get(), hosts_);
-  if (purpose == Purpose::read && recovery_->has_journals() && (!communicator_ || communicator_->rank() == 0))
-    file_.keeps_unread = std::make_unique<tiers::KeepsUnread>(file_.path());
-  if (purpose == Purpose::read) recovery_->before_reading();
+  if (purpose_ != Purpose::create) recover();
   if (purpose == Purpose::read) file_.read_cache = CachedReads::of(file_);
-  if (purpose == Purpose::write) recovery_->before_writing();
-  if (purpose == Purpose::replace) recovery_->before_replacing();
+  if (purpose != Purpose::read && mpi_destination_) mpi_destination_->note_descriptors();
+}
+
+void Opening::recover() {
+  OpenRecovery& recovery = recovery_.emplace(file_, communicator_.get(), hosts_);
+  if (purpose_ == Purpose::write) return recovery.before_writing();
+  if (purpose_ == Purpose::replace) return recovery.before_replacing();
+  if (recovery.has_journals() && (!communicator_ || communicator_->rank() == 0))
+    file_.keeps_unread = std::make_unique<tiers::KeepsUnread>(file_.path());
+  recovery.before_reading();
 }
 
 void Opening::meet_ranks(const char* name) {

@@ -24,6 +24,7 @@ class Opening {
  private:
   void together(const std::function<void()>& local) { communicator_ ? communicator_->agree(local) : local(); }
   void meet_ranks(const char* name);
+  void recover();
   void adopt(void* handle);
   void configure(const std::string& path);
   bool identify_mpi_file();

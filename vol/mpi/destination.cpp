@@ -13,34 +13,39 @@ std::string absolute_path(std::string_view name) {
 }
 
 MpiDestination::MpiDestination(const std::string& name, Communicator& ranks)
-    : ranks_(ranks), paths_{absolute_path(name)}, before_(open_descriptors()) {
+    : ranks_(ranks), paths_{absolute_path(name)} {
   const size_t colon = name.find(':');
   if (colon == name.npos) return;
   paths_.push_back(absolute_path(name.substr(colon + 1)));
+  note_descriptors();
   ranks.try_to_open(name, [this] { chosen_ = newly_opened() == 2 ? 1 : 0; });
 }
 
-std::map<int, MpiDestination::Inode> MpiDestination::open_descriptors() {
-  std::map<int, Inode> descriptors;
+std::map<int, MpiDestination::Opened> MpiDestination::descriptors() const {
+  std::map<Inode, size_t> existing;
+  struct stat status{};
+  for (size_t index = 0; index < paths_.size(); ++index) {
+    if (stat(paths_[index].c_str(), &status) == 0 && S_ISREG(status.st_mode))
+      existing.emplace(Inode(status.st_dev, status.st_ino), index);
+  }
+  std::map<int, Opened> found;
+  if (existing.empty()) return found;
   std::error_code finds_none;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", finds_none)) {
     const int number = std::stoi(entry.path().filename());
-    struct stat status{};
-    if (fstat(number, &status) == 0 && S_ISREG(status.st_mode)) descriptors[number] = {status.st_dev, status.st_ino};
+    if (fstat(number, &status) != 0) continue;
+    if (const auto file = existing.find({status.st_dev, status.st_ino}); file != existing.end())
+      found[number] = {file->second, file->first};
   }
-  return descriptors;
+  return found;
 }
 
 unsigned MpiDestination::newly_opened() {
   opened_.reset();
-  for (const auto& [number, inode] : open_descriptors()) {
-    if (const auto earlier = before_.find(number); earlier != before_.end() && earlier->second == inode) continue;
-    for (size_t index = 0; index < paths_.size(); ++index) {
-      struct stat status{};
-      if (stat(paths_[index].c_str(), &status) != 0 || inode != Inode(status.st_dev, status.st_ino)) continue;
-      opened_ = inode;
-      return 1U << index;
-    }
+  for (const auto& [number, file] : descriptors()) {
+    if (const auto earlier = before_.find(number); earlier != before_.end() && earlier->second == file) continue;
+    opened_ = file.inode;
+    return 1U << file.path;
   }
   return 0;
 }

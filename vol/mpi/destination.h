@@ -17,11 +17,12 @@ std::string absolute_path(std::string_view name);
 
 class MpiDestination {
  public:
-  // Before HDF5 opens the file.
   MpiDestination(const std::string& name, Communicator& ranks);
 
   // Absolute. Until confirm(), that of the file which MPI would open, if there is one.
   const std::string& path() const { return paths_[chosen_]; }
+  // Just before HDF5 opens it, when our own drains of it have ended: MPI may be given a number that they had.
+  void note_descriptors() { before_ = descriptors(); }
   // Collective, once HDF5 has opened it. False unless some rank was seen to, and all who did agree.
   bool confirm();
   // Throws std::system_error, also if the path has come to stand for another file than MPI's.
@@ -30,14 +31,22 @@ class MpiDestination {
  private:
   using Inode = std::pair<uint64_t, uint64_t>;  // with its device
 
-  static std::map<int, Inode> open_descriptors();
+  struct Opened {
+    size_t path = 0;
+    Inode inode;
+
+    bool operator==(const Opened&) const = default;
+  };
+
+  // Those of `paths_` alone. Another file may be closed at any time, and leave both its number and its inode to ours.
+  std::map<int, Opened> descriptors() const;
   // One bit for each path.
   unsigned newly_opened();
 
   Communicator& ranks_;
   std::vector<std::string> paths_;
   size_t chosen_ = 0;
-  std::map<int, Inode> before_;
+  std::map<int, Opened> before_;
   std::optional<Inode> opened_;
 };
 
