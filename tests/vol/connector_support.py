@@ -41,6 +41,11 @@ def stored(path, name="x"):
         return file[name][()]
 
 
+def count_journals(staged_files):
+    """A journal has a copy in each tier that its chunks have reached, which depends on timing."""
+    return len({name for file in staged_files if "-journal-" in (name := Path(file).name)})
+
+
 def run(command, *, seconds=120, check=True, **options):
     """Ends the command's own process group, and no other, if it hangs."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL, "text": True}

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from cluster_nodes import THREE_NODES, TWO_NODES, python
-from connector_support import FILTER, filters_of, odd_file_system, run, stored
+from connector_support import FILTER, count_journals, filters_of, odd_file_system, run, stored
 from numpy.testing import assert_array_equal
 
 pytestmark = pytest.mark.skipif(not h5py.get_config().mpi, reason="h5py is not parallel")
@@ -126,7 +126,7 @@ def test_every_host_gives_back_the_room_of_a_replaced_checkpoint(cluster, hdf5_1
     for _ in range(3):
         cluster.job(TWO_NODES, "vpic_io", "draft.h5", "--particles", 50_000)
         cluster.job(TWO_NODES, "bdcats_io", path.with_name("draft.h5").replace(path))
-        counts.append(sum("journal" in name for name in cluster.staged_files()))
+        counts.append(count_journals(cluster.staged_files()))
     assert counts == [2, 4, 4]
     assert [cluster.on(host, "hcompress", "drain", check=False).returncode for host in ("node1", "node2")] == [3, 0]
     require_particles(hdf5_1, path)

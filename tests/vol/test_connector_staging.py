@@ -12,7 +12,7 @@ from unittest import mock
 import h5py
 import numpy as np
 import pytest
-from connector_support import noise, odd_file_system, run, smooth, stored
+from connector_support import count_journals, noise, odd_file_system, run, smooth, stored
 from numpy.testing import assert_array_equal
 
 from hcompress import cli
@@ -208,10 +208,6 @@ def test_the_data_of_a_file_that_is_gone_is_kept_until_it_is_discarded(connector
     assert_array_equal(stored(tmp_path / "other.h5"), VALUES)
 
 
-def journals(connector):
-    return sum("journal" in path.name for path in connector.staged_files())
-
-
 def test_a_checkpoint_that_is_replaced_or_deleted_gives_its_room_back(connector, path, tmp_path):
     for _ in range(3):
         stage(connector, tmp_path / "draft.h5")
@@ -219,10 +215,10 @@ def test_a_checkpoint_that_is_replaced_or_deleted_gives_its_room_back(connector,
         with connector.open(path) as restart:
             assert_array_equal(restart["x"], VALUES)
         command("status", path)
-    assert journals(connector) == 2
+    assert count_journals(connector.staged_files()) == 2
     path.unlink()
     stage(connector, tmp_path / "last.h5")
-    assert journals(connector) == 1
+    assert count_journals(connector.staged_files()) == 1
     command("drain")
     assert_array_equal(stored(tmp_path / "last.h5"), VALUES)
 
@@ -256,7 +252,7 @@ def test_draining_the_last_checkpoint_by_name_gives_back_the_room_of_the_one_bef
         stage(connector, tmp_path / "draft.h5")
         (tmp_path / "draft.h5").replace(path)
     command("drain", path)
-    assert journals(connector) == 0
+    assert count_journals(connector.staged_files()) == 0
     assert_array_equal(stored(path), VALUES)
 
 
