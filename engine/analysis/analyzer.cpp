@@ -248,6 +248,7 @@ bool Analysis::is_promising(Transform transform, CodecId codec) const {
 
 Analysis::Outlook Analysis::byte_outlook(Transform transform, CodecId codec) const {
   if (codec == CodecId::none) return {1, 0};
+  if (codec == CodecId::bitpack) return {bytes_.packed, bytes_.busy};
   const bool whole = transform == Transform::none;
   if (!codecs::finds_matches(codec)) {
     return whole ? Outlook{std::min(bytes_.entropy, changing()), 1}
@@ -265,8 +266,17 @@ Analysis::Outlook Analysis::byte_outlook(Transform transform, CodecId codec) con
   }
   const double columns = waste > 1 ? bytes_.column_runs : bytes_.column_changes;
   const double deltas = bytes_.delta_entropy * columns / std::max(bytes_.column_changes, kLeastShare);
-  return {(transform == Transform::delta ? std::min(deltas, changing()) : columns) * unmatched_, bytes_.busy,
-          unmatched_};
+  const double size = (transform == Transform::delta ? std::min(deltas, changing()) : columns) * unmatched_;
+  return {std::min(size, share_of_ramps(codec)), bytes_.busy, unmatched_};
+}
+
+// Where integers count up evenly, each byte column cycles, and only a break in the count starts a new match.
+double Analysis::share_of_ramps(CodecId codec) const {
+  constexpr double kBreakCost = 5;      // of what the Lorenzo predictor pays for one
+  constexpr double kLeastBits = 0.25;   // for the matches' lengths
+  constexpr double kWithEntropy = 0.6;  // what an entropy stage leaves
+  if (!type_.is_number() || type_.kind == codecs::Kind::floating || lags_ != codecs::Lags{1}) return 1;
+  return (kBreakCost * lorenzo_.entropy + kLeastBits) * (codecs::codes_entropy(codec) ? kWithEntropy : 1) / raw_bits();
 }
 
 Analysis::Outlook Analysis::number_outlook(Transform transform, CodecId codec) const {

@@ -61,6 +61,7 @@ class Analysis {
   double fitted_bits() const;
   bool may_gain_by_fitting() const;
   Outlook byte_outlook(codecs::Transform transform, codecs::CodecId codec) const;
+  double share_of_ramps(codecs::CodecId codec) const;
   Outlook number_outlook(codecs::Transform transform, codecs::CodecId codec) const;
 
   codecs::ValueType type_;

@@ -1,5 +1,7 @@
 #include "engine/analysis/measures.h"
 
+#include <numeric>
+
 #include "codecs/base/scratch.h"
 #include "codecs/streams/streams.h"
 
@@ -76,7 +78,7 @@ ByteStatistics measure_bytes(const Sample& sample) {
   codecs::Scratch columns(values.size());
   codecs::simd::split_columns(values.width, values.data, n, false, columns.data());
 
-  ByteStatistics sum{0, 0, 0, 0, {}, 0, 0, 0, 0, probe(sample.plane())};
+  ByteStatistics sum{0, 0, 0, 0, {}, 0, 0, 0, 0, 0, probe(sample.plane())};
   codecs::Scratch memory(2 * n);
   uint8_t* const changed = memory.data();
   uint8_t* const deltas = changed + n;
@@ -90,8 +92,9 @@ ByteStatistics measure_bytes(const Sample& sample) {
     double change_bits = 8;
     double plane_bits = 8;
     double run_bits = 8;
+    double packed_bits = 8;
     if (codecs::is_constant(column)) {
-      bits = delta_bits = change_bits = plane_bits = run_bits = 0;
+      bits = delta_bits = change_bits = plane_bits = run_bits = packed_bits = 0;
     } else if (looks_like_noise(column)) {
       std::fill_n(changed, n, 1);
     } else {
@@ -108,11 +111,13 @@ ByteStatistics measure_bytes(const Sample& sample) {
       delta_bits = values.is_number() ? bits : sampled_entropy(ByteView(deltas, n));
       const double changes = 1 - static_cast<double>(unchanged) / static_cast<double>(n);
       change_bits = std::min(bits, changes * (bits + 8 * (1 - changes)));
+      packed_bits = std::bit_width(std::accumulate(column.begin(), column.end(), uint8_t{0}, std::bit_or<uint8_t>()));
       const Changes in_runs(column, run);
       plane_bits = run > 1 ? in_runs.bits_in_planes(values.kind == codecs::Kind::floating) : 8;
       run_bits = std::min(run > 1 ? 8 * in_runs.at_all : 8, 1.9 * change_bits);
     }
     sum.bit_planes += plane_bits;
+    sum.packed += packed_bits;
     sum.column_entropy += bits;
     sum.delta_entropy += delta_bits;
     sum.column_changes += change_bits;
@@ -120,8 +125,8 @@ ByteStatistics measure_bytes(const Sample& sample) {
     sum.by_column[c % 8] += change_bits;
     if (bits > 0 && bits < kNoiseBits) sum.busy += 8;
   }
-  for (double* bits :
-       {&sum.column_entropy, &sum.delta_entropy, &sum.column_changes, &sum.column_runs, &sum.busy, &sum.bit_planes}) {
+  for (double* bits : {&sum.column_entropy, &sum.delta_entropy, &sum.column_changes, &sum.column_runs, &sum.busy,
+                       &sum.bit_planes, &sum.packed}) {
     *bits /= 8 * static_cast<double>(measured);
   }
   for (double& bits : sum.by_column) bits /= 8 * static_cast<double>(measured);

@@ -22,6 +22,7 @@ struct ByteStatistics {
   double busy = 0;                    // in columns that are neither noise nor constant
   double flat = 0;                    // in values that equal the one before
   double bit_planes = 1;              // about what lz4 leaves of them, as after bitshuffle
+  double packed = 1;                  // with only as many bits in each column as its largest byte has
   double probe = 1;                   // what lz4 leaves of a few stretches; not measured for wide numbers
 };
 

@@ -67,6 +67,7 @@ constexpr auto kCandidates = std::to_array<Candidate>({
     {"fitted+ans", T::fitted, kAns, kBalanced | kArchive},
     {"mixed+ans", T::mixed, kAns, kArchive},
     {"step+zstd19", T::step, kZstd19, kSlowStorage, "lorenzo+zstd19"},
+    {"shuffle+bitpack", T::shuffle, kBitpack},
 });
 
 }  // namespace
