@@ -183,10 +183,11 @@ class SlabJob {
 
  private:
   std::vector<Trial> with_rivals(const Estimate& placed, const Goal& goal) const {
-    std::vector<Trial> trials = shortlist(forecast_.estimates, goal, 1, slab_.length);
+    const auto cost = [&](const Estimate& estimate) { return cost_of(estimate, goal); };
     // Then it was the room left that forced the choice.
-    if (trials.front().estimate.candidate != placed.candidate) return {{placed}};
-    if (const std::optional<Estimate> hope = worth_finding_out(forecast_, placed, goal)) {
+    if (std::ranges::min(forecast_.estimates, {}, cost).candidate != placed.candidate) return {{placed}};
+    std::vector<Trial> trials = shortlist(forecast_.estimates, goal, 1, slab_.length);
+    if (const std::optional<Estimate> hope = worth_finding_out(forecast_, trials.front().estimate, goal)) {
       std::erase_if(trials, [&](const Trial& trial) { return trial.estimate.candidate == hope->candidate; });
       trials.push_back(
           {*hope, 0, goal.weights.decompress / hope->decompress_speed * goal.bandwidth / goal.weights.ratio});

@@ -8,8 +8,11 @@ namespace {
 constexpr size_t kMostClusters = 64;
 constexpr double kReach = 1;
 constexpr double kFirstSpread = 0.03;
-// An error that says the data has changed, although it looks the same.
+// An error that says the data has changed, although it looks the same, and one that says it is other data altogether.
 constexpr double kChange = 0.25;
+constexpr double kCompleteChange = 1;
+// The analyzer may be wrong by this share of what it says has changed since a lesson.
+constexpr double kDoubtOfChange = 0.5;
 
 double squared_distance(const Features& first, const Features& second) {
   double sum = 0;
@@ -21,24 +24,35 @@ double squared_distance(const Features& first, const Features& second) {
 
 DataCluster::DataCluster() : lessons_(candidates().size()) {}
 
+// Where the sample sees next to nothing, its differences from slab to slab are mostly chance.
+double DataCluster::Lesson::gain_since(const Features& features) const {
+  return (1 - features[feature("unseen")]) * (log_size - features[feature("log_size")]);
+}
+
 void DataCluster::learn(size_t candidate, const Features& features, double ratio) {
-  const double beyond_analyzer = std::log2(ratio) + features[feature("log_size")];
+  const double log_ratio = std::log2(ratio);
+  const double log_size = features[feature("log_size")];
   Lesson lesson = lessons_[candidate];
   if (lesson.outcomes++ == 0) {
-    lesson = {1, beyond_analyzer, kFirstSpread};
+    lesson = {1, log_ratio, log_size, kFirstSpread};
   } else {
-    const double error = beyond_analyzer - lesson.beyond_analyzer;
-    if (std::abs(error) > std::max(kChange, 3 * lesson.spread)) std::ranges::fill(lessons_, Lesson{});
-    lesson.beyond_analyzer += error / 2;
-    lesson.spread += (1.25 * std::abs(error) - lesson.spread) / 2;
+    const double error = std::abs(log_ratio - lesson.log_ratio - lesson.gain_since(features));
+    if (error > std::max(kChange, 3 * lesson.spread)) {
+      for (Lesson& other : lessons_) other.spread = std::max(other.spread, error);
+      if (error > kCompleteChange) std::ranges::fill(lessons_, Lesson{});
+    }
+    lesson.log_ratio = (lesson.log_ratio + log_ratio) / 2;
+    lesson.log_size = (lesson.log_size + log_size) / 2;
+    lesson.spread += (1.25 * error - lesson.spread) / 2;
   }
   lessons_[candidate] = lesson;
 }
 
 void DataCluster::correct(Estimate& estimate, const Features& features) const {
   const Lesson& lesson = lessons_[estimate.candidate];
-  estimate.ratio = std::max(1.0, std::exp2(lesson.beyond_analyzer - features[feature("log_size")]));
-  estimate.spread = lesson.spread;
+  const double gain = lesson.gain_since(features);
+  estimate.ratio = std::max(1.0, std::exp2(lesson.log_ratio + gain));
+  estimate.spread = std::max(lesson.spread, kDoubtOfChange * std::abs(gain));
 }
 
 uint64_t DataClusters::classify(const Features& signature) {

@@ -26,8 +26,11 @@ class DataCluster {
   // Logarithms to base 2.
   struct Lesson {
     uint32_t outcomes = 0;
-    double beyond_analyzer = 0;
+    double log_ratio = 0;
+    double log_size = 0;  // the analyzer's, for the same slabs
     double spread = 0;
+
+    double gain_since(const Features& features) const;
   };
 
   Features signature_{};

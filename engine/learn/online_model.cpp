@@ -22,6 +22,9 @@ constexpr uint32_t kOutcomesOfACluster = 2;
 // From this many slabs of a cluster on, candidates that were not tried on it get the benefit of more doubt.
 constexpr uint64_t kFirstSearch = 8;
 constexpr double kUntriedSpread = 0.15;
+// A speed whose logarithm is off by more is learned at once. Less is enough at first, to find this machine's pace.
+constexpr double kSurprise = 1;
+constexpr double kFirstSurprise = 0.25;
 constexpr double kGoodNews = 2;              // the logarithm of a speed's error
 constexpr uint64_t kFirstTrialPause = 4096;  // slabs
 constexpr double kFirstRunShare = 0.25;
@@ -73,10 +76,10 @@ class Regression {
   Matrix covariance_;
 };
 
-bool is_surprise(const CandidateModel& model, const Outcome& outcome) {
+bool is_surprise(const CandidateModel& model, const Outcome& outcome, double least_error = kSurprise) {
   const auto& [features, measured, cluster] = outcome;
-  return std::abs(error_of(model.log_compress_speed, features, measured.compress_speed)) > 1 ||
-         std::abs(error_of(model.log_decompress_speed, features, measured.decompress_speed)) > 1;
+  return std::abs(error_of(model.log_compress_speed, features, measured.compress_speed)) > least_error ||
+         std::abs(error_of(model.log_decompress_speed, features, measured.decompress_speed)) > least_error;
 }
 
 // The regressions can hardly tell matchers apart, but zstd's entropy stage adds about a quarter to the logarithm of
@@ -206,8 +209,9 @@ void OnlineModel::record(const Outcome& outcome) {
     cluster->learn(outcome.measured.candidate, outcome.features, outcome.measured.ratio);
     if (cluster->outcomes(outcome.measured.candidate) > kOutcomesOfACluster) pending_.back().measured.ratio = 0;
   }
-  if (pending_.size() >= interval_ || is_surprise(model_->by_candidate.at(outcome.measured.candidate), outcome))
-    update();
+  const CandidateModel& believed = model_->by_candidate.at(outcome.measured.candidate);
+  const double least_error = ++outcomes_ < interval_ ? kFirstSurprise : kSurprise;
+  if (pending_.size() >= interval_ || is_surprise(believed, outcome, least_error)) update();
 }
 
 // A codec that is far faster than believed is probably so after every transform. Bad news is not shared: nothing would

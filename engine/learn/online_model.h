@@ -70,6 +70,7 @@ class OnlineModel {
   DataClusters clusters_;
   std::vector<Outcome> pending_;
   uint64_t slabs_ = 0;
+  uint64_t outcomes_ = 0;
   double trial_credit_;  // seconds
 };
 

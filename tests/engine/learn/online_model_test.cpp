@@ -80,6 +80,56 @@ TEST_CASE("what a candidate did on one kind of data is remembered for that kind 
   CHECK(kinds.find(first) == nullptr);
 }
 
+TEST_CASE("a lesson outweighs a sample that has seen next to nothing", "[online model]") {
+  const auto sparse = [](double log_size) {
+    Features features = features_at(log_size);
+    features[feature("unseen")] = 0.95;
+    return features;
+  };
+  DataCluster cluster;
+  cluster.learn(kFirst, sparse(-8), 300);
+  Estimate estimate{kFirst};
+  cluster.correct(estimate, sparse(-9));
+  CHECK_THAT(estimate.ratio, WithinRel(300, 0.05));
+}
+
+TEST_CASE("a change in the data casts doubt on the lessons, and a large one ends them", "[online model]") {
+  DataCluster cluster;
+  const auto spread_of_rival = [&](double log_size) {
+    Estimate estimate{kFirst + 1};
+    cluster.correct(estimate, features_at(log_size));
+    return estimate.spread;
+  };
+  cluster.learn(kFirst, features_at(-1), 4);
+  cluster.learn(kFirst + 1, features_at(-1), 3);
+  CHECK(spread_of_rival(-1) < 0.1);
+  CHECK(spread_of_rival(-1.8) > 0.3);
+  cluster.learn(kFirst, features_at(-1), 3);
+  REQUIRE(cluster.outcomes(kFirst + 1) == 1);
+  CHECK(spread_of_rival(-1) > 0.3);
+  cluster.learn(kFirst, features_at(-1), 30);
+  CHECK(cluster.outcomes(kFirst + 1) == 0);
+}
+
+TEST_CASE("a favourite that is in doubt is not run without its rival", "[online model]") {
+  std::vector<uint8_t> bytes(64 << 10);
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<uint8_t>(i);
+  // The entropy coder is believed a little better than the matcher, but with a wide spread. It gains nothing.
+  Model model{std::vector<CandidateModel>(candidates().size())};
+  for (CandidateModel& one : model.by_candidate) one.log_spread[feature("one")] = -8;
+  for (const auto& [name, ratio] : {std::pair{"none+ans", 2.1}, {"none+lz4", 2.0}}) {
+    CandidateModel& one =
+        model.by_candidate[std::ranges::find(candidates(), name, &Candidate::name) - candidates().begin()];
+    one.log_ratio[feature("one")] = std::log2(ratio);
+    one.log_compress_speed[feature("one")] = one.log_decompress_speed[feature("one")] = 30;
+  }
+  model.by_candidate[kFirst].log_spread[feature("one")] = 0.5;
+  OnlineModel online_model(model, 16);
+  const Adaptation adaptation{online_model, false, [] { return std::vector<Level>{{1e6}}; }};
+  const codecs::Layout layout;
+  CHECK(ChunkEncoder(bytes, layout, {}).to_buffer(&adaptation).size() < bytes.size() / 10);
+}
+
 TEST_CASE("a candidate whose ratio is underrated is found on a long run of like chunks", "[online model]") {
   std::vector<uint8_t> bytes(64 << 10);
   std::mt19937 random(1);
@@ -124,6 +174,13 @@ TEST_CASE("on a slower machine, the speeds that were never timed follow those th
     CHECK_THAT(model.predict(kFirst, features_at(-1)).decompress_speed, WithinRel(timed.decompress_speed / 2, 0.2));
     CHECK_THAT(model.predict(kFirst + 1, features_at(-1)).compress_speed, WithinRel(untimed.compress_speed / 2, 0.2));
   }
+}
+
+TEST_CASE("a faster machine's pace is known after the first slab", "[online model]") {
+  OnlineModel online_model(ladder(), 16);
+  const auto untimed = [](const Model& model) { return model.predict(kFirst + 1, features_at(-1)).compress_speed; };
+  online_model.record({features_at(-1), {kFirst, 0, 1.7 * ladder().predict(kFirst, features_at(-1)).compress_speed}});
+  CHECK(untimed(*online_model.model()) > 1.4 * untimed(ladder()));
 }
 
 TEST_CASE("a slow first run counts for little, and bad news fades while nothing is compressed", "[online model]") {
