@@ -117,7 +117,7 @@ TEST_CASE("a favourite that is in doubt is not run without its rival", "[online 
   // The entropy coder is believed a little better than the matcher, but with a wide spread. It gains nothing.
   Model model{std::vector<CandidateModel>(candidates().size())};
   for (CandidateModel& one : model.by_candidate) one.log_spread[feature("one")] = -8;
-  for (const auto& [name, ratio] : {std::pair{"none+ans", 2.1}, {"none+lz4", 2.0}}) {
+  for (const auto& [name, ratio] : {std::pair{"none+ans", 2.1}, {"none+zstd1", 2.0}}) {
     CandidateModel& one =
         model.by_candidate[std::ranges::find(candidates(), name, &Candidate::name) - candidates().begin()];
     one.log_ratio[feature("one")] = std::log2(ratio);
