@@ -141,7 +141,9 @@ ChunkAllocator::ChunkAllocator(void* file, hid_t access_properties) {
   check(h5().H5Pget_page_buffer_size(access_properties, &page_buffer, nullptr, nullptr), "read the file's properties");
   has_page_buffer_ = page_buffer > 0;
   const H5FD_class_t& kind = *driver->cls;
-  if (kind.version == H5FD_CLASS_VERSION && (kind.value == H5_VFD_SEC2 || kind.value == H5_VFD_MPIO)) driver_ = driver;
+  if (kind.version != H5FD_CLASS_VERSION || (kind.value != H5_VFD_SEC2 && kind.value != H5_VFD_MPIO)) return;
+  driver_ = driver;
+  user_block_ = driver->base_addr;
 }
 
 void ChunkAllocator::set_size(uint64_t size) const {

@@ -17,7 +17,8 @@ class ChunkAllocator {
   bool is_one_file() const { return driver_ != nullptr; }
   // A page buffer keeps small chunks from the driver.
   bool can_reserve() const { return driver_ != nullptr && !has_page_buffer_; }
-  uint64_t user_block() const { return driver_->base_addr; }
+  // Also after HDF5 has closed the file and freed the driver, which is when an MPI file's last commit is made.
+  uint64_t user_block() const { return user_block_; }
   // Of the file as HDF5 has it in memory, and so the same on every rank. 0 where the driver is unknown.
   uint64_t size() const { return driver_ != nullptr ? driver_->cls->get_eoa(driver_, H5FD_MEM_DEFAULT) : 0; }
   void set_size(uint64_t size) const;
@@ -51,6 +52,7 @@ class ChunkAllocator {
 
  private:
   H5FD_t* driver_ = nullptr;
+  uint64_t user_block_ = 0;
   bool has_page_buffer_ = false;
 };
 
